@@ -1,0 +1,1 @@
+"""Contracts: input events, outputs, history tables and ClickHouse migrations."""

@@ -1,0 +1,34 @@
+"""The `shelfcast` command."""
+
+import importlib
+import os
+import pkgutil
+import sys
+
+import typer
+
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams import commands
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Keeps a grocer's order recommendations current as the day's sales arrive.",
+        no_args_is_help=True,
+        add_completion=False,
+        # Typer's tracebacks can print local variables, and those can hold passwords.
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        importlib.import_module(module.name).register(app)
+    return app
+
+
+def main() -> None:
+    # The core's matrices are small: BLAS threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        build_app()(prog_name="shelfcast")
+    except (ShelfcastError, OSError) as error:
+        sys.exit(f"Error: {error}")
