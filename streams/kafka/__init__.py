@@ -1,0 +1,1 @@
+"""Kafka plumbing shared by the roles and commands."""

@@ -1,0 +1,106 @@
+"""confluent-kafka clients, configured from the one set of settings."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
+
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.settings import Settings
+
+# The limit of the topics that Shelfcast creates; the hosted Kafka services allow as much.
+MAX_MESSAGE_BYTES = 8 * 2**20
+_LIBRDKAFKA_LOG = logging.getLogger("librdkafka")
+_LIBRDKAFKA_LOG.addHandler(logging.NullHandler())
+
+
+class KafkaUnavailableError(ShelfcastError):
+    """A fault that may pass by itself, so that a restart is worth trying."""
+
+
+def client_config(settings: Settings) -> dict[str, Any]:
+    """Holds secrets in the clear: never log it."""
+    password, key_password = settings.kafka_password, settings.kafka_key_password
+    optional = {
+        "sasl.mechanism": settings.kafka_sasl_mechanism if settings.uses_sasl else None,
+        "sasl.username": settings.kafka_username,
+        "sasl.password": password and password.get_secret_value(),
+        "ssl.ca.location": settings.kafka_ca_file,
+        "ssl.certificate.location": settings.kafka_cert_file,
+        "ssl.key.location": settings.kafka_key_file,
+        "ssl.key.password": key_password and key_password.get_secret_value(),
+    }
+    return {
+        "bootstrap.servers": settings.kafka_bootstrap,
+        "security.protocol": settings.kafka_security_protocol,
+        "client.id": "shelfcast",
+        "reconnect.backoff.max.ms": 2000,
+        "logger": _LIBRDKAFKA_LOG,
+    } | {name: str(value) for name, value in optional.items() if value is not None}
+
+
+def new_consumer(settings: Settings, role: str, **overrides: Any) -> Consumer:
+    """A consumer in the role's group that commits only when told to."""
+    session_ms = int(settings.session_timeout_seconds * 1000)
+    config = {
+        "group.id": settings.topics.group(role),
+        "enable.auto.commit": False,
+        "auto.offset.reset": "earliest",
+        "session.timeout.ms": session_ms,
+        "heartbeat.interval.ms": min(1000, session_ms // 4),
+        "fetch.wait.max.ms": 50,
+        # The default is a second's rest whenever the local queue is full.
+        "fetch.queue.backoff.ms": 10,
+    }
+    return Consumer(client_config(settings) | config | overrides)
+
+
+class Writer:
+    """An idempotent producer that blocks when its queue is full and reports every lost message."""
+
+    def __init__(self, settings: Settings, **overrides: Any) -> None:
+        self._failure: KafkaError | None = None
+        config = {
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",
+            "compression.type": "lz4",
+            "linger.ms": 10,
+            "message.max.bytes": MAX_MESSAGE_BYTES,
+            "batch.size": 900_000,
+            "queue.buffering.max.kbytes": 128 * 1024,
+            "message.timeout.ms": int(settings.stall_seconds * 1000),
+            "delivery.report.only.error": True,
+            "on_delivery": self._note_failure,
+        }
+        self.producer = Producer(client_config(settings) | config | overrides)
+
+    def _note_failure(self, error: KafkaError | None, _: Message) -> None:
+        self._failure = self._failure or error
+
+    def write(self, topic: str, value: bytes | None, key: bytes | None = None, **more: Any) -> None:
+        while True:
+            try:
+                return self.producer.produce(topic, value, key, **more)
+            except BufferError:
+                self.poll(0.02)
+
+    def write_all(self, topic: str, values: Iterable[bytes], keys: Iterable[bytes | None]) -> None:
+        produce = self.producer.produce
+        for value, key in zip(values, keys, strict=False):
+            try:
+                produce(topic, value, key)
+            except BufferError:
+                self.write(topic, value, key)
+
+    def poll(self, seconds: float = 0) -> None:
+        """Raises if any earlier message was lost."""
+        self.producer.poll(seconds)
+        if self._failure is not None:
+            raise KafkaException(self._failure)
+
+    def confirm(self) -> None:
+        """Blocks until the brokers hold everything written so far."""
+        while self.producer.flush(0.5):
+            self.poll()
+        self.poll()

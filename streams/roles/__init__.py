@@ -1,0 +1,1 @@
+"""The long-running parts of the service: ingest, updater, pool and sink."""

@@ -1,0 +1,150 @@
+"""The service's settings, read from `SHELFCAST_*` variables."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from shelfcast.schemas.errors import ShelfcastError
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,120}$")]
+
+
+class Topics(BaseSettings):
+    """Topic names, each with the prefix already in front."""
+
+    model_config = SettingsConfigDict(env_prefix="SHELFCAST_TOPIC_", env_ignore_empty=True)
+
+    prefix: TopicName = ""
+
+    sales: TopicName = "pos.sales"
+    prices: TopicName = "pos.prices"
+    displays: TopicName = "store.displays"
+    inventory: TopicName = "store.inventory"
+    context: TopicName = "store.context"
+    catalog: TopicName = "catalog"
+
+    recommendations: TopicName = "order.recommendations"
+    final_orders: TopicName = "orders.final"
+    dead_letters: TopicName = "dead-letters"
+    alerts: TopicName = "alerts"
+
+    store_log: TopicName = "shelfcast.store-log"
+    checkpoints: TopicName = "shelfcast.checkpoints"
+    evidence: TopicName = "shelfcast.evidence"
+    tables: TopicName = "shelfcast.tables"
+    models: TopicName = "shelfcast.models"
+    pacer: TopicName = "shelfcast.pacer"
+
+    _prefixed: bool = False
+
+    @model_validator(mode="after")
+    def _add_prefix(self) -> Self:
+        if self._prefixed:  # Validation runs again when this becomes a field of Settings.
+            return self
+        self._prefixed = True
+        names = self.model_dump(exclude={"prefix"})
+        if len(set(names.values())) < len(names):
+            raise ValueError("two SHELFCAST_TOPIC_* settings name the same topic")
+        for field, name in names.items():
+            setattr(self, field, self.prefix + name)
+        return self
+
+    @property
+    def feeds(self) -> dict[str, tuple[str, ...]]:
+        """Each input topic with the event types it carries."""
+        return {
+            self.catalog: ("store", "item"),
+            self.context: ("calendar", "weather"),
+            self.prices: ("price",),
+            self.displays: ("display",),
+            self.inventory: ("inventory", "override"),
+            self.sales: ("sale",),
+        }
+
+    @property
+    def json_outputs(self) -> dict[str, str]:
+        """Each table that is published one JSON row a message, with its topic."""
+        return {
+            "recommendations": self.recommendations,
+            "final_orders": self.final_orders,
+            "dead_letters": self.dead_letters,
+            "alerts": self.alerts,
+        }
+
+    def group(self, role: str) -> str:
+        """The consumer group of a role; transactional ids are formed the same way."""
+        return f"{self.prefix}shelfcast-{role}"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SHELFCAST_", env_ignore_empty=True)
+
+    kafka_bootstrap: str = "127.0.0.1:9092"
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_ca_file: FilePath | None = None
+    kafka_cert_file: FilePath | None = None
+    kafka_key_file: FilePath | None = None
+    kafka_key_password: SecretStr | None = None
+    kafka_timeout_seconds: float = Field(15, gt=0)
+
+    shards: int = Field(4, ge=1, le=1024)
+    partitions: int = Field(4, ge=1, le=1024)
+    replication_factor: int | None = Field(None, ge=1)
+    retention_days: int = Field(14, ge=1)
+
+    model: Path | None = None
+    shadow: bool = False
+    checkpoint_seconds: float = Field(60, gt=0)
+    session_timeout_seconds: float = Field(10, ge=1, le=300)
+    stall_seconds: float = Field(300, gt=0)
+
+    health_host: str = "127.0.0.1"
+    health_port: int | None = Field(None, ge=0, le=65_000)
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    topics: Topics = Field(default_factory=Topics)
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.kafka_security_protocol.startswith("SASL")
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.kafka_security_protocol.endswith("SSL")
+
+    @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        credentials = [self.kafka_username is not None, self.kafka_password is not None]
+        if credentials != [self.uses_sasl] * 2:
+            raise ValueError(
+                "SHELFCAST_KAFKA_USERNAME and SHELFCAST_KAFKA_PASSWORD go together with "
+                "SHELFCAST_KAFKA_SECURITY_PROTOCOL=SASL_SSL or SASL_PLAINTEXT: set all or none"
+            )
+        if (self.kafka_ca_file or self.kafka_cert_file) and not self.uses_tls:
+            raise ValueError(
+                "a certificate is set, but TLS is off: "
+                "set SHELFCAST_KAFKA_SECURITY_PROTOCOL to SSL or SASL_SSL"
+            )
+        if bool(self.kafka_cert_file) != bool(self.kafka_key_file):
+            raise ValueError("set SHELFCAST_KAFKA_CERT_FILE and SHELFCAST_KAFKA_KEY_FILE together")
+        return self
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Reads the environment; flags that are not None win. Errors never quote a value."""
+        try:
+            return cls(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            prefix = "SHELFCAST_TOPIC_" if error.title == "Topics" else "SHELFCAST_"
+            faults = [
+                f"{prefix}{str(fault['loc'][0]).upper()}: {fault['msg']}"
+                if fault["loc"]
+                else fault["msg"].removeprefix("Value error, ")
+                for fault in error.errors()
+            ]
+            raise ShelfcastError("Bad settings. " + "; ".join(faults)) from None

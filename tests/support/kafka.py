@@ -1,0 +1,114 @@
+"""Real Apache Kafka for tests and benchmarks, started by deploy/kafka.sh."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from shelfcast.streams.settings import Settings
+
+SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka.sh"
+# Short waits, so that tests see failovers and compaction soon.
+QUICK = """
+group.min.session.timeout.ms=1000
+log.cleaner.backoff.ms=500
+broker.heartbeat.interval.ms=500
+broker.session.timeout.ms=4000
+"""
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [listener.getsockname()[1] for listener in sockets]
+
+
+def wait_for(condition, what, seconds=120):
+    """Returns the condition's first true value. The limit only ends a hang."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.2)
+    return value
+
+
+class Broker:
+    """`with Broker(folder) as broker:`. It keeps its data and its port over a restart."""
+
+    def __init__(self, folder, properties=""):
+        self.folder = Path(folder)
+        self.port, self.controller_port = free_ports(2)
+        self.address = f"127.0.0.1:{self.port}"
+        self.properties = properties
+
+    def start(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        variables = {
+            "KAFKA_PORT": str(self.port),
+            "KAFKA_CONTROLLER_PORT": str(self.controller_port),
+            "KAFKA_PROPERTIES": QUICK + self.properties,
+        }
+        with (self.folder / "broker.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                ["bash", SCRIPT, self.folder], env=os.environ | variables, stdout=log, stderr=log
+            )
+        try:
+            wait_for(self._listens, "Kafka to start", 300)
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def _listens(self):
+        assert self.process.poll() is None, (self.folder / "broker.log").read_text()[-3000:]
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+def require_kafka():
+    if not (shutil.which("java") and shutil.which("mvn")):
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("Apache Kafka needs Java 17+ and Maven: install both to run this test")
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    require_kafka()
+    with Broker(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture
+def kafka_settings(broker, monkeypatch):
+    """Settings with topics of the test's own. They are also in the environment, for commands."""
+    for name in [name for name in os.environ if name.startswith("SHELFCAST_")]:
+        monkeypatch.delenv(name)
+    variables = {
+        "KAFKA_BOOTSTRAP": broker.address,
+        "KAFKA_TIMEOUT_SECONDS": "60",
+        "TOPIC_PREFIX": f"t{uuid.uuid4().hex[:8]}.",
+        "SHARDS": "2",
+        "HEALTH_PORT": "0",
+        "CHECKPOINT_SECONDS": "1",
+        "SESSION_TIMEOUT_SECONDS": "4",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SHELFCAST_{name}", value)
+    return Settings.load()
