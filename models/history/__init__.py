@@ -1,0 +1,1 @@
+"""History folders: reading them, checking them and turning them into events."""
