@@ -1,0 +1,1 @@
+"""From a forecast to an order: stock, schedule, quantity and final orders."""
