@@ -1,0 +1,1 @@
+"""ClickHouse migrations: NNNN_name.sql, applied in order. Every statement is repeatable."""

@@ -1,0 +1,1 @@
+"""ClickHouse: a server by URL, or chdb inside this process."""

@@ -1,0 +1,152 @@
+"""One client for both kinds of ClickHouse."""
+
+import io
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from clickhouse_connect.driver import Client
+
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.warehouse import migrations
+from shelfcast.streams.warehouse.connections import open_embedded, open_server
+from shelfcast.streams.warehouse.errors import WarehouseUnavailable, translated
+from shelfcast.streams.warehouse.settings import WarehouseSettings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+__all__ = ["Warehouse", "WarehouseUnavailable"]
+
+logger = logging.getLogger(__name__)
+
+Parameters = Mapping[str, Any] | None
+
+_ROWS_PER_INSERT = 1_000_000
+_INSERT_SETTINGS = {
+    # Tables are partitioned by month, and one insert of history may span any number of them.
+    "max_partitions_per_insert_block": 0,
+    # The caller takes a reply to mean that the rows are stored, not merely buffered.
+    "async_insert": 0,
+}
+_OWN_FORMAT = re.compile(r"\bFORMAT\s+(?!(?:ASC|DESC)$)\w+$", re.IGNORECASE)
+
+
+class Warehouse:
+    """Every call blocks. It raises `WarehouseUnavailable` when repeating it may help, and
+    `ShelfcastError` otherwise. Repeating an insert is harmless: each row has a key and a version.
+    """
+
+    def __init__(self, client: Client, place: str, read_only: bool) -> None:
+        self._client = client
+        self.place = place
+        self._columns: dict[str, set[str]] = {}
+        self._reported: set[tuple[str, str]] = set()
+        # An account that is already read-only may not even set this.
+        if read_only and client.server_settings["readonly"].value == "0":
+            client.set_client_setting("readonly", 2)
+
+    @classmethod
+    def embedded(
+        cls, directory: Path, *, read_only: bool = False, wait_seconds: float = 15
+    ) -> Self:
+        """The database in `directory/clickhouse`. Other processes wait until it is closed, and
+        this process can have only one such folder open at a time."""
+        with translated(str(directory)):
+            client = open_embedded(Path(directory), not read_only, wait_seconds)
+            return cls(client, str(directory), read_only)
+
+    @classmethod
+    def connect(cls, settings: WarehouseSettings, *, read_only: bool = False) -> Self:
+        location = settings.location()
+        if isinstance(location, Path):
+            return cls.embedded(location, read_only=read_only)
+        with translated(str(location)):
+            return cls(open_server(location, settings, not read_only), str(location), read_only)
+
+    @classmethod
+    def open(cls, directory: Path | None, *, read_only: bool = True) -> Self:
+        """What `--db` means: that folder if given, else the configured server."""
+        if directory is None:
+            return cls.connect(WarehouseSettings(), read_only=read_only)
+        return cls.embedded(directory, read_only=read_only)
+
+    def migrate(self) -> list[str]:
+        """Brings the schema up to date and names the migrations that this call applied."""
+        self._columns.clear()
+        with translated(self.place):
+            return [migration.name for migration in migrations.migrate(self._client)]
+
+    def pending_migrations(self) -> list[str]:
+        with translated(self.place):
+            return [migration.name for migration in migrations.pending_migrations(self._client)]
+
+    def insert(self, table: str, frame: "pl.DataFrame") -> None:
+        """Stores rows of the output `table`. Queries see them once this returns."""
+        if frame.is_empty():
+            return
+        known = frame.select(self._storable(table, frame.columns))
+        with translated(self.place):
+            for part in known.iter_slices(_ROWS_PER_INSERT):
+                self._client.insert_arrow(
+                    f"stored_{table}", part.to_arrow(), settings=dict(_INSERT_SETTINGS)
+                )
+
+    def query(self, sql: str, format: str = "TabSeparated", parameters: Parameters = None) -> bytes:
+        """The result in a ClickHouse format. `{name:Type}` in `sql` takes `parameters[name]`."""
+        if not re.fullmatch(r"\w+", format):
+            raise ShelfcastError(f"{format!r} is not a ClickHouse format. Try JSONEachRow or CSV.")
+        sql = sql.rstrip("; \t\r\n")
+        with translated(self.place):
+            return self._client.raw_query(
+                sql,
+                parameters=dict(parameters or {}),
+                fmt=None if _OWN_FORMAT.search(sql) else format,
+            )
+
+    def execute(self, sql: str) -> None:
+        """Runs a statement that has no result."""
+        with translated(self.place):
+            self._client.command(sql)
+
+    def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
+        """A small result, as Python values. Instants are UTC, without a zone."""
+        with translated(self.place):
+            return list(self._client.query(sql, dict(parameters or {})).named_results())
+
+    def frame(self, sql: str, parameters: Parameters = None) -> "pl.DataFrame":
+        """A large result, as columns."""
+        import polars as pl  # `shelfcast query` starts faster without it
+
+        return pl.read_parquet(io.BytesIO(self.query(sql, "Parquet", parameters)))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _storable(self, table: str, columns: list[str]) -> list[str]:
+        """During a rolling upgrade a newer updater may send columns that the table lacks."""
+        if table not in self._columns:
+            described = self.rows(
+                "SELECT name FROM system.columns "
+                "WHERE database = currentDatabase() AND table = {table:String}",
+                {"table": f"stored_{table}"},
+            )
+            if not described:
+                raise ShelfcastError(
+                    f"ClickHouse at {self.place} has no table for {table!r}. "
+                    "Upgrade this Shelfcast and start it again: it creates its tables."
+                )
+            self._columns[table] = {row["name"] for row in described}
+        for column in columns:
+            if column not in self._columns[table] and (table, column) not in self._reported:
+                self._reported.add((table, column))
+                logger.warning("%s.%s is not stored until the schema is upgraded", table, column)
+        return [column for column in columns if column in self._columns[table]]

@@ -1,0 +1,69 @@
+"""Opens clickhouse-connect on a server or on chdb."""
+
+import logging
+import time
+from pathlib import Path
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import ProgrammingError
+
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.warehouse.errors import WarehouseUnavailable
+from shelfcast.streams.warehouse.settings import Server, WarehouseSettings
+
+# Every failure that the driver logs is also raised, and reported once from there.
+logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
+
+
+def open_server(server: Server, settings: WarehouseSettings, create: bool) -> Client:
+    client = clickhouse_connect.get_client(
+        interface=server.scheme,
+        host=server.host,
+        port=server.port,
+        username=server.user,
+        password=server.password,
+        ca_cert=settings.ca_file and str(settings.ca_file),
+        client_cert=settings.cert_file and str(settings.cert_file),
+        client_cert_key=settings.key_file and str(settings.key_file),
+        # Left alone, the driver drops the password as soon as there is a client certificate.
+        tls_mode="strict" if server.password else None,
+        # A session admits one query at a time, and stays locked after a lost reply.
+        autogenerate_session_id=False,
+        client_name="shelfcast",
+        connect_timeout=5,
+        send_receive_timeout=120,
+    )
+    if server.database is not None:
+        # Ask first: a user may own a database without the right to create one.
+        if create and not client.command(f"EXISTS DATABASE `{server.database}`"):
+            client.command(f"CREATE DATABASE IF NOT EXISTS `{server.database}`")
+        client.database = server.database
+    return client
+
+
+def open_embedded(directory: Path, create: bool, wait_seconds: float) -> Client:
+    """chdb admits one process to a folder, so this waits for its turn."""
+    path = directory.resolve() / "clickhouse"
+    if "?" in str(path):
+        raise ShelfcastError(f"Embedded ClickHouse cannot use {directory}: its path holds a '?'.")
+    if create:
+        path.mkdir(parents=True, exist_ok=True)
+    elif not path.is_dir():
+        raise ShelfcastError(
+            f"{directory} holds no database. Name the folder that `shelfcast replay --out` or "
+            "`shelfcast demo` wrote."
+        )
+    deadline = time.monotonic() + wait_seconds
+    while True:
+        try:
+            return clickhouse_connect.get_client(interface="chdb", path=str(path))
+        except ProgrammingError as error:
+            if "Cannot lock file" not in str(error):
+                raise
+            if time.monotonic() >= deadline:
+                raise WarehouseUnavailable(
+                    f"Another process is using {directory}, and an embedded database admits one "
+                    "at a time. Try again when it has finished."
+                ) from error
+        time.sleep(0.05)
