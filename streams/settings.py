@@ -7,6 +7,7 @@ from pydantic import Field, FilePath, SecretStr, ValidationError, model_validato
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.events import INPUT_TOPICS
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,120}$")]
 
@@ -54,21 +55,14 @@ class Topics(BaseSettings):
     @property
     def feeds(self) -> dict[str, tuple[str, ...]]:
         """Each input topic with the event types it carries."""
-        return {
-            self.catalog: ("store", "item"),
-            self.context: ("calendar", "weather"),
-            self.prices: ("price",),
-            self.displays: ("display",),
-            self.inventory: ("inventory", "override"),
-            self.sales: ("sale",),
-        }
+        fields = {field.default: name for name, field in Topics.model_fields.items()}
+        return {getattr(self, fields[topic]): types for topic, types in INPUT_TOPICS.items()}
 
     @property
     def json_outputs(self) -> dict[str, str]:
         """Each table that is published one JSON row a message, with its topic."""
         return {
             "recommendations": self.recommendations,
-            "final_orders": self.final_orders,
             "dead_letters": self.dead_letters,
             "alerts": self.alerts,
         }
@@ -101,7 +95,7 @@ class Settings(BaseSettings):
     shadow: bool = False
     checkpoint_seconds: float = Field(60, gt=0)
     session_timeout_seconds: float = Field(10, ge=1, le=300)
-    stall_seconds: float = Field(300, gt=0)
+    stall_seconds: float = Field(120, gt=0)
 
     health_host: str = "127.0.0.1"
     health_port: int | None = Field(None, ge=0, le=65_000)

@@ -11,6 +11,7 @@ from shelfcast.streams.settings import Settings
 
 # The limit of the topics that Shelfcast creates; the hosted Kafka services allow as much.
 MAX_MESSAGE_BYTES = 8 * 2**20
+MAX_VALUE_BYTES = MAX_MESSAGE_BYTES // 2
 _LIBRDKAFKA_LOG = logging.getLogger("librdkafka")
 _LIBRDKAFKA_LOG.addHandler(logging.NullHandler())
 
@@ -54,6 +55,15 @@ def new_consumer(settings: Settings, role: str, **overrides: Any) -> Consumer:
         "fetch.queue.backoff.ms": 10,
     }
     return Consumer(client_config(settings) | config | overrides)
+
+
+def without_errors(messages: list[Message]) -> list[Message]:
+    """Raises for an error among the messages, unless the consumer recovers from it unaided."""
+    errors = list(filter(None, map(Message.error, messages)))
+    for error in errors:
+        if error.code() != KafkaError._MAX_POLL_EXCEEDED:
+            raise KafkaException(error)
+    return [message for message in messages if not message.error()] if errors else messages
 
 
 class Writer:

@@ -1,8 +1,14 @@
 """Questions to the brokers: which topics exist, where partitions end, who is in a group."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+)
 from confluent_kafka import TopicPartition as KafkaPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
@@ -85,6 +91,18 @@ class Cluster:
             request_timeout=self.timeout,
         )
         return {(at.topic, at.partition): reply.result().offset for at, reply in replies.items()}
+
+    def lag(self, role: str, partitions: Collection[Partition]) -> int:
+        """How many offsets lie between the role's committed ones and the partitions' ends."""
+        group = self.settings.topics.group(role)
+        replies = self.admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group)], request_timeout=self.timeout
+        )
+        done = {
+            (at.topic, at.partition): at.offset for at in replies[group].result().topic_partitions
+        }
+        starts, ends = self.starts(partitions), self.ends(partitions)
+        return sum(end - max(starts[key], done.get(key, 0)) for key, end in ends.items())
 
     def members(self, role: str) -> int:
         """How many workers of a role are running, or died less than a session timeout ago."""

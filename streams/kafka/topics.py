@@ -93,17 +93,26 @@ def check_topics(cluster: Cluster) -> None:
                 f"{settings.shards}, and a store cannot move to another shard. Set it to the "
                 f"count that the service began with, or change the count: {START_AGAIN}"
             )
-    resources = [
-        ConfigResource(ResourceType.TOPIC, name)
-        for name in (topics.checkpoints, topics.models, topics.pacer)
-        if name in counts
-    ]
+    plans = planned_topics(settings)
+    resources = [ConfigResource(ResourceType.TOPIC, name) for name in plans if name in counts]
     for resource, reply in (cluster.admin.describe_configs(resources) if resources else {}).items():
-        if reply.result()["cleanup.policy"].value != "compact":
-            raise ShelfcastError(
-                f"Topic {resource.name} would lose state to retention. "
-                "Set its cleanup.policy to compact."
-            )
+        planned = plans[resource.name].config
+        if "max.message.bytes" in planned:  # The others may be the retailer's own.
+            actual = {name: entry.value for name, entry in reply.result().items()}
+            _check_config(resource.name, planned, actual)
+
+
+def _check_config(topic: str, planned: dict[str, str], actual: dict[str, str]) -> None:
+    if actual["cleanup.policy"] != planned["cleanup.policy"]:
+        raise ShelfcastError(
+            f"Topic {topic} would lose data with cleanup.policy={actual['cleanup.policy']}. "
+            f"Set it to {planned['cleanup.policy']}."
+        )
+    if int(actual["max.message.bytes"]) < MAX_MESSAGE_BYTES:
+        raise ShelfcastError(
+            f"Topic {topic} would refuse large messages. "
+            f"Set its max.message.bytes to {MAX_MESSAGE_BYTES}."
+        )
 
 
 def prepare_cluster(settings: Settings) -> Cluster:

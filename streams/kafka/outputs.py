@@ -1,0 +1,95 @@
+"""Output tables as messages and back: JSON for the public topics, Arrow for the rest."""
+
+import base64
+import io
+import json
+from collections.abc import Sequence
+from itertools import repeat
+
+import polars as pl
+
+from shelfcast.models.log.record import frame_to_bytes
+from shelfcast.schemas.columnar import columns_of
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.outputs import OUTPUT_TABLES
+from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
+from shelfcast.streams.settings import Topics
+
+FORMAT = 1
+# Escaped as JSON, this much still fits in a message.
+MAX_PAYLOAD_BYTES = 2**20
+
+
+def to_json(table: str, frame: pl.DataFrame) -> list[bytes]:
+    if table == "dead_letters":
+        frame = _payload_as_text(frame)
+    lines = io.BytesIO()
+    frame.write_ndjson(lines)
+    return lines.getvalue().split(b"\n")[:-1]
+
+
+def from_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
+    schema = dict(columns_of(OUTPUT_TABLES[table]))
+    if table == "dead_letters":
+        schema |= {"payload": pl.String(), "payload_encoding": pl.String()}
+    frame = pl.read_ndjson(b"\n".join(messages), schema=schema)
+    if table != "dead_letters":
+        return frame
+    text = pl.col("payload")
+    decoded = pl.when(payload_encoding="base64").then(text.str.decode("base64", strict=False))
+    return frame.with_columns(decoded.otherwise(text.cast(pl.Binary))).drop("payload_encoding")
+
+
+def _payload_as_text(letters: pl.DataFrame) -> pl.DataFrame:
+    def spell(payload: bytes) -> tuple[str, str]:
+        try:
+            return payload.decode(), "utf-8"
+        except UnicodeDecodeError:
+            return base64.b64encode(payload).decode(), "base64"
+
+    rows = [spell(payload[:MAX_PAYLOAD_BYTES]) for payload in letters["payload"].fill_null(b"")]
+    schema = {"payload": pl.String, "payload_encoding": pl.String}
+    return letters.with_columns(pl.DataFrame(rows, schema, orient="row").get_columns())
+
+
+def to_batches(table: str, frame: pl.DataFrame) -> list[bytes]:
+    """Messages of one line of JSON and an Arrow IPC stream each."""
+    if frame.estimated_size() <= MAX_VALUE_BYTES or frame.height == 1:
+        header = json.dumps({"format": FORMAT, "table": table}).encode()
+        message = header + b"\n" + frame_to_bytes(frame)
+        if len(message) <= MAX_VALUE_BYTES or frame.height == 1:
+            return [message]
+    middle = frame.height // 2
+    return to_batches(table, frame[:middle]) + to_batches(table, frame[middle:])
+
+
+def from_batch(message: bytes) -> tuple[str, pl.DataFrame]:
+    line, _, stream = message.partition(b"\n")
+    header = json.loads(line)
+    if header["format"] > FORMAT:
+        raise ShelfcastError(
+            f"The tables topic has format {header['format']}, and this release reads up to "
+            f"{FORMAT}. Upgrade Shelfcast."
+        )
+    return header["table"], pl.read_ipc_stream(stream)
+
+
+def publish(writer: Writer, topics: Topics, table: str, frame: pl.DataFrame) -> None:
+    """Queues the rows; they are safe only after `writer.confirm()`."""
+    if frame.is_empty():
+        return
+    if table == "recommendations":
+        _publish_keyed(writer, topics.recommendations, frame)
+        if frame["final"].any():
+            _publish_keyed(writer, topics.final_orders, frame.filter("final"))
+    elif table in topics.json_outputs:
+        writer.write_all(topics.json_outputs[table], to_json(table, frame), repeat(None))
+    else:
+        writer.write_all(topics.tables, to_batches(table, frame), repeat(None))
+
+
+def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
+    # Escaped, so that two store-items never share a key.
+    store = pl.col("store_id").str.replace_many(["\\", "|"], ["\\\\", "\\|"])
+    keys = frame.select(pl.concat_str(store, "item_id", separator="|").cast(pl.Binary))
+    writer.write_all(topic, to_json("recommendations", frame), keys.to_series().to_list())

@@ -1,0 +1,218 @@
+"""Runs a worker as a Faust agent over one topic.
+
+Faust supplies the group, the rebalances and the stream. The worker owns its state and the offsets
+that go with it; committed offsets only show lag. Every call into the worker runs on one thread,
+so calls never overlap, even when Faust cancels the task that waits for one.
+"""
+
+import asyncio
+import tempfile
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NoReturn, Protocol, TypeVar
+
+import faust
+from aiokafka.helpers import create_ssl_context
+from faust.transport.drivers.aiokafka import Consumer, Transport
+from faust.types import TP
+
+from shelfcast.streams.kafka.clients import MAX_MESSAGE_BYTES
+from shelfcast.streams.roles.health import Health
+from shelfcast.streams.roles.process import exit_for
+from shelfcast.streams.settings import Settings
+
+T = TypeVar("T")
+_REST_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Delivery:
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes
+    written_at: float
+
+
+class Worker(Protocol):
+    def keep_only(self, partitions: set[int]) -> None: ...
+
+    def take(self, partition: int) -> None:
+        """Makes the partition's state ready. It may be in memory from before the rebalance."""
+
+    def next_offsets(self) -> dict[int, int]: ...
+
+    def handle(self, delivery: Delivery) -> None: ...
+
+    def work(self, ends: Mapping[int, int]) -> bool:
+        """A short turn between messages. True asks for the next turn without a rest."""
+
+    def save(self) -> None:
+        """Blocks until another worker could take over."""
+
+
+def _security(settings: Settings) -> dict[str, Any]:
+    context = None
+    if settings.uses_tls:
+        files = (settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file)
+        cafile, certfile, keyfile = (path and str(path) for path in files)
+        password = settings.kafka_key_password and settings.kafka_key_password.get_secret_value()
+        context = create_ssl_context(
+            cafile=cafile, certfile=certfile, keyfile=keyfile, password=password
+        )
+    if settings.kafka_password is None:
+        return {"broker_credentials": context}
+    credentials = faust.SASLCredentials(
+        username=settings.kafka_username,
+        password=settings.kafka_password.get_secret_value(),
+        mechanism=settings.kafka_sasl_mechanism,
+        ssl_context=context,
+    )
+    return {"broker_credentials": credentials}
+
+
+class _ConsumerOnly(faust.app.base.BootStrategy):
+    """No producer, web server, leader election or reply topic."""
+
+    enable_kafka_producer = False
+    enable_web = False
+
+    def kafka_consumer(self) -> list[Any]:
+        return [self.app.consumer]
+
+
+class _SeekingConsumer(Consumer):
+    app: "WorkerApp"
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """Faust seeks here after each rebalance. A plain `seek` at another moment loses messages."""
+        offsets = await self.app.call(self.app.worker.next_offsets)
+        wanted = {tp: offsets[tp.partition] for tp in self.assignment() if tp.partition in offsets}
+        await self.seek_wait(wanted)
+        return wanted
+
+
+class _SeekingTransport(Transport):
+    Consumer = _SeekingConsumer
+
+
+class WorkerApp(faust.App):
+    BootStrategy = _ConsumerOnly
+
+    def __init__(
+        self, role: str, topic: str, worker: Worker, settings: Settings, health: Health
+    ) -> None:
+        session = settings.session_timeout_seconds
+        super().__init__(
+            settings.topics.group(role),
+            broker=[f"kafka://{host.strip()}" for host in settings.kafka_bootstrap.split(",")],
+            broker_client_id="shelfcast",
+            broker_session_timeout=session,
+            broker_heartbeat_interval=min(1, session / 4),
+            broker_rebalance_timeout=settings.stall_seconds,
+            broker_request_timeout=max(settings.stall_seconds, session) + 5,
+            broker_commit_interval=1,
+            broker_max_poll_records=256,
+            consumer_max_fetch_size=MAX_MESSAGE_BYTES,
+            consumer_auto_offset_reset="earliest",
+            stream_buffer_maxsize=16,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            datadir=tempfile.gettempdir(),
+            tabledir=tempfile.gettempdir(),
+            key_serializer="raw",
+            value_serializer="raw",
+            **_security(settings),
+        )
+        self.worker, self._health = worker, health
+        self._worker_thread = ThreadPoolExecutor(1, thread_name_prefix=role)
+        self._settled = False
+        self.agent(self.topic(topic), name=role, on_error=self._fail)(self._follow)
+        self.on_partitions_revoked.connect(self._on_revoked)
+        self.on_rebalance_complete.connect(self._on_rebalanced)
+
+    def _new_transport(self) -> Any:
+        return _SeekingTransport(self.conf.broker_consumer, self, loop=self.loop)
+
+    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Any exception ends the process: Faust would acknowledge the message and go on."""
+
+        def guarded() -> T:
+            try:
+                return function(*arguments)
+            except BaseException as error:
+                exit_for(error)
+
+        return await asyncio.shield(self.loop.run_in_executor(self._worker_thread, guarded))
+
+    async def _fail(self, _: object, error: BaseException) -> NoReturn:
+        exit_for(error)
+
+    async def crash(self, reason: BaseException) -> None:
+        exit_for(reason)
+
+    async def _follow(self, stream: faust.StreamT[bytes]) -> None:
+        async for event in stream.events():
+            message = event.message
+            # What was fetched before a rebalance is fetched again after it.
+            if self._settled and message.generation_id == self.consumer_generation_id:
+                delivery = Delivery(
+                    message.partition,
+                    message.offset,
+                    message.key,
+                    message.value or b"",
+                    message.timestamp,
+                )
+                await self.call(self.worker.handle, delivery)
+
+    async def _on_revoked(self, *_: object, **__: object) -> None:
+        self._settled = self._health.ready = False
+        await self.call(self.worker.save)
+
+    async def _on_rebalanced(self, *_: object, **__: object) -> None:
+        self._settled = False
+        turn = self._turn()
+        partitions = {tp.partition for tp in self.consumer.assignment()}
+        await self.call(self.worker.keep_only, partitions)
+        for partition in sorted(partitions):
+            # Taking a partition fences its writer, who after a newer rebalance is the rightful one.
+            if turn != self._turn():
+                return
+            await self.call(self.worker.take, partition)
+        self._settled = turn == self._turn()
+
+    def _turn(self) -> tuple[int, int, frozenset[TP]]:
+        assignment = frozenset(self.consumer.assignment())
+        return self.rebalancing_count, self.consumer_generation_id, assignment
+
+    def _ends(self) -> dict[int, int]:
+        return {tp.partition: self.consumer.highwater(tp) or 0 for tp in self.consumer.assignment()}
+
+    async def serve(self) -> None:
+        # Starting lasts until the group is joined, and a signal must be heard before that.
+        starting = asyncio.create_task(self.start())
+        while not self._health.stopping.is_set():
+            if starting.done():
+                starting.result()
+            busy = False
+            if self._settled and not self.rebalancing:
+                busy = await self.call(self.worker.work, self._ends())
+            await asyncio.sleep(0 if busy else _REST_SECONDS)
+        self._settled = False
+        await self.call(self.worker.save)
+        # Leaving the group spares the others the session timeout.
+        await asyncio.wait([asyncio.create_task(self.stop())], timeout=5)
+
+
+def run_agent(role: str, topic: str, worker: Worker, settings: Settings, health: Health) -> None:
+    async def serve() -> None:
+        await WorkerApp(role, topic, worker, settings, health).serve()
+
+    # Not asyncio.run, which would wait for Faust's leftover tasks.
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    loop.run_until_complete(serve())

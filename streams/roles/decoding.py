@@ -1,0 +1,104 @@
+"""Kafka messages to events, a topic at a time, and the watch on how many are refused."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+from confluent_kafka import Message
+
+from shelfcast.models.log.events import Events
+from shelfcast.models.log.letters import alerts
+from shelfcast.models.log.parsing import parse
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.kafka.clients import KafkaUnavailableError
+from shelfcast.streams.kafka.cluster import Partition
+from shelfcast.streams.registry import Unframer, UnreadableMessage
+
+_WINDOW_MESSAGES = 1_000
+_ALARMING_COUNT = 20
+_ALARMING_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Decoded:
+    topic: str
+    messages: int
+    events: dict[Partition, Events]
+    letters: pl.DataFrame
+
+
+def decode(
+    messages: Sequence[Message], feeds: dict[str, tuple[str, ...]], unframer: Unframer | None
+) -> Iterator[Decoded]:
+    # Messages arrive in long runs from one partition, so only `map` touches each of them.
+    grouped: dict[str, dict[int, list[Message]]] = defaultdict(lambda: defaultdict(list))
+    for topic, of_topic in groupby(messages, Message.topic):
+        for number, run in groupby(of_topic, Message.partition):
+            grouped[topic or ""][number or 0].extend(run)
+    for topic, runs in grouped.items():
+        yield _decode_topic(topic, runs, feeds[topic], unframer)
+
+
+def _decode_topic(
+    topic: str, runs: dict[int, list[Message]], types: tuple[str, ...], unframer: Unframer | None
+) -> Decoded:
+    messages = [message for run in runs.values() for message in run]
+    sizes = [len(run) for run in runs.values()]
+    values = [value or b"" for value in map(Message.value, messages)]
+    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+    names = pl.Series("origin", [f"{topic}:{number}" for number in runs])
+    origins = names.gather(np.repeat(np.arange(len(runs)), sizes))
+
+    values, unreadable = _unframe(values, topic, unframer) if unframer else (values, {})
+    events, letters = parse(values, origins, offsets, types)
+    if unreadable:
+        # These failed again as JSON, but the registry's reason is the telling one.
+        places = list(unreadable)
+        told = {"origin": origins[places], "position": offsets[places]}
+        reasons = pl.DataFrame(told | {"reason": list(unreadable.values())})
+        letters = letters.update(reasons, on=["origin", "position"])
+    pieces = zip(runs, events.split_at(np.cumsum(sizes)[:-1]), strict=True)
+    return Decoded(topic, len(messages), {(topic, n): e for n, e in pieces if e}, letters)
+
+
+def _unframe(
+    values: list[bytes], topic: str, unframer: Unframer
+) -> tuple[list[bytes], dict[int, str]]:
+    plain, unreadable = list(values), {}
+    for index, value in enumerate(values):
+        try:
+            plain[index] = unframer.unframe(value, topic)
+        except UnreadableMessage as error:
+            unreadable[index] = str(error)
+        except ShelfcastError as error:
+            raise KafkaUnavailableError(str(error)) from None
+    return plain, unreadable
+
+
+class RefusalWatch:
+    """Raises one alert when a feed's share of dead letters jumps, and none until it recovers."""
+
+    def __init__(self, topic: str) -> None:
+        self._topic = topic
+        self._read = self._refused = 0
+        self._alarmed = False
+
+    def observe(self, messages: int, letters: pl.DataFrame, wall: int) -> pl.DataFrame | None:
+        self._read += messages
+        self._refused += letters.height
+        read, refused = self._read, self._refused
+        high = refused >= max(_ALARMING_COUNT, _ALARMING_SHARE * read)
+        newly = high and not self._alarmed and letters.height > 0
+        self._alarmed |= newly
+        if read >= _WINDOW_MESSAGES:
+            self._read, self._refused, self._alarmed = 0, 0, high and self._alarmed
+        if not newly:
+            return None
+        message = (
+            f"{refused:,} of the last {read:,} messages on {self._topic} were refused, "
+            f"such as for: {letters['reason'].mode()[0]}. See `shelfcast dead-letters`."
+        )
+        return alerts("dead_letters", pl.DataFrame({"at": [wall], "message": [message]}))

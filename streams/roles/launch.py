@@ -1,0 +1,39 @@
+"""What `shelfcast run` does before the roles start, so that a bad setup fails once and plainly."""
+
+import os
+import sys
+from pathlib import Path
+
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.kafka.topics import prepare_cluster
+from shelfcast.streams.roles.process import run_role
+from shelfcast.streams.roles.supervisor import supervise
+from shelfcast.streams.settings import Settings
+from shelfcast.streams.warehouse.settings import WarehouseSettings
+
+
+def launch(roles: list[str], model: Path | None, shadow: bool, child: bool) -> None:
+    # The service scales by processes. Within one, polars' threads cost more than they save.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    settings = Settings.load(model=model, shadow=shadow or None)
+    if shadow and "ingest" not in roles:
+        raise ShelfcastError(
+            "--shadow takes effect in the ingest role, which is not among these. "
+            "Give it to every `shelfcast run` that includes ingest."
+        )
+    if "sink" in roles:
+        warehouse = WarehouseSettings()
+        if warehouse.url is None:
+            raise ShelfcastError(
+                "The sink needs SHELFCAST_CLICKHOUSE_URL, such as http://localhost:8123/shelfcast "
+                "or chdb://DIR. To go without ClickHouse: `shelfcast run ingest updater pool`."
+            )
+        warehouse.location()
+    if settings.model is not None and not child:
+        from shelfcast.streams.kafka.models import activate_at_start
+
+        activate_at_start(settings, settings.model)
+    if len(roles) == 1:
+        run_role(roles[0], settings, supervised=child)
+    prepare_cluster(settings)
+    sys.exit(supervise(roles, settings))

@@ -1,0 +1,146 @@
+"""The sink: copies the output topics to ClickHouse in large inserts.
+
+While ClickHouse is down it holds one batch and reads no further; the rest waits in Kafka.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+
+from shelfcast.streams.kafka.clients import new_consumer, without_errors
+from shelfcast.streams.kafka.cluster import Cluster, Partition
+from shelfcast.streams.kafka.outputs import from_batch, from_json
+from shelfcast.streams.roles import metrics
+from shelfcast.streams.roles.health import Health
+from shelfcast.streams.settings import Topics
+from shelfcast.streams.warehouse.client import Warehouse, WarehouseUnavailable
+from shelfcast.streams.warehouse.settings import WarehouseSettings
+
+logger = logging.getLogger(__name__)
+
+_BATCH_BYTES = 64 * 2**20
+_BATCH_SECONDS = 1
+_LONGEST_RETRY_SECONDS = 5
+_UNREADABLE = (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, OSError)
+
+
+def to_tables(topics: Topics, values: dict[str, list[bytes]]) -> dict[str, pl.DataFrame]:
+    """Messages by topic to frames by table. What Shelfcast cannot have written is left out."""
+    parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
+    json_tables = {topic: table for table, topic in topics.json_outputs.items()}
+
+    def read(topic: str, messages: Sequence[bytes]) -> None:
+        try:
+            if topic == topics.tables:
+                table, frame = from_batch(messages[0])
+            else:
+                table, frame = json_tables[topic], from_json(json_tables[topic], messages)
+            parts[table].append(frame)
+        except _UNREADABLE:
+            if len(messages) == 1:
+                logger.warning("Skipped a message that Shelfcast did not write on %s", topic)
+            else:
+                read(topic, messages[: len(messages) // 2])
+                read(topic, messages[len(messages) // 2 :])
+
+    for topic, messages in values.items():
+        for batch in [[m] for m in messages] if topic == topics.tables else [messages]:
+            read(topic, batch)
+    return {table: pl.concat(frames, how="diagonal_relaxed") for table, frames in parts.items()}
+
+
+class Sink:
+    def __init__(self, cluster: Cluster, health: Health) -> None:
+        self._cluster, self._health = cluster, health
+        self._topics = cluster.settings.topics
+        self._warehouse: Warehouse | None = None
+        self._joined = False
+        self._read_to: dict[Partition, int] = {}
+        self._consumer = new_consumer(cluster.settings, "sink")
+        names = [*self._topics.json_outputs.values(), self._topics.tables]
+        self._partitions = cluster.partitions(names)
+        self._consumer.subscribe(names, self._on_assign, lambda *_: self._read_to.clear())
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._joined = True
+
+    def run(self) -> None:
+        self._store({})
+        while not self._health.stopping.is_set():
+            values = self._gather()
+            read_to = dict(self._read_to)
+            if values and self._store(to_tables(self._topics, values)):
+                self._commit(read_to)
+            self._health.ready = self._report_lag() and self._joined
+            if self._health.ready:
+                self._health.beat()
+        self._consumer.close()
+        if self._warehouse:
+            self._warehouse.close()
+
+    def _gather(self) -> dict[str, list[bytes]]:
+        values: dict[str, list[bytes]] = defaultdict(list)
+        size, deadline = 0, time.monotonic() + _BATCH_SECONDS
+        while size < _BATCH_BYTES and time.monotonic() < deadline:
+            # Few at a time, because a message of the tables topic can hold megabytes.
+            for message in without_errors(self._consumer.consume(100, 0.1)):
+                topic, value = self._note(message), message.value() or b""
+                values[topic].append(value)
+                size += len(value)
+        return values
+
+    def _note(self, message: Message) -> str:
+        topic = message.topic() or ""
+        self._read_to[topic, message.partition() or 0] = (message.offset() or 0) + 1
+        return topic
+
+    def _store(self, tables: dict[str, pl.DataFrame]) -> bool:
+        """Blocks until ClickHouse holds the rows. False if the role is stopped first."""
+        pause = 0.25
+        # Past Kafka's poll interval the group drops this worker, and the batch is read again.
+        while True:
+            try:
+                self._insert(tables)
+                return True
+            except WarehouseUnavailable as error:
+                metrics.INSERT_FAILURES.labels(next(iter(tables), "")).inc()
+                logger.warning("Will try again: %s", error)
+            self._health.ready = False
+            self._health.beat()
+            self._report_lag()
+            if self._health.stopping.wait(pause):
+                return False
+            pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+
+    def _insert(self, tables: dict[str, pl.DataFrame]) -> None:
+        if self._warehouse is None:
+            warehouse = Warehouse.connect(WarehouseSettings())
+            warehouse.migrate()
+            self._warehouse = warehouse
+        for table in list(tables):
+            self._warehouse.insert(table, tables[table])
+            metrics.INSERTED.labels(table).inc(tables.pop(table).height)
+
+    def _commit(self, read_to: dict[Partition, int]) -> None:
+        offsets = [TopicPartition(*partition, offset) for partition, offset in read_to.items()]
+        try:
+            self._consumer.commit(offsets=offsets, asynchronous=False)
+        except KafkaException as error:
+            logger.warning("Offsets are not committed, so rows may be repeated: %s", error)
+
+    def _report_lag(self) -> bool:
+        try:
+            lag = self._cluster.lag("sink", self._partitions)
+        except KafkaException as error:
+            logger.warning("Kafka does not answer: %s", error)
+            return False
+        metrics.LAG.labels("sink").set(lag)
+        return True
+
+
+def run(cluster: Cluster, health: Health) -> None:
+    Sink(cluster, health).run()
