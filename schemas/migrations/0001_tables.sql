@@ -36,6 +36,18 @@ CREATE TABLE IF NOT EXISTS stored_latest_recommendations
     from_display Float64,
     from_own_sales Float64,
     from_chain_sales Float64,
+    case_size Float64,
+    unit_cost Nullable(Float64),
+    service_level Nullable(Float64),
+    recommended_cases Int64,
+    override_cases Nullable(Int64),
+    cover_demand Float64,
+    safety_stock Float64,
+    presentation Float64,
+    usable_stock Float64,
+    surplus Float64,
+    rounding Float64,
+    adjustment Float64,
     stored_at DateTime('UTC') MATERIALIZED now()
 )
 ENGINE = ReplacingMergeTree(version)
