@@ -1,0 +1,104 @@
+"""Moves the stores' clocks to a tick, stopping at every midnight and order freeze on the way."""
+
+import numpy as np
+
+from shelfcast.models.arrays import Array
+from shelfcast.models.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
+from shelfcast.models.demand.world import World
+from shelfcast.models.log.record import Tick
+from shelfcast.models.ordering.replenishment import Replenishment
+from shelfcast.models.shard.day_close import close_day, open_day
+from shelfcast.models.shard.drafts import Drafts
+from shelfcast.models.shard.hour_close import close_hour
+from shelfcast.models.shard.intake import Intake
+from shelfcast.models.shard.outbox import Outbox
+from shelfcast.models.shard.scoring import Scoring, in_chunks
+
+# Deeper inside a gap than this, days close without forecasts or orders.
+_LONG_GAP = 7 * DAY
+
+
+class Clockwork:
+    def __init__(
+        self,
+        world: World,
+        orders: Replenishment,
+        scoring: Scoring,
+        drafts: Drafts,
+        intake: Intake,
+        outbox: Outbox,
+    ) -> None:
+        self._world, self._orders, self._scoring = world, orders, scoring
+        self._drafts, self._intake, self._outbox = drafts, intake, outbox
+
+    def advance(self, tick: Tick) -> None:
+        """A store that has sold never goes back, so an old or repeated tick changes nothing."""
+        world, clocks = self._world, self._world.stores.clocks
+        world.progress.last_tick[0] = tick.at
+        gap = tick.at - clocks.as_of
+        self._jump(np.flatnonzero((clocks.last_sale == NEVER) & (np.abs(gap) > _LONG_GAP)), tick.at)
+        self._jump(
+            np.flatnonzero(
+                (clocks.last_sale == NEVER) & (gap < 0) & (tick.wall is None or tick.simulated)
+            ),
+            tick.at,
+        )
+
+        first_version, first_day = self._outbox.version, clocks.today.copy()
+        while len(stores := np.flatnonzero(clocks.as_of < tick.at)):
+            midnight = world.stores.midnight(stores, 1)
+            freeze = self._next_freeze(stores, tick)
+            hour = tick.at // HOUR * HOUR
+            stop = min(
+                tick.at,
+                max(int(np.minimum(midnight, freeze).min()), int(clocks.as_of[stores].min())),
+                hour if (clocks.as_of[stores] < hour).any() else FOREVER,
+            )
+            clocks.as_of[stores] = np.maximum(clocks.as_of[stores], stop)
+            days_closed = int((clocks.today - first_day).max())
+            self._outbox.version = first_version + min(days_closed, HISTORY_DAYS + 2)
+            hour_ended = clocks.hours_through[stores] < stop // HOUR * HOUR
+            self._close_hour(stores[hour_ended | (midnight <= stop)])
+            self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP)
+            self._freeze(stores[freeze <= stop], stop, tick)
+            # Once a store's history has run out, closing more empty days changes nothing.
+            drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
+            self._jump(np.flatnonzero(drained), tick.at)
+
+    def _jump(self, stores: Array, at: int) -> None:
+        if len(stores):
+            self._outbox.total_sales()
+            self._intake.set_clocks(stores, at)
+            self._intake.book_due_sales()
+
+    def _next_freeze(self, stores: Array, tick: Tick) -> Array:
+        if tick.wall is None or tick.shadow or not self._scoring.forecaster:
+            return np.full(len(stores), FOREVER)
+        after = np.maximum(self._world.stores.clocks.as_of[stores], tick.at - _LONG_GAP)
+        return self._orders.next_freeze(stores, after)
+
+    def _close_hour(self, stores: Array) -> None:
+        if len(stores):
+            close_hour(self._world, stores, self._orders.empty_shelves(), self._outbox)
+            self._drafts.mark_stale(self._world.rows.of_stores(stores))
+
+    def _turn_day(self, stores: Array, with_model: bool) -> None:
+        if not len(stores):
+            return
+        world, rows = self._world, self._world.rows.of_stores(stores)
+        waste, alerts = self._orders.close_day(rows)
+        self._outbox.add("alerts", alerts)
+        close_day(world, stores, waste, self._scoring, self._outbox)
+        open_day(world, stores)
+        self._scoring.open_day(rows, with_model)
+        self._intake.book_due_sales()
+
+    def _freeze(self, stores: Array, at: int, tick: Tick) -> None:
+        if not len(stores):
+            return
+        wall = at if tick.simulated else tick.wall
+        for rows in in_chunks(self._world.ordered(self._orders.due(stores, at))):
+            forecast = self._scoring.forecast(rows)
+            finals = self._orders.finalize(rows, forecast, wall)
+            self._outbox.add("recommendations", self._scoring.describe(rows, forecast, finals))
+            self._drafts.mark_stale(rows)

@@ -1,0 +1,1 @@
+"""What a shard knows, as numpy columns."""

@@ -1,0 +1,58 @@
+"""The bounded values that events are made of. Past a bound, an event is dead-lettered."""
+
+from datetime import date, datetime
+from typing import Annotated, Any
+
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import core_schema
+
+MAX_MESSAGE_BYTES = 256 * 1024
+MAX_RECEIPT_LINES = 1_000
+MAX_ID_LENGTH = 128
+MAX_TEXT_LENGTH = 500
+MAX_QUANTITY = 1_000_000
+MAX_MONEY = 1_000_000_000
+FIRST_DAY = date(1990, 1, 1)
+LAST_DAY = date(2100, 1, 1)
+
+_ID = core_schema.union_schema(
+    [
+        core_schema.str_schema(min_length=1, max_length=MAX_ID_LENGTH, strict=True),
+        core_schema.no_info_after_validator_function(
+            str, core_schema.int_schema(strict=True, ge=-(10**30), le=10**30)
+        ),
+    ],
+    mode="left_to_right",
+    custom_error_type="id",
+    custom_error_message=f"Input should be text of 1 to {MAX_ID_LENGTH} characters, or an integer",
+)
+
+
+def _number(lowest: float, highest: float) -> GetPydanticSchema:
+    """A JSON number or a numeral in quotes. Pydantic's own lax mode would read `true` as 1."""
+    bounds: dict[str, Any] = {"ge": lowest, "le": highest, "allow_inf_nan": False}
+    numeral = [core_schema.str_schema(strict=True), core_schema.float_schema(**bounds)]
+    schema = core_schema.union_schema(
+        [core_schema.float_schema(strict=True, **bounds), core_schema.chain_schema(numeral)],
+        mode="left_to_right",
+        custom_error_type="number",
+        custom_error_message=f"Input should be a number from {lowest:,} to {highest:,}",
+    )
+    return GetPydanticSchema(lambda _type, _handler: schema)
+
+
+Id = Annotated[str, GetPydanticSchema(lambda _type, _handler: _ID)]
+Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH, coerce_numbers_to_str=True)]
+Quantity = Annotated[float, _number(-MAX_QUANTITY, MAX_QUANTITY)]
+Capacity = Annotated[float, _number(0, MAX_QUANTITY)]
+PackSize = Annotated[float, _number(0.001, MAX_QUANTITY)]
+Amount = Annotated[float, _number(-MAX_MONEY, MAX_MONEY)]
+Money = Annotated[float, _number(0, MAX_MONEY)]
+Probability = Annotated[float, _number(0.01, 0.999)]
+Temperature = Annotated[float, _number(-100, 150)]
+Precipitation = Annotated[float, _number(0, 2_000)]
+Cases = Annotated[int, Field(ge=0, le=MAX_QUANTITY)]
+Day = Annotated[date, Field(ge=FIRST_DAY, le=LAST_DAY)]
+Instant = Annotated[
+    datetime, Field(description="ISO 8601 or epoch milliseconds. With no offset, store-local.")
+]
