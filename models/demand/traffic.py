@@ -66,7 +66,9 @@ class Traffic(Part):
         np.add.at(trade.lines, day, lines.astype(np.int32))
         np.add.at(trade.thousandths, day, thousandths)
         np.maximum.at(trade.last_minute, day, minute)
-        trade.whole_day[stores[whole_day], lags[whole_day]] = True
+        # A total of nothing only lists an item, and may stand beside timed receipts.
+        totals = whole_day & (thousandths != 0)
+        trade.whole_day[stores[totals], lags[totals]] = True
         timed = (lags == 0) & ~whole_day
         hours = (stores[timed], minute[timed] // 60)
         np.add.at(trade.lines_by_hour, hours, lines[timed].astype(np.int32))

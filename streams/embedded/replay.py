@@ -1,0 +1,56 @@
+"""Replays an events file or a history folder into a folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from shelfcast.models.clock import DAY, HOUR
+from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.history.events import history_events
+from shelfcast.models.history.folder import read_history
+from shelfcast.models.log.parsing import parse
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.embedded.events_file import read_batches
+from shelfcast.streams.embedded.runner import Runner
+
+
+def replay(
+    source: Path,
+    out: Path,
+    model: Path | None = None,
+    publish_hours: int | None = None,
+    on_progress: Callable[[float], None] = lambda _share: None,
+) -> Runner:
+    """Returns the closed runner, for its counts."""
+    forecaster = Forecaster.load(model)
+    files = sorted(source.iterdir()) if source.is_dir() else [source]
+    stamps = [
+        (file.name, file.stat().st_size, file.stat().st_mtime_ns)
+        for file in files
+        if file.is_file()
+    ]
+    identity = f"{forecaster.name} {publish_hours} {stamps}"
+    every = publish_hours * HOUR if publish_hours else None
+    if out.exists() and not out.is_dir():
+        raise ShelfcastError(f"--out names a folder, but {out} is a file.")
+
+    if source.is_dir():
+        history = read_history(source)
+        first, last = np.array([history.first_day, history.last_day], "datetime64[ms]").astype(int)
+        with Runner(out, forecaster, "history", identity, every) as runner:
+            for events in history_events(history):
+                runner.feed(events)
+                on_progress((runner.pacer.clock - first) / (last + DAY - first))
+            runner.finish()
+        return runner
+
+    size = max(source.stat().st_size, 1)
+    with Runner(out, forecaster, "replay", identity, every or DAY) as runner:
+        for batch in read_batches(source):
+            events, letters = parse(batch.messages, source.name, batch.line_numbers)
+            runner.add_letters(letters)
+            runner.feed(events)
+            on_progress(batch.bytes_read / size)
+        runner.finish()
+    return runner

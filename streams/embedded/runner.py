@@ -1,0 +1,165 @@
+"""Ingest, updater and sink in one process, over a folder that a later run continues from."""
+
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.arrays import Array
+from shelfcast.models.clock import DAY
+from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.log.events import Events, stable_hashes
+from shelfcast.models.log.pacer import Pacer
+from shelfcast.models.log.record import Record
+from shelfcast.models.shard.shard import Shard
+from shelfcast.models.state.dedup import Seen
+from shelfcast.streams.embedded.state_folder import StateFolder
+from shelfcast.streams.warehouse.client import Warehouse
+
+_CHECKPOINT_SECONDS = 20
+_INSERT_ROWS = 300_000
+# More records than a run writes between two checkpoints.
+_OFFSETS_ABANDONED = 2**24
+
+
+class Runner:
+    """Outputs are stored before the checkpoint that covers them, so a killed run loses nothing.
+
+    Every event ever applied is remembered by its hash, so sources may overlap by any length.
+    `source` identifies the input: run again on the same one, a killed run repeats itself exactly.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        forecaster: Forecaster,
+        mode: Literal["replay", "history"],
+        source: str,
+        publish_every: int | None = DAY,
+    ) -> None:
+        self.shard, self.pacer = Shard(forecaster), Pacer(mode)
+        self.applied = self.repeated = 0
+        self.refused: Counter[str] = Counter()
+        self._source, self._publish_every = source, publish_every
+        self._read = Seen()
+        self._drafted: list[int | str] = []
+        self._payloads: Counter[int] = Counter()
+        self._waiting: dict[str, list[pl.DataFrame]] = {}
+        with ExitStack() as opened:
+            self._folder = StateFolder(directory / "state")
+            opened.callback(self._folder.close)
+            self.warehouse = opened.enter_context(Warehouse.embedded(directory))
+            self.warehouse.migrate()
+            self._resume()
+            self._checkpoint(finished=False)
+            self._opened = opened.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._opened.close()
+
+    def feed(self, events: Events) -> None:
+        fresh = Events.of(
+            {kind: f.filter(self._read.is_new(_read_keys(f))) for kind, f in events.tables.items()}
+        )
+        self.repeated += len(events) - len(fresh)
+        records, letters = self.pacer.pace(fresh, int(time.time() * 1000))
+        self.add_letters(letters)
+        for record in records:
+            self.apply(record)
+        # An event refused for being in the future is not remembered: its time may come.
+        taken = [_read_keys(f) for record in records for f in record.events.tables.values()]
+        if taken:
+            keys = np.concatenate(taken)
+            self._read.add(keys, np.zeros(len(keys), np.uint16))
+            self.applied += len(keys)
+        if len(self._read.recent) > len(self._read.earlier) // 8:
+            self._read.forget_before(0)
+        self._collect()
+        if time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
+            self._checkpoint(finished=False)
+
+    def apply(self, record: Record) -> None:
+        every, clock = self._publish_every, self.shard.clock
+        self.shard.apply(record)
+        if every and self.shard.clock // every > clock // every:
+            self.store("recommendations", self.shard.recommend())
+
+    def add_letters(self, letters: pl.DataFrame) -> None:
+        """A letter is known by its content, so the same bad line in two files is one letter."""
+        if not letters.height:
+            return
+        ids = []
+        for payload in stable_hashes(letters["payload"]).tolist():
+            ids.append(f"{payload}-{self._payloads[payload]}")
+            self._payloads[payload] += 1
+        self.refused.update(letters["reason"])
+        self.store("dead_letters", letters.with_columns(letter_id=pl.Series(ids)))
+
+    def store(self, table: str, frame: pl.DataFrame) -> None:
+        frames = self._waiting.setdefault(table, [])
+        frames.append(frame)
+        if sum(map(len, frames)) > _INSERT_ROWS:
+            self._insert(table)
+
+    def finish(self) -> None:
+        """Publish a fresh draft for every store-item, and save."""
+        model = self.shard.scoring.model_name
+        if self._drafted != [self.shard.offset, model]:
+            # In a record of its own, so that these versions are above any published before.
+            self.shard.apply(Record())
+            self.shard.redraft()
+            self._drafted = [self.shard.offset, model]
+        while self.shard.waiting()[0]:
+            self.store("recommendations", self.shard.recommend(_INSERT_ROWS))
+        self._checkpoint(finished=True)
+
+    def _collect(self) -> None:
+        for table, frame in self.shard.drain().items():
+            if table == "dead_letters":
+                self.add_letters(frame)
+            else:
+                self.store(table, frame)
+
+    def _insert(self, table: str) -> None:
+        self.warehouse.insert(table, pl.concat(self._waiting.pop(table), rechunk=True))
+
+    def _checkpoint(self, finished: bool) -> None:
+        self._collect()
+        for table in list(self._waiting):
+            self._insert(table)
+        arrays = self.shard.export()
+        for name, table in self._read.tables().items():
+            arrays[f"read.{name}"] = table["key"]
+        notes = {
+            "pacer": asdict(self.pacer),
+            "drafted": self._drafted,
+            "unfinished": None if finished else self._source,
+        }
+        self._folder.save(arrays, notes)
+        self._saved_at = time.monotonic()
+
+    def _resume(self) -> None:
+        if not (saved := self._folder.load()):
+            return
+        arrays, notes = saved
+        self.shard.restore(arrays)
+        for name, table in self._read.tables().items():
+            table.load({"key": arrays[f"read.{name}"]})
+        self.pacer = replace(Pacer(**notes["pacer"]), mode=self.pacer.mode)
+        self._drafted = notes["drafted"]
+        if notes["unfinished"] not in (None, self._source):
+            # The killed run may have stored rows past its checkpoint; ours must outrank them.
+            self.shard.apply(Record(), self.shard.offset + _OFFSETS_ABANDONED)
+
+
+def _read_keys(frame: pl.DataFrame) -> Array:
+    keys: Array = frame["key"].to_numpy() + frame["occurred_at"].to_numpy().view(np.uint64)
+    return keys
