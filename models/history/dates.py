@@ -41,7 +41,7 @@ def parse_times(sheet: Sheet, columns: list[str], order: str | None) -> dict[str
             given = found["text"].is_not_null()
         else:
             found, given = _typed_times(cells), cells.is_not_null()
-        in_range = found["clock"].dt.date().is_between(FIRST_DAY, LAST_DAY, closed="left")
+        in_range = found.select(pl.col("clock").is_between(FIRST_DAY, LAST_DAY, "left"))["clock"]
         sheet.refuse(name, given & ~in_range.fill_null(False), _NOT_A_DATE)
         parsed[name] = found.select("clock", "offset")
     return parsed

@@ -48,11 +48,8 @@ def parse_numbers(sheet: Sheet, columns: list[str], decimal: str | None) -> dict
         elif cells.dtype == pl.Float32:
             # Through its shortest spelling, so that 0.1 stays 0.1 and not 0.10000000149.
             parsed[name] = cells.cast(pl.String).cast(pl.Float64)
-        elif cells.dtype.is_numeric():
-            parsed[name] = cells.cast(pl.Float64)
         else:
-            sheet.refuse(name, cells.is_not_null(), "is not a number")
-            parsed[name] = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+            parsed[name] = cells.cast(pl.Float64)
     return parsed
 
 

@@ -39,7 +39,10 @@ class Sheet:
 
     def fail(self, column: str, places: pl.Series, why: str) -> NoReturn:
         value = self.cells[column].slice(places[0], 1)
-        text = (value.cast(pl.String) if value.dtype.is_temporal() else value).item()
+        if value.dtype.is_temporal():
+            # Arrow can print a date too far off for polars and Python.
+            value = pl.Series(value.to_arrow().cast(pa.string()))
+        text = value.item()
         shown = "an empty cell" if text is None else repr(str(text)[:60])
         count = f" ({len(places):,} rows in all)" if len(places) > 1 else ""
         raise ShelfcastError(
@@ -181,7 +184,7 @@ def _read_csv(
     cells = pl.DataFrame(table.slice(1))
     if cells.height and _ends_inside_quotes(path, cells[-1, -1]):
         raise ShelfcastError(
-            f"{path}, row {first_row + cells.height - 1}: a quote opens in the last column and "
+            f"{path}, row {first_row + cells.height + len(blank) - 1}: a quote opens in the last column and "
             "never closes. Close or remove it."
         )
     # Rows that Arrow skipped come back empty, so that later rows keep their numbers.

@@ -29,11 +29,11 @@ def read_table(
     """The table, and the sheet by which a caller can refuse its rows. `stores` gives the zones."""
     sheet = read_sheet(path, table, layout.columns(name), layout.format)
     types = {name: table.schema[name] for name in sheet.cells.columns if name in table.schema}
-    for column in types:
-        cells = sheet.cells[column]
-        if cells.dtype == pl.Binary or (cells.dtype.is_nested() and column != "order_days"):
+    for column, dtype in types.items():
+        if not _can_hold(found := sheet.cells[column].dtype, column, dtype):
             raise ShelfcastError(
-                f"{path}: column {column!r} holds {cells.dtype}, not plain values."
+                f"{path}: column {sheet.headings[column]!r} is of type {found}. "
+                f"Export it as text or as {dtype}."
             )
     numeric = [name for name, dtype in types.items() if dtype.is_numeric()]
     temporal = [name for name, dtype in types.items() if dtype.is_temporal()]
@@ -55,6 +55,14 @@ def read_table(
     return frame, sheet
 
 
+def _can_hold(found: pl.DataType, column: str, wanted: pl.DataType) -> bool:
+    if isinstance(found, pl.Date | pl.Datetime):
+        return wanted.is_temporal()
+    if found == pl.Time:
+        return column == "order_cutoff"
+    return found in (pl.String, wanted) or found.is_numeric()
+
+
 def _read_words(sheet: Sheet, name: str, dtype: pl.DataType) -> pl.Series:
     cells = sheet.cells[name]
     if name in _IDS:
@@ -63,8 +71,6 @@ def _read_words(sheet: Sheet, name: str, dtype: pl.DataType) -> pl.Series:
         return cells
     if cells.dtype == pl.List(pl.String):
         cells = cells.list.join(",").replace("", None)
-    elif cells.dtype.is_nested():
-        sheet.fail(name, pl.Series([0]), "is not a list of weekdays such as mon,thu")
     text = cells.cast(pl.String)
     if name in ("name", "department", "category", "time_zone", "order_cutoff"):
         return text
@@ -101,6 +107,9 @@ def _read_ids(sheet: Sheet, name: str) -> pl.Series:
         "is an id that a spreadsheet has rounded. Export it again with ids as text",
     )
     sheet.refuse(name, ids.str.contains(r"\p{Cc}"), "holds a line break or a control character")
+    # A tool that took a column of whole numbers for floats writes 42 as 42.0.
+    if ids.str.contains(r"^[0-9]+\.0$").all():
+        return ids.str.strip_suffix(".0")
     # Exports for Excel protect leading zeros as ="0042".
     return ids.str.replace(r'^="(.+)"$', "$1")
 
