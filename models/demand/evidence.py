@@ -128,7 +128,7 @@ class Evidence(Part):
         return pl.concat(frames)
 
     def receive(self, totals: pl.DataFrame, now: int) -> Array:
-        """Take the other shards' totals, for hours that have ended here too. Returns their items."""
+        """Take the other shards' totals, for hours that ended here too. Returns their items."""
         items = self._catalog.ids.find(totals["item_id"])
         days, values = totals["day"].to_numpy(), totals.select(MEASURES).to_numpy()
         usable = (items >= 0) & (totals["through"].to_numpy() <= now)

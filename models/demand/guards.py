@@ -1,4 +1,7 @@
-"""Rules that tell a broken feed from a real change in demand. Arrays are [stores, days], newest first."""
+"""Rules that tell a broken feed from a real change in demand.
+
+Arrays are [stores, days], newest first.
+"""
 
 import numpy as np
 

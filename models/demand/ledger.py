@@ -86,7 +86,7 @@ class Ledger(Part):
         return lines
 
     def net_on(self, rows: Array, days: Array, today: Array) -> Array:
-        """Thousandths sold on distinct (row, day) pairs that are within the ledger or ahead of it."""
+        """Thousandths sold on distinct (row, day) pairs, within the ledger or ahead of it."""
         totals: Array = self.sales.net[rows, np.maximum(today - days, 0)]
         later = np.flatnonzero(days > today)
         if len(later):

@@ -26,6 +26,7 @@ class _Progress(Columns):
     last_tick = Column(np.int64, fill=NEVER)
     # Bootstrap has counted everything before this instant.
     sealed_until = Column(np.int64, fill=NEVER)
+    sealed_locally = Column(bool)
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class World(Part):
         young = np.flatnonzero(age < exposure.shape[1])
         exposure[young] *= np.arange(exposure.shape[1]) <= age[young, None]
         sold = np.maximum(self.ledger.sales.demand[rows], 0).astype(np.float32)
-        sold *= np.float32(0.001)
+        sold /= np.float32(1000)
         sold[:, 0] = today.sold
         sold *= exposure > 0
         return sold, exposure

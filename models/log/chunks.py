@@ -1,4 +1,4 @@
-"""A shard's state as compressed chunks and a manifest, so that a checkpoint rewrites only what changed."""
+"""A shard's state as chunks and a manifest, so that a checkpoint rewrites only what changed."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

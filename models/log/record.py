@@ -31,7 +31,7 @@ class Tick:
 
 @dataclass(frozen=True)
 class Record:
-    """Applied in this order: `model` (a bundle's name), `chain` (the pool's totals), `tick`, `events`."""
+    """Applied in order: `model` (a bundle's name), `chain` (from the pool), `tick`, `events`."""
 
     events: Events = field(default_factory=Events)
     tick: Tick | None = None

@@ -44,7 +44,9 @@ class Admitted:
         mentioned = kept[self.events]
         return Admitted(
             self.frame.filter(kept),
-            *(values[kept] for values in (self.stores, self.at, self.local)),
+            self.stores[kept],
+            self.at[kept],
+            self.local[kept],
             self.lines.filter(mentioned) if self.lines.width else self.lines,
             (np.cumsum(kept) - 1)[self.events[mentioned]],
             *(values[mentioned] for values in (self.items, self.factors, self.rows)),
@@ -88,7 +90,8 @@ class Admission:
         batch = self._refuse(kind, batch, unnumbered, reason)
         if kind in _LATE_DAYS and batch.frame.height:
             batch = replace(batch, local=world.stores.to_local(batch.stores, batch.at))
-            sealed = batch.at < world.progress.sealed_until[0]
+            times = batch.local if world.progress.sealed_locally[0] else batch.at
+            sealed = times < world.progress.sealed_until[0]
             if kind == "inventory":
                 sealed &= batch.frame["kind"].is_in(["delivery", "waste"]).to_numpy()
             reason = "occurred_at: Before the end of the history that bootstrap loaded"

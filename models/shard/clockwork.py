@@ -97,7 +97,7 @@ class Clockwork:
         if not len(stores):
             return
         wall = at if tick.simulated else tick.wall
-        for rows in in_chunks(self._world.ordered(self._orders.due(stores, at))):
+        for rows in in_chunks(self._world.ordered(self._orders.due(stores, at, wall))):
             forecast = self._scoring.forecast(rows)
             finals = self._orders.finalize(rows, forecast, wall)
             self._outbox.add("recommendations", self._scoring.describe(rows, forecast, finals))

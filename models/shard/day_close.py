@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import HISTORY_DAYS, LATE_SALE_DAYS
@@ -31,7 +32,8 @@ def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbo
         timed = ~trade.whole_day[world.rows.store[rows], 0]
         by_hour = sales.demand_by_hour[rows] / np.float32(1000)
         is_whole = timed & (reported == 1) & (day.exposure > 0.95)
-        world.baseline.learn(rows, by_hour, sales.lines_today[rows], is_whole)
+        lines = sales.lines_today[rows] * (sales.demand[rows, 0] > 0)
+        world.baseline.learn(rows, by_hour, lines, is_whole)
         sales.demand[rows, 0] = np.where(
             day.exposure < 1, np.rint(day.sold.astype(np.float64) * 1000), sales.demand[rows, 0]
         )
@@ -105,8 +107,21 @@ def _report(
             ),
             "promo_type": PROMO_TYPES.gather(offers.offer[:, 0] % ON_AD),
             "promo_day": np.where(promoted.all(axis=1), HISTORY_DAYS, promoted.argmin(axis=1)),
+            "on_ad": offers.offer[:, 0] >= ON_AD,
             "display_capacity": world.displays.capacity(rows, 1)[:, 0],
+            "holiday": world.calendar.ahead("holiday")[stores, 0],
+            "hourly_demand": _hourly_demand(world, rows),
             "model": scoring.model_name,
         }
     )
     return report.filter(world.ledger.sales.first_day[rows] <= today)
+
+
+def _hourly_demand(world: World, rows: Array) -> pl.Series:
+    timed = ~world.traffic.trade.whole_day[world.rows.store[rows], :1]
+    sold = world.ledger.sales.demand_by_hour[rows] * timed
+    empty = (world.shelves.visible(rows) < 0.5) & (sold == 0)
+    telling = (empty | (sold != 0)).any(axis=1)
+    values = np.where(empty[telling], np.nan, sold[telling] / 1000).ravel()
+    ends = np.concatenate([[0], np.cumsum(telling) * 24])
+    return pl.Series(pa.LargeListArray.from_arrays(ends, pa.array(values, mask=np.isnan(values))))

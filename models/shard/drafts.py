@@ -35,7 +35,7 @@ class Drafts(Columns):
     def mark_stale(self, rows: Array | slice) -> None:
         self.need[rows] = np.maximum(self.need[rows], STALE)
 
-    def take(self, most_touched: int | None, most_stale: int | None) -> Array:
+    def next_rows(self, most_touched: int | None, most_stale: int | None) -> Array:
         """In turn around the table, so that under load no row waits for ever."""
         taken = []
         for need, most in ((TOUCHED, most_touched), (STALE, most_stale)):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.arrays import Array
-from shelfcast.models.clock import DAY, weekday
+from shelfcast.models.clock import DAY, NEVER, weekday
 from shelfcast.models.demand.hours import before
 from shelfcast.models.demand.traffic import LOW_TRAFFIC, LUMPED, OK, SILENT, STATUSES, Verdict
 from shelfcast.models.demand.world import World
@@ -72,7 +72,7 @@ def _hide_empty_shelves(
     purchases = usual.level[rows] / world.baseline.line_size(rows)
     fast = (purchases > UNLIKELY_MISSED_PURCHASES) & (usual.days[rows] >= 3)
     fast &= world.stores.clocks.as_of[stores] - last_sale < LONGEST_GUESSED_STOCKOUT
-    fast &= verdict.status[places] == OK
+    fast &= (verdict.status[places] == OK) & (world.shelves.shelf.out_from[rows] == NEVER)
     suspects = np.flatnonzero(empty | fast)
     if not len(suspects):
         return

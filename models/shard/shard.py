@@ -87,8 +87,12 @@ class Shard:
         if record.events:
             self._intake.apply(record.events)
 
-    def seal(self, until: int) -> None:
-        """Refuse sales and stock movements before `until`, which history has already supplied."""
+    def seal(self, until: int, local: bool = False) -> None:
+        """Refuse sales and stock movements before `until`, which history has already supplied.
+
+        With `local`, it is a time on each store's own wall clock.
+        """
+        self.world.progress.sealed_locally[0] = local
         self.world.progress.sealed_until[0] = until
 
     def drain(self) -> dict[str, pl.DataFrame]:
@@ -112,7 +116,7 @@ class Shard:
     ) -> pl.DataFrame:
         """Drafts for every touched row, and for stale rows whose draft changed materially."""
         world, drafts = self.world, self._drafts
-        taken = drafts.take(most_touched, most_stale)
+        taken = drafts.next_rows(most_touched, most_stale)
         # A barcode that became an alias needs one last draft to withdraw its order.
         wanted = np.union1d(world.ordered(taken), taken[drafts.cases[taken] > 0])
         frames = [pl.DataFrame(schema=columns_of(Recommendation))]

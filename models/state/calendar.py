@@ -34,7 +34,7 @@ def public_holidays(country: str, year: int) -> Array:
 
 
 class Calendar(Part):
-    """A flag is boolean; weather is NaN where unknown. An event overrules the country's holidays."""
+    """Flags are boolean; unknown weather is NaN. An event overrules the country's holidays."""
 
     def __init__(self, stores: Stores) -> None:
         self._stores = stores

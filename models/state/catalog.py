@@ -88,7 +88,7 @@ class Catalog(Part):
         return dict(zip(FIELDS, self.entries.for_store(stores, items).T, strict=True))
 
     def sold_as(self, stores: Array, items: Array) -> tuple[Array, Array]:
-        """The item that each barcode sells as, and how many units of it. A cycle sells as itself."""
+        """The item that each barcode sells as, and how many units. A cycle sells as itself."""
         targets, factors = items.copy(), np.ones(len(items))
         moving = np.arange(len(items) if self._has_aliases else 0)
         for _ in range(_MAX_ALIAS_DEPTH + 1):

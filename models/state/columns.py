@@ -27,7 +27,7 @@ class Column:
 class Columns:
     """A table whose columns are views: assign into them, and do not hold one across `grow`.
 
-    A column that a checkpoint lacks is restored as its fill value, so adding one needs no migration.
+    A column that a checkpoint lacks gets its fill value, so adding one needs no migration.
     """
 
     declared: ClassVar[dict[str, Column]] = {}
@@ -97,7 +97,7 @@ class Columns:
 
 
 class Part:
-    """A piece of state. Its public attributes that are tables or parts are saved, by those names."""
+    """A piece of state. Its public tables and parts are saved under their attribute names."""
 
     def _saved(self) -> dict[str, "Columns | Part"]:
         members = vars(self).items()

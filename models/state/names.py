@@ -46,7 +46,7 @@ class Names(Part):
             unknown = texts.filter(missing)
             new = unknown.drop_nulls().unique(maintain_order=True).head(self.limit - len(self))
             if len(new):
-                encoded = json.dumps(new.to_list())[1:-1].encode() + b","
+                encoded = json.dumps(new.to_list(), separators=(",", ":"))[1:-1].encode() + b","
                 self.saved.append(json=np.frombuffer(encoded, np.uint8))
                 self._remember(new.to_list())
                 numbers[missing] = self.find(unknown)

@@ -156,7 +156,7 @@ class Prices(Schedule[_PriceSpans]):
         return np.where(np.isnan(usual), today.regular[:, 0], usual)
 
     def past(self, rows: Array) -> tuple[Array, Array]:
-        """Price and offer, [rows, HISTORY_DAYS] in lag order. Today's are for the caller to fill."""
+        """Price and offer, [rows, HISTORY_DAYS] in lag order. The caller fills in today's."""
         price, offer = self.history.price[rows], self.history.offer[rows]
         late = np.flatnonzero(self.amendments.days[rows])
         if len(late):

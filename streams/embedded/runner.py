@@ -136,8 +136,7 @@ class Runner:
         for table in list(self._waiting):
             self._insert(table)
         arrays = self.shard.export()
-        for name, table in self._read.tables().items():
-            arrays[f"read.{name}"] = table["key"]
+        arrays |= {f"read.{name}": part["key"] for name, part in self._read.tables().items()}
         notes = {
             "pacer": asdict(self.pacer),
             "drafted": self._drafted,

@@ -28,7 +28,7 @@ def ms(day, hour=0.0):
     return int(np.datetime64(at(day, hour), "ms").astype(np.int64))
 
 
-def event(kind, when, **fields):
+def event(kind, when, /, **fields):
     return {"type": kind, "event_id": f"e{next(_numbers)}", "occurred_at": when} | fields
 
 
