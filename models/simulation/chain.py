@@ -85,7 +85,11 @@ class Chain:
                 "on_display": plan.display.ravel() > 0,
                 "display_capacity": (self.shelf[..., None] * (1 + plan.display)).ravel(),
             }
-        ).with_columns(promo_type=pl.when("promo").then("promo_type"))
+        ).with_columns(
+            promo_type=pl.when("promo").then("promo_type"),
+            # False would say that the item has no shelf either.
+            on_display=pl.when("on_display").then(True),
+        )
 
     def _lines(self, store_ids: pl.Series) -> pl.DataFrame:
         store, item, day, hour = sold = np.nonzero(self.demand)

@@ -1,0 +1,76 @@
+"""`shelfcast simulate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def simulate(
+    seed: Annotated[
+        int, typer.Option(min=0, help="Draws the chain, missing terms and counting errors.")
+    ] = 0,
+    demand: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="HISTORY",
+            exists=True,
+            help="Take the last days of a history folder as demand. Default: a simulated chain.",
+        ),
+    ] = None,
+    stores: Annotated[
+        int, typer.Option(min=1, help="How many stores to simulate, or to draw from --demand.")
+    ] = 20,
+    items: Annotated[int, typer.Option(min=1, help="Items in the simulated chain.")] = 50,
+    days: Annotated[
+        int, typer.Option(min=1, max=730, help="Days that are scored, after 35 of warming up.")
+    ] = 28,
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="M",
+            envvar="SHELFCAST_MODEL",
+            help="A bundle from `train`. Default: the starter model.",
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML page with plots."),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help='Print {policy: {"cost": ..., ...}} and nothing else.')
+    ] = False,
+) -> None:
+    """Compare ordering policies in a closed loop of deliveries, waste and lost sales."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from shelfcast.models.forecasting.forecaster import Forecaster
+    from shelfcast.models.history.folder import read_history
+    from shelfcast.models.simulation import report as reporting
+    from shelfcast.models.simulation.comparison import Scenario, compare
+    from shelfcast.streams.progress import share_bar
+
+    with share_bar("Simulating") as on_progress:
+        scenario = Scenario(seed, stores, items, days, read_history(demand) if demand else None)
+        comparison = compare(scenario, Forecaster.load(model), on_progress)
+
+    if as_json:
+        print(json.dumps(comparison.summary(), indent=2))
+    else:
+        print(f"{reporting.describe(comparison)}.")
+        headings = (Column(name.replace("_", " "), justify="right") for name in reporting.FORMATS)
+        table = Table("policy", *headings)
+        for policy, *figures in reporting.totals(comparison).iter_rows():
+            table.add_row(policy, *map(format, figures, reporting.FORMATS.values()))
+        Console().print(table)
+        ratios = (f"{comparison.cost_ratio(name):.2f} of {name}'s" for name in reporting.RIVALS)
+        print(f"Shelfcast's cost is {' and '.join(ratios)}.")
+        print(f"Plots: {report}" if report else "For plots, add --report simulation.html.")
+    if report:
+        reporting.report(comparison).write(report)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(simulate)
