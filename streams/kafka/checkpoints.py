@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 
-from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.log.chunks import Manifest, from_chunks
@@ -23,7 +23,13 @@ from shelfcast.streams.kafka.topics import START_AGAIN
 FORMAT = 1
 _MANIFEST_KEY = b"manifest"
 _TRANSACTION_MS = 600_000
-_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+# Fencing shows as any of these, depending on the call that meets it.
+_FENCED = (
+    KafkaError._FENCED,
+    KafkaError._FATAL,
+    KafkaError.PRODUCER_FENCED,
+    KafkaError.INVALID_PRODUCER_EPOCH,
+)
 
 
 class FencedError(KafkaUnavailableError):
@@ -85,11 +91,10 @@ class CheckpointWriter:
         config = {
             "transactional.id": settings.topics.group(f"checkpoints-{shard}"),
             "transaction.timeout.ms": _TRANSACTION_MS,
-            "delivery.report.only.error": False,
             "compression.type": "none",
             "retry.backoff.ms": 20,
         }
-        self._writer = Writer(settings, **config)
+        self._writer = Writer.keeping_offsets(settings, **config)
         self._writer.producer.init_transactions(self._patience)
         self.last = last_checkpoint(cluster, shard)
 
@@ -97,24 +102,20 @@ class CheckpointWriter:
         """Blocks until committed. `changed` holds the chunks that differ from `self.last`."""
         keys = checkpoint.state["chunks"] if checkpoint.state else {}
         earlier = self.last.chunk_offsets if self.last else {}
-        offsets = {key: offset for key, offset in earlier.items() if key in keys}
-
-        def note_offset(error: KafkaError | None, message: Message) -> None:
-            # A failure needs no note: it makes the commit fail.
-            offsets[(message.key() or b"").decode()] = message.offset() or 0
-
         with self._transaction():
             for key, chunk in changed.items():
-                self._put(key.encode(), chunk, on_delivery=note_offset)
+                self._put(key.encode(), chunk)
             for key in earlier.keys() - keys:
                 self._put(key.encode(), None)
             self._writer.confirm()
+            written = {key: self._writer.offsets[key.encode()] for key in changed}
+            offsets = {key: written[key] if key in written else earlier[key] for key in keys}
             checkpoint = replace(checkpoint, chunk_offsets=offsets)
             self._put(_MANIFEST_KEY, checkpoint.to_bytes())
         self.last = checkpoint
 
-    def _put(self, key: bytes, value: bytes | None, **more: object) -> None:
-        self._writer.write(self._topic, value, key, partition=self._shard, **more)
+    def _put(self, key: bytes, value: bytes | None) -> None:
+        self._writer.write(self._topic, value, key, partition=self._shard)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -125,10 +126,6 @@ class CheckpointWriter:
         except (KafkaException, SystemError) as error:
             # A fatal error inside flush() reaches Python wrapped in a SystemError.
             cause = error if isinstance(error, KafkaException) else error.__cause__
-            if isinstance(cause, KafkaException) and _is_fencing(cause.args[0]):
+            if isinstance(cause, KafkaException) and cause.args[0].code() in _FENCED:
                 raise FencedError(f"Another worker has taken shard {self._shard}.") from None
             raise
-
-
-def _is_fencing(error: KafkaError) -> bool:
-    return error.code() in _FENCED or "fenced" in error.str().lower()

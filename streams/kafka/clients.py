@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 
@@ -71,6 +71,8 @@ class Writer:
 
     def __init__(self, settings: Settings, **overrides: Any) -> None:
         self._failure: KafkaError | None = None
+        # Stays empty unless successes are reported too, which costs a call for each message.
+        self.offsets: dict[bytes | None, int] = {}
         config = {
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
@@ -81,11 +83,18 @@ class Writer:
             "queue.buffering.max.kbytes": 128 * 1024,
             "message.timeout.ms": int(settings.stall_seconds * 1000),
             "delivery.report.only.error": True,
-            "on_delivery": self._note_failure,
+            "on_delivery": self._note_delivery,
         }
         self.producer = Producer(client_config(settings) | config | overrides)
 
-    def _note_failure(self, error: KafkaError | None, _: Message) -> None:
+    @classmethod
+    def keeping_offsets(cls, settings: Settings, **overrides: Any) -> Self:
+        """Notes in `offsets` where each key's last confirmed message went."""
+        return cls(settings, **{"delivery.report.only.error": False}, **overrides)
+
+    def _note_delivery(self, error: KafkaError | None, message: Message) -> None:
+        if error is None:
+            self.offsets[message.key()] = message.offset() or 0
         self._failure = self._failure or error
 
     def write(self, topic: str, value: bytes | None, key: bytes | None = None, **more: Any) -> None:

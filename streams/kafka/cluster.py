@@ -85,8 +85,10 @@ class Cluster:
         return self._offsets(partitions, OffsetSpec.latest())
 
     def _offsets(self, partitions: Iterable[Partition], spec: OffsetSpec) -> dict[Partition, int]:
+        if not (asked := {KafkaPartition(*partition): spec for partition in partitions}):
+            return {}
         replies = self.admin.list_offsets(
-            {KafkaPartition(*partition): spec for partition in partitions},
+            asked,
             isolation_level=IsolationLevel.READ_COMMITTED,
             request_timeout=self.timeout,
         )
@@ -114,3 +116,11 @@ class Cluster:
             if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
                 return 0
             raise
+
+    def forget_offsets(self, role: str) -> None:
+        group = self.settings.topics.group(role)
+        try:
+            self.admin.delete_consumer_groups([group], request_timeout=self.timeout)[group].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
+                raise

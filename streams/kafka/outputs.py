@@ -88,6 +88,11 @@ def publish(writer: Writer, topics: Topics, table: str, frame: pl.DataFrame) -> 
         writer.write_all(topics.tables, to_batches(table, frame), repeat(None))
 
 
+def publish_evidence(writer: Writer, topics: Topics, shard: int, evidence: pl.DataFrame) -> None:
+    for message in to_batches("evidence", evidence):
+        writer.write(topics.evidence, message, str(shard).encode(), partition=0)
+
+
 def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
     # Escaped, so that two store-items never share a key.
     store = pl.col("store_id").str.replace_many(["\\", "|"], ["\\\\", "\\|"])

@@ -1,7 +1,7 @@
 """Creates the service's topics, and refuses existing ones that would lose its state."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
@@ -67,10 +67,20 @@ def create_topics(cluster: Cluster, names: Collection[str]) -> None:
                     f"Cannot create topic {name}: {error.args[0].str()}. Create it with "
                     f"{plans[name].partitions} partitions and {plans[name].config}."
                 ) from None
+    _wait_until(cluster, lambda: _have_leaders(cluster, names))
+
+
+def delete_topics(cluster: Cluster, names: list[str]) -> None:
+    for reply in cluster.admin.delete_topics(names).values() if names else []:
+        reply.result()
+    _wait_until(cluster, lambda: not cluster.partitions(names))
+
+
+def _wait_until(cluster: Cluster, done: Callable[[], bool]) -> None:
     deadline = time.monotonic() + 4 * cluster.timeout
-    while not _have_leaders(cluster, names):
+    while not done():
         if time.monotonic() > deadline:
-            raise KafkaUnavailableError("The new topics have no leaders yet. Try again.")
+            raise KafkaUnavailableError("Kafka is slow to change its topics. Try again.")
         time.sleep(0.1)
 
 
@@ -82,8 +92,7 @@ def _have_leaders(cluster: Cluster, names: Collection[str]) -> bool:
         return False
 
 
-def check_topics(cluster: Cluster) -> None:
-    """Raises if the internal topics do not fit the settings."""
+def check_shard_count(cluster: Cluster) -> None:
     settings, counts = cluster.settings, cluster.partition_counts()
     topics = settings.topics
     for name in (topics.store_log, topics.checkpoints):
@@ -93,7 +102,12 @@ def check_topics(cluster: Cluster) -> None:
                 f"{settings.shards}, and a store cannot move to another shard. Set it to the "
                 f"count that the service began with, or change the count: {START_AGAIN}"
             )
-    plans = planned_topics(settings)
+
+
+def check_topics(cluster: Cluster) -> None:
+    """Raises if the existing topics do not fit the settings."""
+    check_shard_count(cluster)
+    plans, counts = planned_topics(cluster.settings), cluster.partition_counts()
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in plans if name in counts]
     for resource, reply in (cluster.admin.describe_configs(resources) if resources else {}).items():
         planned = plans[resource.name].config

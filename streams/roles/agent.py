@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 import faust
 from aiokafka.helpers import create_ssl_context
+from faust.app.base import BootStrategy
 from faust.transport.drivers.aiokafka import Consumer, Transport
 from faust.types import TP
 
@@ -72,7 +73,7 @@ def _security(settings: Settings) -> dict[str, Any]:
     return {"broker_credentials": credentials}
 
 
-class _ConsumerOnly(faust.app.base.BootStrategy):
+class _ConsumerOnly(BootStrategy):
     """No producer, web server, leader election or reply topic."""
 
     enable_kafka_producer = False
@@ -86,7 +87,7 @@ class _SeekingConsumer(Consumer):
     app: "WorkerApp"
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
-        """Faust seeks here after each rebalance. A plain `seek` at another moment loses messages."""
+        """Faust calls this after each rebalance. A `seek` at another moment loses messages."""
         offsets = await self.app.call(self.app.worker.next_offsets)
         wanted = {tp: offsets[tp.partition] for tp in self.assignment() if tp.partition in offsets}
         await self.seek_wait(wanted)
@@ -131,7 +132,7 @@ class WorkerApp(faust.App):
         self.worker, self._health = worker, health
         self._worker_thread = ThreadPoolExecutor(1, thread_name_prefix=role)
         self._settled = False
-        self.agent(self.topic(topic), name=role, on_error=self._fail)(self._follow)
+        self.agent(self.topic(topic), name=role)(self._follow)
         self.on_partitions_revoked.connect(self._on_revoked)
         self.on_rebalance_complete.connect(self._on_rebalanced)
 
@@ -149,8 +150,8 @@ class WorkerApp(faust.App):
 
         return await asyncio.shield(self.loop.run_in_executor(self._worker_thread, guarded))
 
-    async def _fail(self, _: object, error: BaseException) -> NoReturn:
-        exit_for(error)
+    async def _on_agent_error(self, agent: object, exc: BaseException) -> NoReturn:
+        exit_for(exc)
 
     async def crash(self, reason: BaseException) -> None:
         exit_for(reason)

@@ -12,10 +12,9 @@ from confluent_kafka import Message
 from shelfcast.models.log.events import Events
 from shelfcast.models.log.letters import alerts
 from shelfcast.models.log.parsing import parse
-from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import KafkaUnavailableError
 from shelfcast.streams.kafka.cluster import Partition
-from shelfcast.streams.registry import Unframer, UnreadableMessage
+from shelfcast.streams.registry import RegistryUnavailable, Unframer, UnreadableMessage
 
 _WINDOW_MESSAGES = 1_000
 _ALARMING_COUNT = 20
@@ -73,7 +72,7 @@ def _unframe(
             plain[index] = unframer.unframe(value, topic)
         except UnreadableMessage as error:
             unreadable[index] = str(error)
-        except ShelfcastError as error:
+        except RegistryUnavailable as error:
             raise KafkaUnavailableError(str(error)) from None
     return plain, unreadable
 

@@ -5,7 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 _STANDARD = {*logging.makeLogRecord({}).__dict__, "message", "data"}
-_LIBRARIES = ("faust", "mode", "aiokafka", "clickhouse_connect", "urllib3")
+_LIBRARIES = ("faust", "mode", "aiokafka", "clickhouse_connect", "urllib3", f"{__package__}.agent")
 
 
 class JsonFormatter(logging.Formatter):

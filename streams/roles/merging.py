@@ -95,62 +95,6 @@ def full_lanes(
     }
 
 
-def released_to(self) -> int:
-        return int(self._offsets[0]) if len(self) else self.read_to
-
-    @property
-    def frontier(self) -> int:
-        """The time that the partition has reached."""
-        return int(np.sort(self._recent)[len(self._recent) // 2]) if len(self._recent) else NEVER
-
-    def add(self, events: Events, times: Array) -> None:
-        """`times` holds one value per event, table after table."""
-        offsets = np.concatenate([frame["position"].to_numpy() for frame in events.tables.values()])
-        order = np.argsort(offsets, kind="stable")
-        self._offsets = np.concatenate([self._offsets, offsets[order]])
-        self._times = np.concatenate([self._times, times[order]])
-        self._recent = np.concatenate([self._recent, times[order[-_WINDOW:]]])[-_WINDOW:]
-        numbered = {k: frame.with_columns(seq="position") for k, frame in events.tables.items()}
-        self._events = _stack([self._events, Events(numbered)])
-
-        # Only the last few keys can change, now that their successors are known.
-        settled = max(len(self.keys) - _WINDOW, 0)
-        fresh = self._times[settled:]
-        ahead = sliding_window_view(np.append(fresh, np.full(_WINDOW - 1, FOREVER)), _WINDOW)
-        likely = np.minimum(fresh, np.partition(ahead, _WINDOW // 2)[:, _WINDOW // 2])
-        self.keys = np.maximum.accumulate(np.concatenate([self.keys[:settled], likely]))
-
-    def take(self, watermark: int) -> Events:
-        """Removes the events up to the watermark. Their `seq` is their merge key."""
-        count = int(np.searchsorted(self.keys, watermark, side="right"))
-        if not count:
-            return Events()
-        taken, self._events = self._events.split_at(self._offsets[[count - 1]] + 1)
-        tables = {
-            kind: frame.with_columns(seq=self.keys[self._offsets.searchsorted(frame["seq"])])
-            for kind, frame in taken.tables.items()
-        }
-        self._offsets, self._times = self._offsets[count:], self._times[count:]
-        self.keys = self.keys[count:]
-        return Events(tables)
-
-
-def watermark(behind: Collection[Lane]) -> int:
-    """The time up to which nothing more is expected from the lanes that have unread messages."""
-    if not behind:
-        return FOREVER
-    slowest = min(behind, key=lambda lane: lane.frontier)
-    # A partition that is far out of order cannot be waited for without end.
-    overflow = slowest.keys[-2 * LANE_EVENTS] if len(slowest) >= 2 * LANE_EVENTS else NEVER
-    return max(slowest.frontier, int(overflow))
-
-
-def full_lanes(lanes: Mapping[Partition, Lane], behind: Collection[Partition]) -> set[Partition]:
-    """Those to stop reading. The slowest never is: all the others wait for it."""
-    slowest = min(behind, key=lambda key: lanes[key].frontier, default=None)
-    return {key for key, lane in lanes.items() if len(lane) > LANE_EVENTS and key != slowest}
-
-
 def release(lanes: Collection[Lane], up_to: int, longest_span: int) -> Events:
     """The next events in order of time, spanning at most `longest_span` milliseconds."""
     first = min((int(lane.keys[0]) for lane in lanes if len(lane)), default=NEVER)

@@ -17,6 +17,9 @@ FRESHNESS = Gauge(
     "How long the oldest record that is not yet scored has been in the store log",
     ["shard"],
 )
+UNSCORED = Gauge(
+    "shelfcast_unscored_store_items", "Store-items whose draft waits to be scored", ["role"]
+)
 CLOCK = Gauge("shelfcast_clock_timestamp_seconds", "Data time of the last tick applied", ["shard"])
 CHECKPOINT_AGE = Gauge(
     "shelfcast_checkpoint_age_seconds",

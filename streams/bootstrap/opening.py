@@ -1,0 +1,65 @@
+"""Opening counts and open orders: two small tables, read as inventory events."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NotRequired
+
+import polars as pl
+from typing_extensions import TypedDict
+
+from shelfcast.models.history.ids import with_event_ids
+from shelfcast.models.history.layout import Layout
+from shelfcast.models.history.table import read_table
+from shelfcast.models.history.zones import utc_to_wall
+from shelfcast.models.log.events import Events
+from shelfcast.schemas.fields import Capacity, Day, Id
+from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, Table
+
+
+class CountRow(TypedDict):
+    store_id: Id
+    item_id: Id
+    quantity: Capacity
+    counted_at: NotRequired[datetime]
+
+
+class OrderRow(TypedDict):
+    store_id: Id
+    item_id: Id
+    delivery_date: Day
+    quantity: Capacity
+
+
+_TABLES = {
+    "count": Table(CountRow, (*STORE_ITEM, "quantity"), (*STORE_ITEM,)),
+    "order": Table(
+        OrderRow, (*STORE_ITEM, "delivery_date", "quantity"), (*STORE_ITEM, "delivery_date")
+    ),
+}
+
+
+def opening_stock(
+    counts: Path | None, orders: Path | None, stores: pl.DataFrame, until: datetime
+) -> Events:
+    """Each row holds at `until`, unless a count says when it was made."""
+    frames = []
+    for kind, path in (("count", counts), ("order", orders)):
+        if path is None:
+            continue
+        frame, sheet = read_table(path, kind, _TABLES[kind], Layout(), stores)
+        at = _on_store_clocks(until, frame["store_id"], stores)
+        if kind == "count":
+            sheet.refuse("counted_at", frame["counted_at"] > at, "lies after --until")
+            at = frame["counted_at"].fill_null(at)
+        frames.append(frame.with_columns(kind=pl.lit(kind), occurred_at=at))
+    if not frames:
+        return Events()
+    stock = pl.concat(frames, how="diagonal").with_row_index()
+    return Events.from_frames({"inventory": with_event_ids(stock, pl.lit("opening"), "index")})
+
+
+def _on_store_clocks(moment: datetime, store_ids: pl.Series, stores: pl.DataFrame) -> pl.Series:
+    if moment.tzinfo is None:
+        return pl.repeat(moment, len(store_ids), dtype=LOCAL_TIME, eager=True)
+    instants = pl.repeat(moment.astimezone(UTC), len(store_ids), eager=True)
+    return utc_to_wall(instants.dt.cast_time_unit("ms"), store_ids, stores)

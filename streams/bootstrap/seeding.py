@@ -1,0 +1,121 @@
+"""What `shelfcast bootstrap` does, from reading the history to the last checkpoint."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from shelfcast.models.clock import DEFAULT_ZONE, HISTORY_DAYS
+from shelfcast.models.forecasting.bundle import Bundle
+from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.history.events import history_events
+from shelfcast.models.history.folder import read_history
+from shelfcast.models.log.record import Record
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.history import History
+from shelfcast.streams.bootstrap.builder import Builder
+from shelfcast.streams.bootstrap.install import check_may_install, generation_base, install
+from shelfcast.streams.bootstrap.opening import opening_stock
+from shelfcast.streams.kafka.clients import Writer
+from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.models import ModelStore
+from shelfcast.streams.kafka.outputs import publish
+from shelfcast.streams.kafka.sending import share_of_history
+from shelfcast.streams.kafka.topics import create_topics, planned_topics
+from shelfcast.streams.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    history: Path
+    until: datetime
+    start: datetime | None = None
+    counts: Path | None = None
+    orders: Path | None = None
+    replace: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    stores: int
+    store_items: int
+    model: str
+    days_missing: int
+    refused: Counter[str]
+
+
+def bootstrap(settings: Settings, request: Request, progress: Callable[[float], None]) -> Outcome:
+    """The old state stands until the new one is built."""
+    cluster, until = Cluster(settings), request.until
+    check_may_install(cluster, request.replace)
+    history = read_history(request.history)
+    end = _first_instant(history, until)
+    stock = opening_stock(request.counts, request.orders, history.stores, until)
+
+    create_topics(cluster, planned_topics(settings))
+    models = ModelStore(cluster)
+    bundle = Bundle.read(settings.model) if settings.model else models.active()
+    forecaster = Forecaster(bundle)
+    named = bool(settings.model or models.activations())
+    writer, refused = Writer(settings), Counter[str]()
+
+    def on_output(table: str, frame: pl.DataFrame) -> None:
+        publish(writer, settings.topics, table, frame)
+        if table == "dead_letters":
+            refused.update(frame["reason"])
+
+    builder = Builder(settings.shards, forecaster, end, generation_base(), on_output)
+    for events in history_events(history, request.start, until):
+        builder.feed(events)
+        progress(share_of_history(history, events))
+    if not any(len(shard.world.rows) for shard in builder.shards):
+        raise ShelfcastError("The history has no sales between --from and --until.")
+    builder.apply(builder.pacer.advance(max(end, builder.pacer.clock)))
+    # Not through the Pacer: a count in a zone further west must not move the clock.
+    builder.apply(Record(stock, model=forecaster.name if named else None))
+    builder.drain()
+    writer.confirm()
+    for shard in builder.shards:
+        shard.seal(_milliseconds(until), local=until.tzinfo is None)
+
+    check_may_install(cluster, request.replace)
+    if settings.model:
+        models.upload(bundle)
+        models.note(bundle.name, "bootstrap")
+    install(cluster, builder.shards, builder.pacer, builder.evidence)
+    return Outcome(
+        stores=sum(len(shard.world.stores) for shard in builder.shards),
+        store_items=sum(len(shard.world.rows) for shard in builder.shards),
+        model=forecaster.name,
+        days_missing=max((until.date() - history.last_day).days - 1, 0),
+        refused=refused,
+    )
+
+
+def _milliseconds(moment: datetime) -> int:
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+
+
+def _first_instant(history: History, until: datetime) -> int:
+    """When `until` comes in the store where it comes first."""
+    zones = history.stores["time_zone"].drop_nulls().unique().to_list() or [DEFAULT_ZONE]
+    first = min(until.replace(tzinfo=until.tzinfo or ZoneInfo(zone)) for zone in zones)
+    if first > datetime.now(UTC):
+        raise ShelfcastError(
+            f"--until {until.isoformat()} is in the future, so live sales would be refused. "
+            f"The history's last day is {history.last_day}."
+        )
+    last_useful = history.last_day + timedelta(HISTORY_DAYS)
+    if until.replace(tzinfo=None) <= datetime.combine(history.first_day, datetime.min.time()) or (
+        until.date() > last_useful
+    ):
+        raise ShelfcastError(
+            f"The history runs from {history.first_day} to {history.last_day}, and would leave "
+            f"no sales in the eight weeks before --until {until.isoformat()}. "
+            f"Its end is --until {history.last_day + timedelta(1)}."
+        )
+    return _milliseconds(first)

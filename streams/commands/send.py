@@ -1,0 +1,46 @@
+"""`shelfcast send`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def send(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE", exists=True, help="A JSON Lines file or a history folder."
+        ),
+    ],
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="T", help="Of a history folder: only from this date or time."
+        ),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="T", help="Of a history folder: only before this date or time."),
+    ] = None,
+) -> None:
+    """Publish recorded events to the input topics, creating those that are missing.
+
+    The service may be running, or start later. Set SHELFCAST_KAFKA_BOOTSTRAP.
+    """
+    from shelfcast.streams.kafka.sending import parse_moment, send_source
+    from shelfcast.streams.progress import share_bar
+
+    first = None if start is None else parse_moment("--from", start)
+    end = None if until is None else parse_moment("--until", until)
+    with share_bar("Sending") as on_progress:
+        sender = send_source(source, first, end, on_progress)
+    print(f"Sent {sender.sent.total():,} events.")
+    for topic, count in sender.sent.most_common():
+        print(f"{count:>12,}  {topic}")
+    if sender.invalid:
+        print(f"{sender.invalid:,} of them are invalid; `shelfcast dead-letters` will say why.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(send)

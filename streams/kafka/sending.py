@@ -1,0 +1,118 @@
+"""Publishes an events file or a history folder to the input topics."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.clock import DAY, NEVER
+from shelfcast.models.history.events import history_events
+from shelfcast.models.history.folder import read_history
+from shelfcast.models.log.events import Events, wire_form
+from shelfcast.models.log.parsing import parse
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
+from shelfcast.schemas.history import History
+from shelfcast.streams.embedded.events_file import read_batches
+from shelfcast.streams.kafka.clients import Writer
+from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.topics import create_topics
+from shelfcast.streams.settings import Settings
+
+_CATALOG_TYPES = ("store", "item")
+# Each stretch is confirmed before the next begins. A running ingest merges what it finds in the
+# topics, and cannot wait for what is still in this producer's queue.
+_STRETCH = 3 * DAY
+
+
+class Sender:
+    """Messages are keyed by store, so each store's events of a topic stay in order."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._topics = cluster.settings.topics
+        create_topics(cluster, self._topics.feeds)
+        self._writer = Writer(cluster.settings)
+        self._topic_of = {k: topic for topic, kinds in self._topics.feeds.items() for k in kinds}
+        self.sent: Counter[str] = Counter()
+        self.invalid = 0
+
+    def send(self, events: Events) -> None:
+        for stretch in _stretches(events):
+            for kinds in (_CATALOG_TYPES, stretch.tables.keys() - _CATALOG_TYPES):
+                for kind in stretch.tables.keys() & kinds:
+                    frame = stretch.tables[kind]
+                    self._write(self._topic_of[kind], wire_form(kind, frame), frame["store_id"])
+                self._writer.confirm()
+
+    def send_invalid(self, lines: pl.Series) -> None:
+        """They go out as they are, so that the service refuses them and keeps the dead letter."""
+        self.invalid += len(lines)
+        named = pl.Series([line.decode(errors="replace") for line in lines], dtype=pl.String)
+        kinds = named.str.extract(r'"type"\s*:\s*"(\w+)"')
+        # A topic of one type would accept a line whose only fault is that it names none.
+        topics = kinds.replace_strict(self._topic_of, default=self._topics.context)
+        for line, topic in zip(lines, topics, strict=True):
+            self._writer.write(topic, line[: MAX_MESSAGE_BYTES + 1])
+            self.sent[topic] += 1
+        self._writer.confirm()
+
+    def _write(self, topic: str, values: pl.Series, store_ids: pl.Series) -> None:
+        self._writer.write_all(topic, values.to_list(), store_ids.cast(pl.Binary).to_list())
+        self.sent[topic] += len(values)
+
+
+def _stretches(events: Events) -> Iterator[Events]:
+    if not events:
+        return
+    order = pl.concat(frame.select("seq", "occurred_at") for frame in events.tables.values())
+    seq, times = order.sort("seq").to_numpy().T
+    # The least of three neighbours, so that one stray date does not end the cutting.
+    steady = np.minimum(times, np.minimum(np.roll(times, -1), np.roll(times, -2)))
+    stretch = np.maximum.accumulate(steady) // _STRETCH
+    yield from events.split_at(seq[np.flatnonzero(np.diff(stretch, prepend=NEVER))][1:])
+
+
+def parse_moment(flag: str, text: str) -> datetime:
+    """Without an offset, it is on each store's own clock."""
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise ShelfcastError(
+            f"{flag} {text!r} is no date or time. Write 2025-03-01, 2025-03-01T06:00 "
+            "(each store's clock) or 2025-03-01T06:00Z."
+        ) from None
+
+
+def send_source(
+    source: Path,
+    start: datetime | None,
+    until: datetime | None,
+    on_progress: Callable[[float], None],
+) -> Sender:
+    """Blocks until the brokers hold every message. Returns the sender, for its counts."""
+    if (start or until) and not source.is_dir():
+        raise ShelfcastError("--from and --until cut a history folder. A file is sent whole.")
+    sender = Sender(Cluster(Settings.load()))
+    if source.is_dir():
+        history = read_history(source)
+        for events in history_events(history, start, until):
+            sender.send(events)
+            on_progress(share_of_history(history, events))
+        return sender
+    for batch in read_batches(source):
+        events, letters = parse(batch.messages, source.name, batch.line_numbers)
+        sender.send(events)
+        if letters.height:
+            sender.send_invalid(letters["payload"])
+        on_progress(batch.bytes_read / max(source.stat().st_size, 1))
+    return sender
+
+
+def share_of_history(history: History, events: Events) -> float:
+    """How far through the history a batch of its events lies."""
+    first, last = np.array([history.first_day, history.last_day], "datetime64[ms]").astype(int)
+    reached = max((frame["occurred_at"][-1] for frame in events.tables.values()), default=first)
+    return float((reached - first) / (last + DAY - first))

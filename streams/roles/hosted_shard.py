@@ -1,0 +1,165 @@
+"""One shard on Kafka: its place in the log, what it publishes, and its checkpoints."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from shelfcast.models.log.chunks import to_chunks
+from shelfcast.models.log.record import Record
+from shelfcast.models.shard.shard import Shard
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.kafka import store_log
+from shelfcast.streams.kafka.checkpoints import Checkpoint, CheckpointWriter, read_state
+from shelfcast.streams.kafka.clients import KafkaUnavailableError, Writer
+from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.outputs import publish, publish_evidence
+from shelfcast.streams.kafka.topics import START_AGAIN
+from shelfcast.streams.roles import metrics
+from shelfcast.streams.roles.agent import Delivery
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the shards of one worker share."""
+
+    cluster: Cluster
+    writer: Writer
+    log_id: str
+    new_shard: Callable[[], Shard]
+
+
+class HostedShard:
+    """Making one restores the last checkpoint that `checkpoints` saw after it fenced."""
+
+    def __init__(self, host: Host, number: int, checkpoints: CheckpointWriter) -> None:
+        started = time.monotonic()
+        self._host, self.number = host, number
+        cluster, settings = host.cluster, host.cluster.settings
+        self._log = (settings.topics.store_log, number)
+        self._origin = checkpoints.last or Checkpoint(host.log_id, settings.shards)
+        self.next_offset = self._origin.next_offset
+        self._check_origin()
+        self.core = host.new_shard()
+        if self._origin.state:
+            self.core.restore(read_state(cluster, number, self._origin))
+        self.resume(checkpoints)
+        self.unsaved_since: float | None = None
+        self.unscored_since: float | None = None
+        self.backlog_seen_at = self.scored_at = 0.0
+        seconds = round(time.monotonic() - started, 3)
+        metrics.RESTORE_SECONDS.labels(number).set(seconds)
+        details = {"shard": number, "offset": self.next_offset, "seconds": seconds}
+        logger.info("Restored", extra=details | {"store_items": len(self.core.world.rows)})
+
+    def resume(self, checkpoints: CheckpointWriter) -> None:
+        """Goes on from the state in memory, knowing that another worker may have gone further."""
+        self.checkpoints = checkpoints
+        # Its drafts can have versions up to here, and an earlier one would not replace them.
+        self._replay_until = self._host.cluster.ends([self._log])[self._log]
+        self._check_offsets()
+        self.core.republish()
+
+    def _check_origin(self) -> None:
+        topic, shards = self._log[0], self._host.cluster.settings.shards
+        if self._origin.shards != shards:
+            raise ShelfcastError(
+                f"The checkpoints were written for {self._origin.shards} shards, but topic "
+                f"{topic} now has {shards} partitions. {START_AGAIN}"
+            )
+        if self._origin.log_id != self._host.log_id:
+            raise ShelfcastError(
+                f"Topic {topic} was deleted and created again after shard {self.number}'s last "
+                f"checkpoint, so its offsets mean something else now. {START_AGAIN}"
+            )
+
+    def _check_offsets(self) -> None:
+        start = self._host.cluster.starts([self._log])[self._log]
+        if start > self.next_offset:
+            raise ShelfcastError(
+                f"Retention has passed shard {self.number}'s checkpoint: offsets "
+                f"{self.next_offset} to {start - 1} of {self._log[0]} are gone. {START_AGAIN}"
+            )
+        if self._replay_until < self._origin.next_offset:
+            raise ShelfcastError(
+                f"Shard {self.number}'s checkpoint is ahead of {self._log[0]}, which must have "
+                f"lost confirmed messages. Check the brokers' replication. {START_AGAIN}"
+            )
+
+    @property
+    def replayed(self) -> bool:
+        return self.next_offset >= self._replay_until
+
+    def apply(self, delivery: Delivery) -> None:
+        """Skips a lower offset, applies the next one, and raises on a higher one."""
+        if delivery.offset < self.next_offset:
+            return
+        if delivery.offset > self.next_offset:
+            self._check_offsets()
+            raise KafkaUnavailableError(f"Shard {self.number} missed offset {self.next_offset}.")
+        if delivery.key == store_log.BOOTSTRAPPED:
+            raise ShelfcastError(
+                f"Shard {self.number} has no checkpoint: a bootstrap did not finish, or the "
+                f"checkpoints topic was deleted. {START_AGAIN}"
+            )
+        record = Record.from_bytes(delivery.value)
+        self.core.apply(record, self._origin.base + delivery.offset)
+        self.next_offset += 1
+
+        now = time.monotonic()
+        self.unsaved_since = self.unsaved_since or now
+        self.unscored_since = self.unscored_since or delivery.written_at
+        if delivery.key == store_log.BACKLOG:
+            self.backlog_seen_at = now
+        if record.tick:
+            metrics.CLOCK.labels(self.number).set(record.tick.at / 1000)
+
+    def publish_drafts(self, most_touched: int, most_stale: int) -> None:
+        self._publish("recommendations", self.core.recommend(most_touched, most_stale))
+
+    def publish_results(self) -> None:
+        """Everything that `apply` has produced: finals, tables, alerts and evidence."""
+        for table, frame in self.core.drain().items():
+            self._publish(table, frame)
+            self._measure(table, frame)
+        settings, evidence = self._host.cluster.settings, self.core.take_evidence()
+        if evidence.height and settings.shards > 1:
+            publish_evidence(self._host.writer, settings.topics, self.number, evidence)
+
+    def _publish(self, table: str, frame: pl.DataFrame) -> None:
+        publish(self._host.writer, self._host.cluster.settings.topics, table, frame)
+        metrics.PUBLISHED.labels(table).inc(frame.height)
+
+    def _measure(self, table: str, frame: pl.DataFrame) -> None:
+        if table == "dead_letters":
+            metrics.DEAD_LETTERS.labels("updater").inc(frame.height)
+        elif table == "closed_days":
+            covered = (pl.col("units") <= pl.col("p80")).filter(pl.col("exposure") > 0).mean()
+            if (share := frame.select(covered).item()) is not None:
+                metrics.COVERAGE.labels(self.number).set(share)
+
+    def prepare_checkpoint(self) -> Callable[[], None]:
+        """Returns the slow rest of the work, which no longer needs the shard to hold still."""
+        # 1. Outputs are not state, so they go out first.
+        self.publish_results()
+        # 2. They are confirmed: no replay will produce them again.
+        self._host.writer.confirm()
+        # 3. The chunks that changed are copied, with the offset that they stand for.
+        last = self.checkpoints.last
+        state, changed = to_chunks(self.core.export(), last.state if last else None)
+        checkpoint = replace(self._origin, next_offset=self.next_offset, state=state)
+        self.unsaved_since = None
+        metrics.CHECKPOINT_BYTES.labels(self.number).inc(sum(map(len, changed.values())))
+
+        # 4. One transaction writes chunks and manifest, unless a newer owner has fenced it.
+        def upload() -> None:
+            details = {"shard": self.number, "offset": checkpoint.next_offset}
+            logger.debug("Checkpoint begun", extra=details | {"chunks": len(changed)})
+            self.checkpoints.write(checkpoint, changed)
+            logger.debug("Checkpoint committed", extra=details)
+
+        return upload

@@ -1,0 +1,180 @@
+"""The updater: applies the store log to its shards, and decides when to score and checkpoint."""
+
+import gc
+import logging
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.shard.shard import Shard
+from shelfcast.streams.kafka.checkpoints import CheckpointWriter, FencedError
+from shelfcast.streams.kafka.clients import Writer
+from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.models import ModelStore
+from shelfcast.streams.kafka.topics import check_shard_count
+from shelfcast.streams.roles import metrics
+from shelfcast.streams.roles.agent import Delivery, run_agent
+from shelfcast.streams.roles.health import Health
+from shelfcast.streams.roles.hosted_shard import Host, HostedShard
+from shelfcast.streams.roles.lookout import Lookout
+
+logger = logging.getLogger(__name__)
+
+# Touched rows gather this long, so that one call to the model serves many.
+_LIVE_SECONDS = 0.15
+# Records that wait go before scoring, but not for longer than this.
+_BUSY_SECONDS = 0.4
+# In a backlog most drafts would be replaced within moments, so few are made.
+_BACKLOG_SECONDS = 5
+_BACKLOG_MEMORY_SECONDS = 1
+_BACKLOG_RECORDS = 32
+_TOUCHED_ROWS = 4_096
+_STALE_ROWS = 2_048
+_SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
+
+
+@dataclass(frozen=True)
+class _Upload:
+    shard: int
+    unsaved_since: float
+    outcome: Future[None]
+
+
+class Updater:
+    def __init__(self, cluster: Cluster, health: Health) -> None:
+        self._cluster, self._settings, self._health = cluster, cluster.settings, health
+        self._lookout = Lookout(cluster, self._settings.topics.store_log)
+        models = ModelStore(cluster)
+        load_model = lru_cache(2)(lambda name: Forecaster(models.load(name)))
+        new_shard = partial(Shard, Forecaster.load(None), load_model=load_model)
+        self._host = Host(cluster, Writer(self._settings), self._lookout.topic_id, new_shard)
+        self._shards: dict[int, HostedShard] = {}
+        self._uploader = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
+        self._upload: _Upload | None = None
+        self._fenced_at: float | None = None
+        self._waiting: dict[int, tuple[int, int]] = {}
+
+    def keep_only(self, partitions: set[int]) -> None:
+        check_shard_count(self._cluster)
+        self._finish_upload()
+        self._fenced_at = None
+        for number in self._shards.keys() - partitions:
+            self._drop(number)
+        logger.info("Assigned", extra={"shards": sorted(partitions)})
+
+    def take(self, partition: int) -> None:
+        self._health.beat()
+        checkpoints = CheckpointWriter(self._cluster, partition)
+        held = self._shards.get(partition)
+        # If no other worker has checkpointed the shard since, what is in memory still holds.
+        if held and held.checkpoints.last == checkpoints.last:
+            held.resume(checkpoints)
+        else:
+            del held
+            self._drop(partition)
+            self._shards[partition] = HostedShard(self._host, partition, checkpoints)
+
+    def _drop(self, number: int) -> None:
+        self._waiting.pop(number, None)
+        if self._shards.pop(number, None):
+            gc.collect()
+            for gauge in _SHARD_GAUGES:
+                gauge.remove(number)
+
+    def next_offsets(self) -> dict[int, int]:
+        return {number: shard.next_offset for number, shard in self._shards.items()}
+
+    def handle(self, delivery: Delivery) -> None:
+        if shard := self._shards.get(delivery.partition):
+            shard.apply(delivery)
+            self._waiting.pop(shard.number, None)
+            self._health.beat()
+
+    def work(self, ends: Mapping[int, int]) -> bool:
+        self._host.writer.poll()
+        self._checkpoint_if_due()
+        unread = sum(max(ends.get(n, 0) - offset, 0) for n, offset in self.next_offsets().items())
+        turns = sorted(self._shards.values(), key=lambda shard: shard.scored_at)
+        worked = any(self._score(shard, unread) for shard in turns)
+        self._report(ends)
+        return worked
+
+    def _score(self, shard: HostedShard, unread: int) -> bool:
+        """One slice of scoring, if it is this shard's time."""
+        now = time.monotonic()
+        rested, left = now - shard.scored_at, self._waiting.get(shard.number)
+        backlog = unread > _BACKLOG_RECORDS or now - shard.backlog_seen_at < _BACKLOG_MEMORY_SECONDS
+        if backlog or unread:
+            pause = _BACKLOG_SECONDS if backlog else _BUSY_SECONDS
+        else:
+            pause = 0 if left else _LIVE_SECONDS
+        if left == (0, 0) or rested < pause:
+            return False
+        shard.scored_at = now
+        shard.publish_results()
+        if shard.replayed:
+            shard.publish_drafts(_TOUCHED_ROWS, 0 if backlog else _STALE_ROWS)
+            touched, _ = self._waiting[shard.number] = shard.core.waiting()
+            shard.unscored_since = shard.unscored_since if touched else None
+        return True
+
+    def _checkpoint_if_due(self) -> None:
+        if self._upload and not self._upload.outcome.done():
+            return
+        self._finish_upload()
+        due = time.monotonic() - self._settings.checkpoint_seconds
+        unsaved = [(s.unsaved_since, n) for n, s in self._shards.items() if s.unsaved_since]
+        if unsaved and min(unsaved)[0] < due:
+            self._begin_upload(self._shards[min(unsaved)[1]])
+
+    def _begin_upload(self, shard: HostedShard) -> None:
+        since = shard.unsaved_since or time.monotonic()
+        outcome = self._uploader.submit(shard.prepare_checkpoint())
+        self._upload = _Upload(shard.number, since, outcome)
+
+    def _finish_upload(self) -> None:
+        upload, self._upload = self._upload, None
+        if upload:
+            try:
+                upload.outcome.result()
+            except FencedError as error:
+                logger.warning("%s", error)
+                self._drop(upload.shard)
+                self._fenced_at = time.monotonic()
+
+    def save(self) -> None:
+        self._finish_upload()
+        for shard in list(self._shards.values()):
+            if shard.unsaved_since:
+                self._health.beat()
+                self._begin_upload(shard)
+                self._finish_upload()
+        self._host.writer.confirm()
+
+    def _report(self, ends: Mapping[int, int]) -> None:
+        now = time.monotonic()
+        # A worker that was rightly fenced is about to rejoin. Any other would leave a shard idle.
+        if self._fenced_at and now - self._fenced_at > 2 * self._settings.session_timeout_seconds:
+            raise FencedError("A shard was taken from this worker without a rebalance.")
+        lag = self._lookout.lag(self.next_offsets(), ends)
+        self._health.ready = self._lookout.connected and not self._fenced_at
+        if self._health.ready and not lag:
+            self._health.beat()
+        metrics.LAG.labels("updater").set(lag)
+        for number, shard in self._shards.items():
+            uploading = self._upload if self._upload and self._upload.shard == number else shard
+            metrics.CHECKPOINT_AGE.labels(number).set(now - (uploading.unsaved_since or now))
+            unscored = shard.unscored_since
+            metrics.FRESHNESS.labels(number).set(max(time.time() - unscored, 0) if unscored else 0)
+        waiting = [sum(self._waiting.get(number, (1, 0))) for number in self._shards]
+        metrics.UNSCORED.labels("updater").set(sum(waiting))
+
+
+def run(cluster: Cluster, health: Health) -> None:
+    settings, updater = cluster.settings, Updater(cluster, health)
+    # The libraries' objects are here to stay; collections need not walk them again.
+    gc.freeze()
+    run_agent("updater", settings.topics.store_log, updater, settings, health)
