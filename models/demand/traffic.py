@@ -7,7 +7,7 @@ import numpy as np
 from shelfcast.models.arrays import Array, masked_median
 from shelfcast.models.clock import HISTORY_DAYS, MINUTE, PLAN_DAYS, weekday
 from shelfcast.models.demand import guards
-from shelfcast.models.demand.hours import TYPICAL_SHAPE, before, share_before, shrunk_shape
+from shelfcast.models.demand.hours import TYPICAL_SHAPE, share_before, shrunk_shape
 from shelfcast.models.state.calendar import Calendar
 from shelfcast.models.state.columns import Column, Columns, Part, shift_days
 from shelfcast.models.state.stores import Stores
@@ -27,6 +27,7 @@ class _Trade(Columns):
 
     lines_by_hour = Column(np.int32, 24)
     hours_by_weekday = Column(np.float32, 7 * 24)
+    shape_by_weekday = Column(np.float32, 7 * 24, np.tile(TYPICAL_SHAPE, 7))
     # Today's shape, and its ratio to the shape of any day.
     shape = Column(np.float32, 24, TYPICAL_SHAPE)
     tilt = Column(np.float32, 24, 1)
@@ -95,7 +96,8 @@ class Traffic(Part):
         shape = trade.shape[stores]
         last_hours = (trade.last_minute[stores] + 30) / np.float32(60)
         last_hours[:, 0] = observed
-        seen = np.einsum("sh,sdh->sd", shape, before(last_hours)) * (lines > 0)
+        weekdays = weekday(clock.clocks.today[stores, None] - np.arange(HISTORY_DAYS))
+        seen = self._share_before(stores, weekdays, last_hours) * (lines > 0)
         due = np.ones_like(seen)
         # A store that sends day totals owes nothing until its day is over.
         due[:, 0] = share_before(shape, hour) * ~whole_day[:, 1:4].any(axis=1)
@@ -121,6 +123,14 @@ class Traffic(Part):
         by_now = usual_lines[:, 0] * due[:, 0]
         return Verdict(exposure.astype(np.float32), status, hour, observed, by_now)
 
+    def _share_before(self, stores: Array, weekdays: Array, hours: Array) -> Array:
+        shapes = self.trade.shape_by_weekday[stores].reshape(-1)
+        whole = np.minimum(hours.astype(np.intp), 23)
+        cells = (np.arange(len(stores))[:, None] * 7 + weekdays) * 24 + whole
+        ends = shapes.reshape(-1, 24).cumsum(axis=1).reshape(-1)
+        share: Array = ends[cells] - shapes[cells] * np.maximum(whole + 1 - hours, 0)
+        return share
+
     def close_day(self, stores: Array, exposure: Array) -> None:
         """Learn from the day that ends, then fix what is usual for the next."""
         trade = self.trade
@@ -133,7 +143,9 @@ class Traffic(Part):
         trade.hours_by_weekday[stores] = by_weekday.reshape(-1, 7 * 24)
         trade.lines_by_hour[stores] = 0
         any_day = shrunk_shape(by_weekday.sum(axis=1), TYPICAL_SHAPE, 1)
-        trade.shape[stores] = shrunk_shape(by_weekday[everyone, weekday(tomorrow)], any_day, 200)
+        shapes = shrunk_shape(by_weekday, any_day[:, None], 100)
+        trade.shape_by_weekday[stores] = shapes.reshape(-1, 7 * 24)
+        trade.shape[stores] = shapes[everyone, weekday(tomorrow)]
         trade.tilt[stores] = trade.shape[stores] / any_day
 
         # [store, weeks ago, days until that weekday comes again]
@@ -161,9 +173,9 @@ def _shut_by_habit(reported: Array) -> Array:
 
 
 def _usual(values: Array, reported: Array) -> Array:
-    """The median of tomorrow's weekday, or of any day until that weekday has been seen."""
+    """The median of tomorrow's weekday, or the quietest day until that weekday has been seen."""
     same_day = masked_median(values[:, :, 0], reported[:, :, 0])
-    any_day = masked_median(values.reshape(len(values), -1), reported.reshape(len(values), -1))
+    any_day = values.min(axis=(1, 2), where=reported, initial=values.max())
     return np.where(reported[:, :, 0].any(axis=1), same_day, any_day * (reported.sum((1, 2)) >= 3))
 
 

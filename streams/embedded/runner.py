@@ -22,7 +22,7 @@ from shelfcast.streams.embedded.state_folder import StateFolder
 from shelfcast.streams.warehouse.client import Warehouse
 
 _CHECKPOINT_SECONDS = 20
-_INSERT_ROWS = 300_000
+_INSERT_ROWS = 100_000
 # More records than a run writes between two checkpoints.
 _OFFSETS_ABANDONED = 2**24
 
