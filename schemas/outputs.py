@@ -62,7 +62,12 @@ class ClosedDay(TypedDict):
     unit_cost: float | None
     promo_type: str | None
     promo_day: int
+    on_ad: bool
     display_capacity: float
+    holiday: bool
+    # Full-price units in each local hour, null while the shelf was empty. There are no hours for a
+    # day that had neither timed sales nor an empty shelf.
+    hourly_demand: list[float | None]
     model: str
 
 

@@ -106,7 +106,10 @@ CREATE TABLE IF NOT EXISTS stored_closed_days
     unit_cost Nullable(Float64),
     promo_type LowCardinality(Nullable(String)),
     promo_day Int64,
+    on_ad Bool,
     display_capacity Float64,
+    holiday Bool,
+    hourly_demand Array(Nullable(Float64)) CODEC(ZSTD),
     model LowCardinality(String)
 )
 ENGINE = ReplacingMergeTree(version)

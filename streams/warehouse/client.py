@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 Parameters = Mapping[str, Any] | None
 
+_WAIT = 15  # seconds, for another process to close an embedded database
 _ROWS_PER_INSERT = 1_000_000
 _INSERT_SETTINGS = {
     # Tables are partitioned by month, and one insert of history may span any number of them.
@@ -42,6 +43,7 @@ class Warehouse:
     def __init__(self, client: Client, place: str, read_only: bool) -> None:
         self._client = client
         self.place = place
+        self.version = client.server_version
         self._columns: dict[str, set[str]] = {}
         self._reported: set[tuple[str, str]] = set()
         # An account that is already read-only may not even set this.
@@ -50,7 +52,7 @@ class Warehouse:
 
     @classmethod
     def embedded(
-        cls, directory: Path, *, read_only: bool = False, wait_seconds: float = 15
+        cls, directory: Path, *, read_only: bool = False, wait_seconds: float = _WAIT
     ) -> Self:
         """The database in `directory/clickhouse`. Other processes wait until it is closed, and
         this process can have only one such folder open at a time."""
@@ -59,19 +61,23 @@ class Warehouse:
             return cls(client, str(directory), read_only)
 
     @classmethod
-    def connect(cls, settings: WarehouseSettings, *, read_only: bool = False) -> Self:
+    def connect(
+        cls, settings: WarehouseSettings, *, read_only: bool = False, wait_seconds: float = _WAIT
+    ) -> Self:
         location = settings.location()
         if isinstance(location, Path):
-            return cls.embedded(location, read_only=read_only)
+            return cls.embedded(location, read_only=read_only, wait_seconds=wait_seconds)
         with translated(str(location)):
             return cls(open_server(location, settings, not read_only), str(location), read_only)
 
     @classmethod
-    def open(cls, directory: Path | None, *, read_only: bool = True) -> Self:
+    def open(
+        cls, directory: Path | None, *, read_only: bool = True, wait_seconds: float = _WAIT
+    ) -> Self:
         """What `--db` means: that folder if given, else the configured server."""
         if directory is None:
-            return cls.connect(WarehouseSettings(), read_only=read_only)
-        return cls.embedded(directory, read_only=read_only)
+            return cls.connect(WarehouseSettings(), read_only=read_only, wait_seconds=wait_seconds)
+        return cls.embedded(directory, read_only=read_only, wait_seconds=wait_seconds)
 
     def migrate(self) -> list[str]:
         """Brings the schema up to date and names the migrations that this call applied."""
@@ -112,9 +118,10 @@ class Warehouse:
             self._client.command(sql)
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
-        """A small result, as Python values. Instants are UTC, without a zone."""
+        """A small result, as Python values. Instants are in UTC."""
         with translated(self.place):
-            return list(self._client.query(sql, dict(parameters or {})).named_results())
+            result = self._client.query(sql, dict(parameters or {}), tz_mode="aware")
+            return list(result.named_results())
 
     def frame(self, sql: str, parameters: Parameters = None) -> "pl.DataFrame":
         """A large result, as columns."""

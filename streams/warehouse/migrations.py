@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import DatabaseError
 
 from shelfcast.schemas.errors import ShelfcastError
 
+_UNKNOWN_TABLE, _UNKNOWN_DATABASE = 60, 81
 _CREATE_RECORD = """
 CREATE TABLE IF NOT EXISTS shelfcast_migrations
 (version UInt32, name String, applied_at DateTime('UTC') DEFAULT now())
@@ -43,11 +45,13 @@ def packaged_migrations() -> list[Migration]:
 
 def pending_migrations(client: Client) -> list[Migration]:
     known = packaged_migrations()
-    if not client.command("EXISTS TABLE shelfcast_migrations"):
-        return known
-    applied = {
-        row[0] for row in client.query("SELECT version FROM shelfcast_migrations").result_rows
-    }
+    try:
+        recorded = client.query("SELECT version FROM shelfcast_migrations").result_rows
+    except DatabaseError as error:
+        if error.code in (_UNKNOWN_TABLE, _UNKNOWN_DATABASE):
+            return known
+        raise
+    applied = {version for (version,) in recorded}
     if applied and max(applied) > known[-1].version:
         raise ShelfcastError(
             f"The database is at schema version {max(applied)}, and this Shelfcast knows only "
