@@ -26,6 +26,7 @@ class Reason(Enum):
     MINIMUM = "The order is raised to the minimum number of cases."
     MAXIMUM = "The order is cut to the maximum number of cases."
     SHORT_LIFE = "The item expires before the next delivery, so the order covers its shelf life."
+    UNPROFITABLE = "Even the smallest order would lose more to waste than it earns."
     DISPLAY = "The order includes stock to fill a display."
 
 

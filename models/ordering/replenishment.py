@@ -110,6 +110,7 @@ class Replenishment(Part):
             Reason.MINIMUM: quantity.adjustment > 0,
             Reason.MAXIMUM: quantity.adjustment < 0,
             Reason.SHORT_LIFE: terms.shelf_life < due.second - due.first,
+            Reason.UNPROFITABLE: quantity.unprofitable,
             Reason.DISPLAY: (quantity.presentation > 0) & (quantity.surplus == 0) & (cases > 0),
         }
         hold, reasons = hold_and_reasons(

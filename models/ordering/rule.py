@@ -49,9 +49,10 @@ class Terms:
 
 @dataclass(frozen=True)
 class Quantity:
-    """`cases * case_size` is the sum of the other fields, with `usable_stock` subtracted."""
+    """`cases * case_size` is the sum of the fields in units, with `usable_stock` subtracted."""
 
     cases: Array
+    unprofitable: Array  # even the smallest order would waste more than it earns
     cover_demand: Array
     safety_stock: Array
     presentation: Array
@@ -63,7 +64,7 @@ class Quantity:
 
 @dataclass(frozen=True)
 class _Choice:
-    """What rounding to cases depends on. Costs are in unit costs."""
+    """What rounding to cases depends on. Costs are relative to that of a wasted unit."""
 
     need: Array  # [scenario, row]: what the order must cover until the next delivery
     sellable: Array  # [scenario, row]: what it can sell before it expires
@@ -133,13 +134,23 @@ def _at_least_cost(need: Array, sellable: Array, margin: Array, holding: Array) 
     return lowest
 
 
-def _sellable(demand: Demand, supply: Supply, terms: Terms) -> Array:
+def _over_shelf_life(demand: Demand, supply: Supply, terms: Terms) -> tuple[Array, Array]:
+    """What the order can sell before it expires: behind the present stock, and on its own."""
     expiry = terms.delivery + terms.shelf_life
     end = np.minimum(expiry, np.maximum(terms.next_delivery, PLAN_DAYS))
     near = need_between(demand, supply, terms.delivery, end)
-    beyond = (expiry - end).astype(np.float32) * demand.late_pace / (near.demand + TINY)
-    sellable: Array = near.scenarios + near.scenario_demand * beyond
-    return sellable
+    beyond = (expiry - end).astype(np.float32) * demand.late_pace
+    widening = np.sqrt(1 + beyond / (near.demand + TINY)) - 1
+    later = np.maximum(beyond + (near.scenario_demand - near.demand) * widening, 0)
+    return near.scenarios + later, near.scenario_demand + later
+
+
+def _unavoidable_waste(sellable_alone: Array, terms: Terms) -> Array:
+    """Per unit sold, when the smallest order meets an empty shelf."""
+    smallest = (terms.case_size * np.maximum(terms.min_cases, 1)).astype(np.float32)
+    wasted = WEIGHTS @ np.maximum(smallest - sellable_alone, 0)
+    rate: Array = wasted / np.maximum(smallest - wasted, TINY)
+    return rate
 
 
 def _for_display(demand: Demand, need: Need, terms: Terms) -> Array:
@@ -181,9 +192,14 @@ def order_quantity(
     """`previous_cases` steadies a draft; it is negative where there is none."""
     cover_end = np.minimum(terms.next_delivery, terms.delivery + terms.shelf_life)
     need = need_between(demand, supply, terms.delivery, cover_end)
-    sellable = _sellable(demand, supply, terms)
-    margin = terms.margin_over_cost.astype(np.float32)
-    holding = (DAILY_HOLDING_COST * (cover_end - terms.delivery)).astype(np.float32)
+    sellable, sellable_alone = _over_shelf_life(demand, supply, terms)
+    # A unit that sells after the next delivery spares a later order and that order's waste.
+    # Without this credit, one day's margin would have to pay for a whole case's waste.
+    spared = np.minimum(_unavoidable_waste(sellable_alone, terms), terms.margin_over_cost)
+    holding = DAILY_HOLDING_COST * (cover_end - terms.delivery) - spared
+    margin, holding = (
+        (cost / (1 + spared)).astype(np.float32) for cost in (terms.margin_over_cost, holding)
+    )
 
     by_cost = np.isnan(terms.service_level)
     target = _at_service_level(need, np.where(by_cost, 0.5, terms.service_level))
@@ -209,6 +225,7 @@ def order_quantity(
     covered, expected = need.demand.astype(float), need.expected.astype(float)
     return Quantity(
         cases=cases.astype(np.int64),
+        unprofitable=by_cost & (spared >= terms.margin_over_cost) & (cases == 0),
         cover_demand=covered,
         safety_stock=target - expected,
         presentation=shown - target,

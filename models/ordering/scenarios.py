@@ -13,7 +13,7 @@ from shelfcast.models.arrays import Array
 from shelfcast.models.clock import PLAN_DAYS
 from shelfcast.models.forecasting.forecast import LEVELS
 
-CHANCES = (.005, .02, .05, .1, .2, .3, .4, .5, .6, .7, .8, .85, .9, .95, .98, .995)  # fmt: skip
+CHANCES = (.005, .02, .05, .1, .2, .3, .4, .5, .6, .7, .8, .85, .9, .95, .98, .995, .999)  # fmt: skip
 _NORMAL = NormalDist()
 SCORES = np.array([_NORMAL.inv_cdf(chance) for chance in CHANCES])
 # Each scenario stands for the outcomes that are nearer to it than to its neighbours.
