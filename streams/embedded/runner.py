@@ -82,7 +82,7 @@ class Runner:
             self.applied += len(keys)
         if len(self._read.recent) > len(self._read.earlier) // 8:
             self._read.forget_before(0)
-        self._collect()
+        self.store_all(self.shard.drain())
         if time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
             self._checkpoint(finished=False)
 
@@ -121,8 +121,8 @@ class Runner:
             self.store("recommendations", self.shard.recommend(_INSERT_ROWS))
         self._checkpoint(finished=True)
 
-    def _collect(self) -> None:
-        for table, frame in self.shard.drain().items():
+    def store_all(self, outputs: dict[str, pl.DataFrame]) -> None:
+        for table, frame in outputs.items():
             if table == "dead_letters":
                 self.add_letters(frame)
             else:
@@ -132,7 +132,7 @@ class Runner:
         self.warehouse.insert(table, pl.concat(self._waiting.pop(table), rechunk=True))
 
     def _checkpoint(self, finished: bool) -> None:
-        self._collect()
+        self.store_all(self.shard.drain())
         for table in list(self._waiting):
             self._insert(table)
         arrays = self.shard.export()
