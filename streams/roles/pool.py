@@ -19,7 +19,7 @@ _GATHER_SECONDS = 2
 
 
 class PoolWorker:
-    """Has no checkpoint: it reads the evidence topic from its start, and is silent until the end."""
+    """Has no checkpoint: it reads the evidence topic from its start, silent until the end."""
 
     def __init__(self, cluster: Cluster, health: Health) -> None:
         self._cluster, self._health, self._settings = cluster, health, cluster.settings

@@ -112,3 +112,11 @@ def kafka_settings(broker, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(f"SHELFCAST_{name}", value)
     return Settings.load()
+
+
+@pytest.fixture
+def workers(tmp_path):
+    from tests.support.service import Workers  # which imports this module
+
+    with Workers(tmp_path) as started:
+        yield started

@@ -1,0 +1,126 @@
+"""Real processes on Apache Kafka, killed and frozen, then checked against the input's own totals."""
+
+import signal
+from datetime import timedelta
+
+import pytest
+
+from shelfcast.streams.kafka.cluster import Cluster
+from tests.support.chaos import LIVE, ROLES, Chaos
+from tests.support.clickhouse_http import ClickHouseServer
+from tests.support.kafka import wait_for
+from tests.support.verifier import Feed
+
+pytestmark = [pytest.mark.kafka, pytest.mark.chaos]
+
+
+@pytest.fixture
+def clickhouse(tmp_path):
+    with ClickHouseServer(tmp_path / "clickhouse") as server:
+        yield server
+
+
+def ends(settings, topic):
+    cluster = Cluster(settings)
+    return sum(cluster.ends(cluster.partitions([topic])).values())
+
+
+def test_kills_during_a_skewed_backlog_and_around_final_orders(kafka_settings, workers, clickhouse):
+    feed = Feed(seed=1, days=42, receipts=20_000)
+    chaos = Chaos(kafka_settings, workers, clickhouse.url, feed, seed=1)
+    chaos.send(0.7)  # Over four weeks wait: more than a late sale may be behind.
+    for role in ROLES:
+        chaos.start(role)
+    chaos.running["ingest"][0].wait_ready()
+    chaos.kill_at_random("ingest", 0.02)
+    chaos.kill_in_checkpoint(0.05)
+    for role in ("pool", "sink", "ingest", "updater"):
+        chaos.running[role][0].wait_ready()
+        chaos.kill_at_random(role, 0.03)
+    chaos.drain(sink=False)
+
+    # Final orders go out, and the checkpoint that would cover them never comes.
+    chaos.send_until(feed.end - LIVE + timedelta(minutes=30))
+    wait_for(lambda: ends(kafka_settings, kafka_settings.topics.final_orders), "final orders")
+    chaos.kill("updater")
+    chaos.kill("ingest")
+    chaos.finish()
+
+
+def test_scaling_freezes_and_a_rolling_restart(kafka_settings, workers, clickhouse):
+    feed = Feed(seed=2, days=10, receipts=8_000)
+    chaos = Chaos(kafka_settings, workers, clickhouse.url, feed, seed=2)
+    ingest, first, *_ = [chaos.start(role) for role in ROLES]
+    chaos.send(0.1)
+    first.wait_ready()
+
+    def holders():
+        chaos.revive()
+        return [
+            w
+            for w in chaos.running["updater"]
+            if w.metric("shelfcast_checkpoint_age_seconds") is not None
+        ]
+
+    def while_sending(condition, what):
+        wait_for(lambda: chaos.send(0.001) or condition(), what)
+
+    added = [chaos.start("updater"), chaos.start("updater"), chaos.start("ingest")]
+    while_sending(lambda: all(w.get("/readyz") for w in added) and len(holders()) == 2, "3 workers")
+
+    # Frozen past their sessions, with unsaved changes, and woken when others have taken over.
+    ingest = next(w for w in chaos.running["ingest"] if w.metric("shelfcast_ingest_active"))
+    frozen = [holders()[0], ingest]
+    chaos.send(0.05)
+    for worker in frozen:
+        worker.tell(signal.SIGSTOP)
+    cluster = Cluster(kafka_settings)
+    while_sending(
+        lambda: (cluster.members("updater"), cluster.members("ingest")) == (2, 1), "expiry"
+    )
+    chaos.send(0.1)
+    log = cluster.partitions([kafka_settings.topics.store_log])
+    feeds = cluster.partitions(kafka_settings.topics.feeds)
+    wait_for(lambda: not cluster.lag("ingest", feeds) + cluster.lag("updater", log), "the takeover")
+    for worker in frozen:
+        worker.tell(signal.SIGCONT)
+    while_sending(lambda: chaos.revive() or cluster.members("updater") == 3, "the woken to rejoin")
+
+    for worker in [*chaos.running["updater"], *chaos.running["ingest"]]:
+        chaos.send(0.03)
+        assert chaos.stop(worker.wait_ready()) == 0
+        if not chaos.running[role := worker.arguments[0]]:
+            chaos.start(role)
+    chaos.drain()
+    chaos.send_until(feed.end - LIVE + timedelta(minutes=30))
+    wait_for(lambda: ends(kafka_settings, kafka_settings.topics.final_orders), "final orders")
+    chaos.finish()
+
+
+def test_outages_of_clickhouse_and_the_broker(kafka_settings, workers, clickhouse, broker):
+    feed = Feed(seed=3, days=6, receipts=4_000)
+    chaos = Chaos(kafka_settings, workers, clickhouse.url, feed, seed=3)
+    *_, sink = [chaos.start(role) for role in ROLES]
+    chaos.send(0.2)
+    chaos.drain()
+
+    clickhouse.stop()
+    for _ in range(2):
+        before = ends(kafka_settings, kafka_settings.topics.recommendations)
+        chaos.send(0.1)
+        chaos.drain(sink=False)
+        assert ends(kafka_settings, kafka_settings.topics.recommendations) > before
+    sink.wait(lambda: sink.metric("shelfcast_sink_failures_total"), "a failed insert")
+    assert sink.get("/healthz") and not sink.get("/readyz")
+    clickhouse.start()
+    clickhouse.lose_insert_replies(3)
+    chaos.send(0.1)
+    wait_for(lambda: not clickhouse.replies_left_to_lose(), "replies to be lost")
+
+    chaos.send(0.2)
+    broker.kill()
+    broker.start()
+    chaos.send_until(feed.end - LIVE + timedelta(minutes=30))
+    chaos.drain()
+    wait_for(lambda: ends(kafka_settings, kafka_settings.topics.final_orders), "final orders")
+    chaos.finish()

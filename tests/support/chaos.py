@@ -1,0 +1,110 @@
+"""A service of separate processes under a steady feed, and the faults to do to it."""
+
+import random
+import signal
+import time
+from datetime import timedelta
+
+from shelfcast.streams.kafka.topics import prepare_cluster
+from shelfcast.streams.roles.process import EXIT_NEEDS_OPERATOR
+from shelfcast.streams.warehouse.client import Warehouse
+from shelfcast.streams.warehouse.settings import WarehouseSettings
+from tests.support.service import wait_until_drained
+from tests.support.verifier import produce, verify
+
+ROLES = ("ingest", "updater", "pool", "sink")
+# Data this fresh makes the feed live, and from then on orders become final.
+LIVE = timedelta(hours=35)
+
+
+class Chaos:
+    """Stands in for an orchestrator: it starts a role again when its process has ended."""
+
+    def __init__(self, settings, workers, clickhouse_url, feed, seed):
+        self.settings, self.feed, self.random = settings, feed, random.Random(seed)
+        self._workers, self._url = workers, clickhouse_url
+        self._sent = self.kills = 0
+        self.running = {role: [] for role in ROLES}
+        prepare_cluster(settings)
+
+    def start(self, role):
+        worker = self._workers.start(role, clickhouse_url=self._url, log_level="DEBUG")
+        self.running[role].append(worker)
+        return worker
+
+    def stop(self, worker, number=signal.SIGTERM):
+        self.running[worker.arguments[0]].remove(worker)
+        return worker.end(number)
+
+    def revive(self):
+        for role, workers in self.running.items():
+            for worker in [worker for worker in workers if not worker.running]:
+                assert self.stop(worker) != EXIT_NEEDS_OPERATOR, worker.log_file.read_text()[-3000:]
+                assert "Traceback" not in worker.log_file.read_text(), worker.log_file
+                self.start(role)
+
+    def send(self, share):
+        """Sends the next part of the feed."""
+        end = min(
+            self._sent + max(int(share * len(self.feed.messages)), 1), len(self.feed.messages)
+        )
+        produce(self.settings, self.feed.messages[self._sent : end])
+        self._sent = end
+
+    def send_until(self, moment):
+        unsent = self.feed.messages[self._sent :]
+        count = next((n for n, message in enumerate(unsent) if message.at >= moment), len(unsent))
+        produce(self.settings, unsent[:count])
+        self._sent += count
+
+    def kill(self, role):
+        """kill -9, and a new process in its place."""
+        self.stop(self.random.choice(self.running[role]), signal.SIGKILL)
+        self.kills += 1
+        return self.start(role)
+
+    def kill_at_random(self, role, share):
+        self.send(share)
+        time.sleep(self.random.uniform(0, 0.7))
+        return self.kill(role)
+
+    def kill_in_checkpoint(self, share):
+        """Freezes the updater when it has begun a checkpoint, and kills it if that is still open."""
+        worker = self.running["updater"][0].wait_ready()
+        with worker.log_file.open() as log:
+            log.read()
+            for _ in range(50):
+                self.send(share / 50)
+                deadline = time.monotonic() + 3 * self.settings.checkpoint_seconds
+                while time.monotonic() < deadline:
+                    if "Checkpoint begun" not in (news := log.read()):
+                        time.sleep(0.001)
+                        continue
+                    # Long enough for chunks to be on their way.
+                    time.sleep(self.random.uniform(0, 0.02))
+                    worker.tell(signal.SIGSTOP)
+                    news += log.read()
+                    if news.rfind("Checkpoint begun") > news.rfind("Checkpoint committed"):
+                        self.stop(worker, signal.SIGKILL)
+                        self.kills += 1
+                        return self.start("updater")
+                    worker.tell(signal.SIGCONT)
+        raise AssertionError("no checkpoint was caught half written")
+
+    def drain(self, sink=True):
+        def updaters():
+            return self.running["updater"]
+
+        wait_until_drained(self.settings, updaters, sink, on_wait=self.revive)
+
+    def finish(self):
+        """Sends the rest, stops everything in good order, and checks every total."""
+        self.send(1)
+        self.drain()
+        for role in ("ingest", "pool", "updater"):
+            for worker in list(self.running[role]):
+                assert self.stop(worker.wait_ready()) == 0
+            # What the last tick and the last totals cause must reach ClickHouse too.
+            self.drain()
+        with Warehouse.connect(WarehouseSettings(url=self._url)) as warehouse:
+            return verify(self.feed, self.settings, warehouse, self.feed.end - LIVE)
