@@ -19,6 +19,7 @@ from shelfcast.models.state.columns import Column, Columns, Part
 # to arrive at this time of day.
 DELIVERY_FEED_DAYS = 21
 ASSUMED_ARRIVAL = 6 * HOUR
+_ROWS_AT_ONCE = 16_384
 
 
 class _Feeds(Columns):
@@ -157,7 +158,7 @@ class Inventory(Part):
         """Where the book is at zero, or below it by no more than its doubt. Far below it, the
         book is wrong and says nothing about the shelf."""
         levels = self.stock.levels
-        empty = (levels.counted_at != NEVER) & (levels.counted + levels.moved <= 0)
+        empty: Array = (levels.counted_at != NEVER) & (levels.counted + levels.moved <= 0)
         if len(rows := np.flatnonzero(empty)):
             position = self.position(rows)
             near_zero = (position.book <= 0) & (position.book >= -self.stock.doubt(rows))
@@ -194,11 +195,8 @@ class Inventory(Part):
         self.orders.keep(~np.isin(np.arange(len(self.orders)), entries, kind="table"))
 
         counted = rows[levels.counted_at[rows] != NEVER]
-        book = np.maximum(self.stock.book(counted), 0)
-        usable = np.maximum(book - levels.spoiled[counted], 0)
-        life, nothing = shelf_lives(world, counted), np.zeros(len(counted))
-        lasting = self.in_date(counted, usable / 1000, nothing, life, 0, 1)[0]
-        levels.spoiled[counted] = book - np.minimum(np.rint(lasting * 1000.0), usable)
+        for part in np.array_split(counted, len(counted) // _ROWS_AT_ONCE + 1):
+            self._write_off_expired(part)
 
         if len(rows):
             now = world.stores.clocks.as_of[world.rows.store[rows[0]]]
@@ -206,6 +204,14 @@ class Inventory(Part):
         waste = self.waste.today[rows] / 1000
         self.waste.today[rows], self.waste.tomorrow[rows] = self.waste.tomorrow[rows], 0
         return waste, overdue
+
+    def _write_off_expired(self, rows: Array) -> None:
+        world, levels = self._world, self.stock.levels
+        book = np.maximum(self.stock.book(rows), 0)
+        usable = np.maximum(book - levels.spoiled[rows], 0)
+        life, nothing = shelf_lives(world, rows), np.zeros(len(rows))
+        lasting = self.in_date(rows, usable / 1000, nothing, life, 0, 1)[0]
+        levels.spoiled[rows] = book - np.minimum(np.rint(lasting * 1000.0), usable)
 
     def _overdue(self, rows: Array, thousandths: Array) -> pl.DataFrame:
         world, stores = self._world, self._world.rows.store[rows]

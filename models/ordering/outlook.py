@@ -41,7 +41,8 @@ def _unreported_days(world: World, rows: Array, since: Array) -> Array:
     reported = share_before(shape, (local % DAY / DAY * 24).astype(np.float32))
     days = is_open.cumsum(axis=1)[stores, lag]
     days = days - still_to_come * is_open[stores, 0] - reported * is_open[stores, lag]
-    return np.maximum(days, 0)
+    unreported: Array = np.maximum(days, 0)
+    return unreported
 
 
 def outlook(
@@ -51,7 +52,7 @@ def outlook(
     position = inventory.position(rows)
     verdict, places = world.judge(rows)
     stale = verdict.status[places] == SILENT
-    day_totals = world.traffic.trade.whole_day[:, :4].any(axis=1)[stores]
+    day_totals = world.traffic.trade.whole_day[stores, :4].any(axis=1)
     unreported = np.zeros(size)
     if len(behind := np.flatnonzero((stale | day_totals) & position.known)):
         since = world.stores.observed_through(stores[behind])

@@ -66,7 +66,7 @@ class Replenishment(Part):
         """The final orders of `due` rows. From now on they count as placed."""
         orders = self._orders(rows, forecast, None, final_at=wall or 0)
         days = orders["delivery_date"].to_physical().to_numpy()
-        self.timetable.finals.last_delivery_day[rows] = days
+        self.timetable.mark_final(rows, days)
         thousandths = np.rint(orders["units"].to_numpy() * 1000).astype(np.int64)
         now = self._world.stores.clocks.as_of[self._world.rows.store[rows]]
         placed = (rows, days, now, thousandths)

@@ -113,7 +113,8 @@ def _at_service_level(need: Need, level: Array) -> Array:
         values[below, rows] * (1 - onward) + values[below + 1, rows] * onward
         for values in (need.scenarios, need.scenario_demand)
     )
-    return np.where(demand < NEGLIGIBLE_UNITS, np.minimum(target, 0), target)
+    wanted: Array = np.where(demand < NEGLIGIBLE_UNITS, np.minimum(target, 0), target)
+    return wanted
 
 
 def _at_least_cost(need: Array, sellable: Array, margin: Array, holding: Array) -> Array:
@@ -156,12 +157,13 @@ def _unavoidable_waste(sellable_alone: Array, terms: Terms) -> Array:
 def _for_display(demand: Demand, need: Need, terms: Terms) -> Array:
     """The order that fills a display which is about to grow, and that leaves any display a
     quarter full at the next delivery. One that is about to shrink counts at its smaller size."""
-    wanted = np.full(len(need.expected), -np.inf)
+    wanted: Array = np.full(len(need.expected), -np.inf)
     if not terms.display.any():
         return wanted
 
     def capacity(day: Array) -> Array:
-        return terms.display[demand.rows, np.clip(day, 0, terms.display.shape[1] - 1)]
+        units: Array = terms.display[demand.rows, np.clip(day, 0, terms.display.shape[1] - 1)]
+        return units
 
     lasting = np.minimum.reduce([capacity(terms.next_delivery + day) for day in (-1, 0, 1)])
     wanted = np.where(lasting > 0, need.expected + PRESENTATION_SHARE * lasting, wanted)

@@ -13,7 +13,9 @@ from shelfcast.models.arrays import Array
 from shelfcast.models.clock import PLAN_DAYS
 from shelfcast.models.forecasting.forecast import LEVELS
 
-CHANCES = (.005, .02, .05, .1, .2, .3, .4, .5, .6, .7, .8, .85, .9, .95, .98, .995, .999)  # fmt: skip
+# Closer at the top, where most orders are decided.
+CHANCES = (0.005, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7,
+           0.8, 0.85, 0.9, 0.95, 0.98, 0.995, 0.999)  # fmt: skip
 _NORMAL = NormalDist()
 SCORES = np.array([_NORMAL.inv_cdf(chance) for chance in CHANCES])
 # Each scenario stands for the outcomes that are nearer to it than to its neighbours.
@@ -100,7 +102,8 @@ def need_between(demand: Demand, supply: Supply, start: Array, end: Array) -> Ne
 
     # Errors in the stock are independent of demand, so the two add up as squares.
     scores = np.append(SCORES, 0).astype(np.float32)[:, None]
-    spread = (totals[CHANCES.index(0.85)] - totals[CHANCES.index(0.2)]) / np.float32(1.88)
+    low, high = CHANCES.index(0.2), CHANCES.index(0.8)
+    spread = (totals[high] - totals[low]) / (scores[high] - scores[low])
     stock = np.maximum(supply.on_hand - scores * (np.hypot(spread, supply.doubt) - spread), 0)
 
     short, left = np.zeros_like(stock), np.zeros_like(stock)
@@ -112,7 +115,7 @@ def need_between(demand: Demand, supply: Supply, start: Array, end: Array) -> Ne
             stock -= pace_before * (demand.daily[day] * early)
         short -= np.minimum(stock, 0) * in_span.astype(np.float32)
         np.maximum(stock, 0, out=stock)
-        if (last := day == end - 1).any():
+        if (last := np.equal(day, end - 1)).any():
             left += stock * last.astype(np.float32)
         np.minimum(stock, supply.in_date[day], out=stock)
     need = short - left * (short == 0)

@@ -26,7 +26,8 @@ class Deliveries:
 
 def freeze_time(cutoff: Array) -> Array:
     """The last grid point that leaves the margin before a cutoff."""
-    return (cutoff - FREEZE_MARGIN) // STEP * STEP
+    freeze: Array = (cutoff - FREEZE_MARGIN) // STEP * STEP
+    return freeze
 
 
 def next_deliveries(

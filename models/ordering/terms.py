@@ -57,7 +57,8 @@ def _margin_over_cost(world: World, rows: Array, day: Array, cost: Array) -> Arr
         price = np.where(np.isnan(price) | is_implausible(price, usual), usual, price)
         margin[costed] = price / np.maximum(cost[costed], 1e-9) - 1
     margin = np.where(np.isnan(margin), DEFAULT_MARGIN / (1 - DEFAULT_MARGIN), margin)
-    return np.clip(margin, *MARGIN_OVER_COST_LIMITS)
+    limited: Array = np.clip(margin, *MARGIN_OVER_COST_LIMITS)
+    return limited
 
 
 def terms_of(world: World, rows: Array, fields: dict[str, Array], due: Deliveries) -> Terms:

@@ -15,7 +15,10 @@ _DAYS_TO_NEXT_FREEZE = 3
 
 
 class _Finals(Columns):
-    last_delivery_day = Column(np.int32, fill=-1)
+    """Each store-item's last final order."""
+
+    frozen_on = Column(np.int32)
+    delivery_day = Column(np.int32, fill=-1)
 
 
 class Timetable(Part):
@@ -59,7 +62,7 @@ class Timetable(Part):
         return first[stores]
 
     def freezing(self, stores: Array, at: int) -> tuple[Array, Array]:
-        """The rows with an order that freezes at `at`, their stores' time, and its delivery day."""
+        """The rows whose order freezes at `at`, which is now, and the days until its delivery."""
         by_row, distinct = self._cutoffs()
         owners, cutoff = np.divmod(distinct, DAY)
         freezes = freeze_time(self._instants(owners, np.arange(2)[:, None], cutoff))
@@ -72,6 +75,10 @@ class Timetable(Part):
         chosen = due.possible & (freeze_time(order_by) == at)
         return rows[chosen], due.first[chosen]
 
+    def mark_final(self, rows: Array, delivery_days: Array) -> None:
+        self.finals.frozen_on[rows] = self._world.stores.clocks.today[self._world.rows.store[rows]]
+        self.finals.delivery_day[rows] = delivery_days
+
     def upcoming(self, rows: Array, including_now: bool = False) -> tuple[Deliveries, Array]:
         """The next order that is not yet frozen, and its cutoff."""
         world, stores = self._world, self._world.rows.store[rows]
@@ -80,7 +87,9 @@ class Timetable(Part):
         freezes = freeze_time(self._instants(stores, np.arange(2)[:, None], cutoff))
         frozen = (freezes <= clocks.as_of[stores] - including_now).sum(axis=0)
         # A delivery has one final order, even if its cutoff or lead time changes afterwards.
-        earliest = np.maximum(frozen + lead, self.finals.last_delivery_day[rows] + 1 - today)
+        # Only a store whose clock was set back, before its first sale, has one from the future.
+        last = np.where(self.finals.frozen_on[rows] <= today, self.finals.delivery_day[rows], -1)
+        earliest = np.maximum(frozen + lead, last + 1 - today)
 
         shut = ~world.traffic.open_days(np.arange(len(clocks)), AHEAD_DAYS)
         shut |= world.calendar.ahead("no_delivery")

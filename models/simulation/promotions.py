@@ -76,7 +76,7 @@ def draw_promotions(
 
     elasticity = rng.lognormal(np.log(2.2), 0.3, (1, items, 1))
     elasticity = elasticity * rng.lognormal(0, 0.15, (stores, 1, 1))
-    planned = -elasticity * PROMO_TYPE_REACH[promo_type] * np.log1p(-discount) + 0.25 * on_ad
+    planned = -elasticity * PROMO_TYPE_REACH[promo_type] * np.log(1 - discount) + 0.25 * on_ad
     surprise = lasting(
         rng.normal(0, CHAIN_SURPRISE, by_item) + rng.normal(0, STORE_SURPRISE, by_store)
     )
