@@ -28,7 +28,7 @@ class Scenario:
 
     seed: int = 0
     stores: int = 20
-    items: int = 50
+    items: int = 100
     scored_days: int = 28
     demand: History | None = None
 

@@ -22,7 +22,7 @@ def simulate(
     stores: Annotated[
         int, typer.Option(min=1, help="How many stores to simulate, or to draw from --demand.")
     ] = 20,
-    items: Annotated[int, typer.Option(min=1, help="Items in the simulated chain.")] = 50,
+    items: Annotated[int, typer.Option(min=1, help="Items in the simulated chain.")] = 100,
     days: Annotated[
         int, typer.Option(min=1, max=730, help="Days that are scored, after 35 of warming up.")
     ] = 28,
