@@ -1,0 +1,68 @@
+"""Reads the newest messages of each feed as ingest would."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import polars as pl
+from confluent_kafka import Message
+
+from shelfcast.models.log.pacer import Pacer
+from shelfcast.streams.doctor.findings import Finding
+from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.reading import PartitionReader
+from shelfcast.streams.registry import Unframer, is_framed
+from shelfcast.streams.roles.decoding import Decoded, decode
+
+_SAMPLE = 1_000
+_TOLERATED_SHARE = 0.1
+
+
+def check_feeds(cluster: Cluster) -> Iterator[Finding]:
+    if unframer := Unframer.from_env():
+        unframer.check()
+        yield Finding("ok", "Schema Registry", unframer.place)
+    topics = cluster.settings.topics
+    # Without these two, orders are made from guesses. The other feeds only sharpen them.
+    needed = {
+        topics.sales: "Publish receipts to it, or try `shelfcast send`.",
+        topics.inventory: "Without stock counts, orders are held for review.",
+    }
+    for topic in topics.feeds:
+        messages = _newest(cluster, topic)
+        if not messages:
+            text = f"Empty. {needed[topic]}" if topic in needed else "empty"
+            yield Finding("warn" if topic in needed else "ok", topic, text)
+        elif unframer is None and any(is_framed(message.value() or b"") for message in messages):
+            advice = "Set SHELFCAST_SCHEMA_REGISTRY_URL."
+            yield Finding("fail", topic, f"Messages are framed by a Schema Registry. {advice}")
+        else:
+            yield from map(_judge, decode(messages, topics.feeds, unframer))
+
+
+def _newest(cluster: Cluster, topic: str) -> list[Message]:
+    partitions = cluster.partitions([topic])
+    messages: list[Message] = []
+    for partition in partitions:
+        with PartitionReader(cluster, *partition) as reader:
+            start = reader.end - max(_SAMPLE // len(partitions), 10)
+            messages.extend(reader.read(max(start, reader.start), reader.end))
+    return messages
+
+
+def _judge(sample: Decoded) -> Finding:
+    now, letters, times = int(time.time() * 1000), [sample.letters], []
+    for events in sample.events.values():
+        letters.append(Pacer().pace(events, now)[1])
+        times += [frame["occurred_at"] for frame in events.tables.values()]
+    reasons = pl.concat(letters)["reason"]
+    if len(reasons):
+        return Finding(
+            "fail" if len(reasons) > _TOLERATED_SHARE * sample.messages else "warn",
+            sample.topic,
+            f"{len(reasons):,} of the newest {sample.messages:,} messages are refused, most for "
+            f'"{reasons.mode().sort()[0]}". Mend the sender; see `shelfcast dead-letters`.',
+        )
+    latest = datetime.fromtimestamp(pl.concat(times).to_numpy().max() / 1000, UTC)
+    text = f"the newest {sample.messages:,} messages are valid, up to {latest:%Y-%m-%d %H:%M}"
+    return Finding("ok", sample.topic, text)
