@@ -1,5 +1,6 @@
 """Questions to the brokers: which topics exist, where partitions end, who is in a group."""
 
+import time
 from collections.abc import Collection, Iterable
 
 from confluent_kafka import (
@@ -17,6 +18,7 @@ from shelfcast.streams.kafka.clients import KafkaUnavailableError, client_config
 from shelfcast.streams.settings import Settings
 
 Partition = tuple[str, int]
+_OFFSET_TRIES = 5
 
 
 class Cluster:
@@ -85,12 +87,23 @@ class Cluster:
         return self._offsets(partitions, OffsetSpec.latest())
 
     def _offsets(self, partitions: Iterable[Partition], spec: OffsetSpec) -> dict[Partition, int]:
-        if not (asked := {KafkaPartition(*partition): spec for partition in partitions}):
+        asked = {KafkaPartition(*partition): spec for partition in partitions}
+        for _ in range(_OFFSET_TRIES - 1):
+            try:
+                return self._list_offsets(asked)
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError._TIMED_OUT:
+                    raise
+            # The client does not notice by itself that a partition has a new leader.
+            time.sleep(0.1)
+            self.partition_counts()
+        return self._list_offsets(asked)
+
+    def _list_offsets(self, asked: dict[KafkaPartition, OffsetSpec]) -> dict[Partition, int]:
+        if not asked:
             return {}
         replies = self.admin.list_offsets(
-            asked,
-            isolation_level=IsolationLevel.READ_COMMITTED,
-            request_timeout=self.timeout,
+            asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=self.timeout
         )
         return {(at.topic, at.partition): reply.result().offset for at, reply in replies.items()}
 

@@ -18,6 +18,7 @@ from shelfcast.streams.settings import Topics
 FORMAT = 1
 # Escaped as JSON, this much still fits in a message.
 MAX_PAYLOAD_BYTES = 2**20
+_NO_VERSION = pl.selectors.by_name("version", require_all=False).is_null()
 
 
 def to_json(table: str, frame: pl.DataFrame) -> list[bytes]:
@@ -33,6 +34,8 @@ def from_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
     if table == "dead_letters":
         schema |= {"payload": pl.String(), "payload_encoding": pl.String()}
     frame = pl.read_ndjson(b"\n".join(messages), schema=schema)
+    if frame.select(pl.any_horizontal(pl.nth(0).is_null(), _NO_VERSION).any()).item():
+        raise ValueError(f"not rows of {table}")
     if table != "dead_letters":
         return frame
     text = pl.col("payload")

@@ -7,6 +7,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _BATCH_BYTES = 64 * 2**20
 _BATCH_SECONDS = 1
+_TURN_SECONDS = 10
 _LONGEST_RETRY_SECONDS = 5
 _UNREADABLE = (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, OSError)
 
@@ -58,7 +60,9 @@ class Sink:
         self._cluster, self._health = cluster, health
         self._topics = cluster.settings.topics
         self._warehouse: Warehouse | None = None
-        self._joined = False
+        self._embedded = isinstance(WarehouseSettings().location(), Path)
+        self._opened_at = 0.0
+        self._joined = self._migrated = False
         self._read_to: dict[Partition, int] = {}
         self._consumer = new_consumer(cluster.settings, "sink")
         names = [*self._topics.json_outputs.values(), self._topics.tables]
@@ -75,12 +79,21 @@ class Sink:
             read_to = dict(self._read_to)
             if values and self._store(to_tables(self._topics, values)):
                 self._commit(read_to)
+            # One process at a time can open an embedded database, and queries need their turn.
+            if self._embedded and (
+                not values or time.monotonic() - self._opened_at > _TURN_SECONDS
+            ):
+                self._disconnect()
             self._health.ready = self._report_lag() and self._joined
             if self._health.ready:
                 self._health.beat()
         self._consumer.close()
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         if self._warehouse:
             self._warehouse.close()
+        self._warehouse = None
 
     def _gather(self) -> dict[str, list[bytes]]:
         values: dict[str, list[bytes]] = defaultdict(list)
@@ -118,9 +131,11 @@ class Sink:
 
     def _insert(self, tables: dict[str, pl.DataFrame]) -> None:
         if self._warehouse is None:
-            warehouse = Warehouse.connect(WarehouseSettings())
-            warehouse.migrate()
-            self._warehouse = warehouse
+            self._warehouse = Warehouse.connect(WarehouseSettings())
+            self._opened_at = time.monotonic()
+        if not self._migrated:
+            self._warehouse.migrate()
+            self._migrated = True
         for table in list(tables):
             self._warehouse.insert(table, tables[table])
             metrics.INSERTED.labels(table).inc(tables.pop(table).height)

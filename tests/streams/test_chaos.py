@@ -1,4 +1,4 @@
-"""Real processes on Apache Kafka, killed and frozen, then checked against the input's own totals."""
+"""Real processes on Apache Kafka, killed and frozen, then checked against the input's totals."""
 
 import signal
 from datetime import timedelta

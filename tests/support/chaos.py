@@ -69,7 +69,7 @@ class Chaos:
         return self.kill(role)
 
     def kill_in_checkpoint(self, share):
-        """Freezes the updater when it has begun a checkpoint, and kills it if that is still open."""
+        """Freezes the updater once it begins a checkpoint, and kills it if that is still open."""
         worker = self.running["updater"][0].wait_ready()
         with worker.log_file.open() as log:
             log.read()

@@ -68,7 +68,8 @@ class Feed:
             self.units[store, item, local.date()] += grams
             self._moves[store, item].append((sold_at, -max(grams, 0)))
         self.lines += len(lines)
-        self._add(sold_at, "sales", "sale", partition, store_id=store, lines=lines)
+        receipt = {"store_id": store, "lines": lines, "occurred_at": sold_at.isoformat()}
+        self._add(at, "sales", "sale", partition, **receipt)
 
         luck, item = pick.random(), pick.choice(self.items)
         about = {"store_id": store, "item_id": item}
@@ -137,10 +138,16 @@ def checkpointed_stock(settings):
     return stock
 
 
+def assert_same(found, expected):
+    keys = found.keys() | expected.keys()
+    wrong = {key: (found[key], expected[key]) for key in keys if found[key] != expected[key]}
+    assert not wrong, f"{len(wrong)} differ (found, expected): {sorted(wrong.items())[:10]}"
+
+
 def verify_ledger(feed, warehouse):
     rows = warehouse.frame("SELECT store_id, item_id, day, units FROM daily_sales").iter_rows()
     stored = {(store, item, day): round(units * 1000) for store, item, day, units in rows}
-    assert {k: v for k, v in stored.items() if v} == {k: v for k, v in feed.units.items() if v}
+    assert_same(Counter(stored), feed.units)
     letters = warehouse.rows("SELECT payload, reason FROM dead_letters")
     assert len(letters) == feed.garbage, Counter(letter["reason"] for letter in letters)
 
@@ -149,7 +156,7 @@ def verify(feed, settings, warehouse, live_since):
     """Call it once the service has drained and stopped. Returns what it compared."""
     verify_ledger(feed, warehouse)
     stock, expected = checkpointed_stock(settings), feed.stock()
-    assert {key: stock[key] for key in expected} == expected
+    assert_same({key: stock[key] for key in expected}, expected)
 
     contents = defaultdict(set)
     for message in read_topic(settings, settings.topics.final_orders):
@@ -169,7 +176,7 @@ def verify(feed, settings, warehouse, live_since):
         key = (draft["store_id"], draft["item_id"])
         highest[key] = max(highest[key], draft["version"])
     latest = warehouse.frame("SELECT store_id, item_id, version FROM latest_recommendations")
-    assert {(store, item): version for store, item, version in latest.iter_rows()} == highest
+    assert_same(Counter({(store, item): v for store, item, v in latest.iter_rows()}), highest)
     assert highest.keys() >= {key[:2] for key in feed.units}
     return {
         "ledger_days": len(feed.units),

@@ -1,0 +1,56 @@
+import json
+
+import polars as pl
+from confluent_kafka import Message
+
+from shelfcast.streams.registry import UnreadableMessage
+from shelfcast.streams.roles.decoding import RefusalWatch, decode
+
+FEEDS = {"sales": ("sale",), "catalog": ("store", "item")}
+SALE = json.dumps(
+    {"event_id": "1", "occurred_at": "2025-01-01T10:00Z", "store_id": "s", "lines": []}
+).encode()
+
+
+def message(topic, partition, offset, value):
+    return Message(topic=topic, partition=partition, offset=offset, value=value)
+
+
+def test_interleaved_partitions_keep_their_own_events_and_letters():
+    messages = [
+        message("sales", 1, 7, SALE),
+        message("catalog", 0, 0, SALE),
+        message("sales", 0, 3, None),
+        message("sales", 0, 4, SALE),
+        message("sales", 1, 8, SALE),
+    ]
+    sales, catalog = decode(messages, FEEDS, None)
+    offsets = {key: part.tables["sale"]["position"].to_list() for key, part in sales.events.items()}
+    assert offsets == {("sales", 1): [7, 8], ("sales", 0): [4]}
+    assert sales.letters["origin", "position"].rows() == [("sales:0", 3)]
+    assert not catalog.events and catalog.letters["reason"][0].startswith("type:")
+
+
+def test_a_framed_message_that_cannot_be_read_keeps_the_registrys_reason():
+    class Registry:
+        def unframe(self, value, topic):
+            if value == b"\0bad":
+                raise UnreadableMessage("schema: unknown id")
+            return SALE
+
+    messages = [message("sales", 0, 0, b"\0good"), message("sales", 0, 1, b"\0bad")]
+    (batch,) = decode(messages, FEEDS, Registry())
+    assert len(batch.events["sales", 0]) == 1
+    assert batch.letters["reason", "payload"].rows() == [("schema: unknown id", b"\0bad")]
+
+
+def test_a_jump_in_refusals_alerts_once_until_the_feed_recovers():
+    watch = RefusalWatch("pos.sales")
+
+    def alerts(refused):
+        return watch.observe(1000, pl.DataFrame({"reason": ["lines: required"] * refused}), 0)
+
+    assert alerts(30) is None
+    assert "400 of the last 1,000 messages on pos.sales" in alerts(400)["message"][0]
+    assert [alerts(500), alerts(0)] == [None, None]
+    assert alerts(200)["kind"][0] == "dead_letters"
