@@ -12,6 +12,7 @@ from shelfcast.streams.kafka.models import ModelStore
 from shelfcast.streams.kafka.topics import check_topics, planned_topics
 from shelfcast.streams.settings import Settings
 from shelfcast.streams.warehouse.client import Warehouse
+from shelfcast.streams.warehouse.embedded import database_in
 from shelfcast.streams.warehouse.settings import WarehouseSettings
 
 _CREATES = "`shelfcast run` creates them."
@@ -89,9 +90,8 @@ def _clickhouse() -> Iterator[Finding]:
         advice = "The sink and the page need SHELFCAST_CLICKHOUSE_URL."
         yield Finding("warn", "ClickHouse", f"Not configured. {advice}")
         return
-    if isinstance(location := settings.location(), Path):
-        text = f"Embedded in {location}: nothing can read it while the sink runs. Use a server."
-        yield Finding("warn", "ClickHouse", text)
+    if isinstance(location := settings.location(), Path) and not database_in(location).exists():
+        yield Finding("warn", "Tables", f"None in {location} yet. {_CREATES}")
         return
     with Warehouse.connect(settings, read_only=True) as warehouse:
         pending = warehouse.pending_migrations()

@@ -11,9 +11,10 @@ from clickhouse_connect.driver import Client
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.warehouse import migrations
-from shelfcast.streams.warehouse.connections import open_embedded, open_server
+from shelfcast.streams.warehouse.embedded import is_waited_for, open_embedded
 from shelfcast.streams.warehouse.errors import WarehouseUnavailable, translated
-from shelfcast.streams.warehouse.settings import WarehouseSettings
+from shelfcast.streams.warehouse.server import open_server
+from shelfcast.streams.warehouse.settings import Server, WarehouseSettings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -40,9 +41,10 @@ class Warehouse:
     `ShelfcastError` otherwise. Repeating an insert is harmless: each row has a key and a version.
     """
 
-    def __init__(self, client: Client, place: str, read_only: bool) -> None:
+    def __init__(self, client: Client, location: Server | Path, read_only: bool) -> None:
         self._client = client
-        self.place = place
+        self._location = location
+        self.place = str(location)
         self.version = client.server_version
         self._columns: dict[str, set[str]] = {}
         self._reported: set[tuple[str, str]] = set()
@@ -58,7 +60,7 @@ class Warehouse:
         this process can have only one such folder open at a time."""
         with translated(str(directory)):
             client = open_embedded(Path(directory), not read_only, wait_seconds)
-            return cls(client, str(directory), read_only)
+            return cls(client, Path(directory), read_only)
 
     @classmethod
     def connect(
@@ -68,7 +70,7 @@ class Warehouse:
         if isinstance(location, Path):
             return cls.embedded(location, read_only=read_only, wait_seconds=wait_seconds)
         with translated(str(location)):
-            return cls(open_server(location, settings, not read_only), str(location), read_only)
+            return cls(open_server(location, settings, not read_only), location, read_only)
 
     @classmethod
     def open(
@@ -78,6 +80,11 @@ class Warehouse:
         if directory is None:
             return cls.connect(WarehouseSettings(), read_only=read_only, wait_seconds=wait_seconds)
         return cls.embedded(directory, read_only=read_only, wait_seconds=wait_seconds)
+
+    @property
+    def is_wanted(self) -> bool:
+        """Another process waits for this embedded database. Close it, and open it again later."""
+        return isinstance(self._location, Path) and is_waited_for(self._location)
 
     def migrate(self) -> list[str]:
         """Brings the schema up to date and names the migrations that this call applied."""

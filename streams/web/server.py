@@ -38,7 +38,7 @@ class PageServer(ThreadingHTTPServer):
             raise ShelfcastError(
                 f"Cannot listen on {host}:{port}: {error.strerror}. Give another --port or --host."
             ) from None
-        self.is_private = ip_address(self.server_address[0]).is_loopback
+        self.is_private = ip_address(self.socket.getsockname()[0]).is_loopback
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
 
     def answer(self, host: str, target: str) -> tuple[HTTPStatus, str]:
@@ -59,7 +59,7 @@ class PageServer(ThreadingHTTPServer):
             return HTTPStatus.INTERNAL_SERVER_ERROR, notice("Cannot show the page", str(error))
 
     def _open(self) -> Warehouse:
-        return Warehouse.open(self._directory, wait_seconds=2)
+        return Warehouse.open(self._directory, wait_seconds=3)
 
     def _refuse_what_cannot_work(self) -> None:
         with suppress(WarehouseUnavailable):  # The page says so, until it passes.

@@ -10,11 +10,15 @@ from shelfcast.streams.warehouse.client import Warehouse, WarehouseUnavailable
 from tests.support.warehouse import store
 
 HOLD_OPEN = """
-import sys
+import sys, time
 from shelfcast.streams.warehouse.client import Warehouse
-with Warehouse.embedded(sys.argv[1]):
-    print(flush=True)
+with Warehouse.embedded(sys.argv[1]) as warehouse:
+    print(warehouse.is_wanted, flush=True)
     sys.stdin.read()
+    while not warehouse.is_wanted:
+        time.sleep(0.01)
+with Warehouse.embedded(sys.argv[1]) as warehouse:
+    print(warehouse.query("EXISTS mine_first").decode())
 """
 
 
@@ -38,6 +42,7 @@ def test_formats(folder):
     assert query(f"{sql};", "--db", folder, "--format", "JSONEachRow") == (
         '{"item_id":"0042","units":1.5}\n'
     )
+    assert query("SELECT '100%s {a}'", "--db", folder) == "100%s {a}\n"
     assert query("-", "--db", folder, input=f"{sql} FORMAT CSV") == '"0042",1.5\n'
     assert query(f"{sql} -- a comment", env={"SHELFCAST_CLICKHOUSE_URL": f"chdb://{folder}"})
 
@@ -59,11 +64,12 @@ def test_mistakes_name_the_way_out(folder, tmp_path):
         query("SELECT 1", env={"SHELFCAST_CLICKHOUSE_URL": None})
 
 
-def test_a_folder_in_use_is_waited_for(folder):
+def test_a_holder_can_let_in_one_who_waits_and_cannot_push_back_in(folder):
     command = [sys.executable, "-c", HOLD_OPEN, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
+        assert holder.stdout.readline() == b"False\n"
         with pytest.raises(WarehouseUnavailable, match="Another process"):
             Warehouse.embedded(folder, wait_seconds=0.1)
         holder.stdin.close()
-        assert query("SELECT count() FROM daily_sales", "--db", folder) == "1\n"
+        query("CREATE VIEW mine_first AS SELECT 1", "--db", folder, "--write")
+        assert holder.stdout.readline() == b"1\n"

@@ -1,15 +1,10 @@
-"""Opens clickhouse-connect on a server or on chdb."""
+"""Opens clickhouse-connect on a server."""
 
 import logging
-import time
-from pathlib import Path
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import ProgrammingError
 
-from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.warehouse.errors import WarehouseUnavailable
 from shelfcast.streams.warehouse.settings import Server, WarehouseSettings
 
 # Every failure that the driver logs is also raised, and reported once from there.
@@ -40,30 +35,3 @@ def open_server(server: Server, settings: WarehouseSettings, create: bool) -> Cl
             client.command(f"CREATE DATABASE IF NOT EXISTS `{server.database}`")
         client.database = server.database
     return client
-
-
-def open_embedded(directory: Path, create: bool, wait_seconds: float) -> Client:
-    """chdb admits one process to a folder, so this waits for its turn."""
-    path = directory.resolve() / "clickhouse"
-    if "?" in str(path):
-        raise ShelfcastError(f"Embedded ClickHouse cannot use {directory}: its path holds a '?'.")
-    if create:
-        path.mkdir(parents=True, exist_ok=True)
-    elif not path.is_dir():
-        raise ShelfcastError(
-            f"{directory} holds no database. Name the folder that `shelfcast replay --out` or "
-            "`shelfcast demo` wrote."
-        )
-    deadline = time.monotonic() + wait_seconds
-    while True:
-        try:
-            return clickhouse_connect.get_client(interface="chdb", path=str(path))
-        except ProgrammingError as error:
-            if "Cannot lock file" not in str(error):
-                raise
-            if time.monotonic() >= deadline:
-                raise WarehouseUnavailable(
-                    f"Another process is using {directory}, and an embedded database admits one "
-                    "at a time. Try again when it has finished."
-                ) from error
-        time.sleep(0.05)
