@@ -129,7 +129,9 @@ TABLES = {
     "calendar": Table(CalendarRow, ("date",), ("date", "store_id")),
     "stockouts": Table(StockoutRow, (*STORE_ITEM, "start")),
 }
-PROMOTIONS = Table(PromotionRow, (*STORE_ITEM, "start", "end", "price"), (*STORE_ITEM, "start"))
+PROMOTIONS = Table(
+    PromotionRow, (*STORE_ITEM, "start", "end", "price"), (), keeps_other_columns=True
+)
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def price_events(history: History) -> pl.DataFrame:
     plain = plain.drop_nulls("price").select(
         *STORE_ITEM, "date", "price", "regular_price", occurred_at=_ANNOUNCED
     )
-    regular = _changes(pl.concat([plain, paid], how="diagonal"))
+    regular = _changes(pl.concat([plain, paid], how="diagonal"), "price", "regular_price")
     regular = regular.with_columns(valid_from=MIDNIGHT, layer=pl.lit("price"))
     events = pl.concat([regular, promotions], how="diagonal")
     return with_event_ids(events, "layer", "date", "item_id")
@@ -87,27 +87,33 @@ def _paid_prices(lines: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _changes(days: pl.DataFrame) -> pl.DataFrame:
-    """The days on which the price is not the one before, or became known earlier than that one."""
-    watched = [*STORE_ITEM, "price", "regular_price"]
-    changed = [pl.col(name).ne_missing(pl.col(name).shift()) for name in watched]
+def _changes(days: pl.DataFrame, *values: str) -> pl.DataFrame:
+    """The days whose `values` are not the day before's, or became known earlier than those."""
+    changed = [pl.col(name).ne_missing(pl.col(name).shift()) for name in (*STORE_ITEM, *values)]
     known_sooner = pl.col("occurred_at") < pl.col("occurred_at").shift()
     return days.sort(*STORE_ITEM, "date").filter(pl.any_horizontal(*changed, known_sooner))
 
 
 def display_events(history: History) -> pl.DataFrame:
-    capacity = (
-        pl.when(pl.col("display_capacity") > 0)
-        .then("display_capacity")
-        .otherwise(pl.when("on_display").then(NOMINAL_CAPACITY))
-    )
-    shown = history.sales.filter(capacity.is_not_null(), pl.col("on_display").fill_null(True))
-    events = shown.select(
-        *STORE_ITEM,
-        "date",
-        capacity=capacity,
-        display_id=pl.format("history-{}", "date"),
-        occurred_at=_ANNOUNCED,
+    """A capacity holds until it changes, but a promotion's only for its days."""
+    sales = history.sales.select(pl.exclude("units", "price", "regular_price"))
+    capacity, shown = pl.col("display_capacity"), pl.col("on_display").fill_null(False)
+    passing = shown | promotion_type().is_not_null()
+    unsized = shown & (capacity.fill_null(0) == 0)
+    columns = [*STORE_ITEM, "date", _ANNOUNCED.alias("occurred_at")]
+    days = sales.filter(passing, unsized | capacity.is_not_null()).select(
+        *columns,
+        capacity=pl.when(unsized).then(NOMINAL_CAPACITY).otherwise(capacity),
+        display_id=pl.when(unsized).then(pl.lit("extra")),
         **_ONE_DAY,
     )
+    with_capacity = sales.filter(~passing, capacity > 0).select(STORE_ITEM).unique()
+    standing = (
+        sales.filter(~passing)
+        .join(with_capacity, on=STORE_ITEM, how="semi")
+        .sort(*STORE_ITEM, "date")
+        .filter((capacity.fill_null(0) > 0).cum_max().over(STORE_ITEM))
+        .select(*columns, capacity=capacity.fill_null(0), valid_from=MIDNIGHT)
+    )
+    events = pl.concat([_changes(standing, "capacity"), days], how="diagonal")
     return with_event_ids(events, "date", "item_id")

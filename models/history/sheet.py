@@ -184,8 +184,8 @@ def _read_csv(
     cells = pl.DataFrame(table.slice(1))
     if cells.height and _ends_inside_quotes(path, cells[-1, -1]):
         raise ShelfcastError(
-            f"{path}, row {first_row + cells.height + len(blank) - 1}: a quote opens in the last column and "
-            "never closes. Close or remove it."
+            f"{path}, row {first_row + cells.height + len(blank) - 1}: a quote opens in the "
+            "last column and never closes. Close or remove it."
         )
     # Rows that Arrow skipped come back empty, so that later rows keep their numbers.
     numbers = pl.int_range(first_row, first_row + cells.height + len(blank), eager=True)

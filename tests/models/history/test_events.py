@@ -163,3 +163,19 @@ def test_until_and_start_share_out_the_sales(cut):
     history = replace(history, stores=zones(s="Asia/Tokyo"))
     before, after = sent(history, "sale", until=cut), sent(history, "sale", start=cut)
     assert before and after and before + after == sent(history, "sale")
+
+
+def test_a_shelf_stays_and_a_promotions_display_passes():
+    sales = daily(
+        5, display_capacity=[12, 12, 40, 12, 12], on_display=[False, False, True, False, False]
+    )
+    flagged = daily(2, item_id="b", on_display=[False, True])
+    found = [
+        (each["item_id"], each["capacity"], each["valid_from"][8:10], each["valid_to"])
+        for each in sent(History(sales=pl.concat([sales, flagged], how="diagonal")), "display")
+    ]
+    assert found == [
+        ("a", 12, "01", None),
+        ("b", 1, "02", "2024-03-03T00:00:00"),
+        ("a", 40, "03", "2024-03-04T00:00:00"),
+    ]

@@ -1,4 +1,4 @@
-"""Whatever a file holds, it is refused with a message or becomes events that a feed would accept."""
+"""Any file is refused with a message or becomes events that a feed would accept."""
 
 import tempfile
 from datetime import date, datetime, timedelta

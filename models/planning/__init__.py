@@ -1,0 +1,1 @@
+"""Quantities for promotions weeks ahead, from one row per store, promotion and item."""
