@@ -54,10 +54,13 @@ class Baseline(Part):
         sold, exposure = sold[:, days], exposure[:, days]
         size = np.nan_to_num(self.line_size(rows), nan=1)
         plain = ~promoted[:, days]
-        weight = np.where(plain, np.float32(1), np.float32(_PROMOTED_DAY_WEIGHT)) * (exposure > 0)
+        # For an item that is nearly always promoted, that is the ordinary day.
+        habit = np.einsum("nd,nd->n", exposure, ~plain) / (exposure.sum(axis=1) + 1)
+        promoted_weight = np.maximum(habit**4, _PROMOTED_DAY_WEIGHT)[:, None]
+        weight = np.where(plain, np.float32(1), promoted_weight) * (exposure > 0)
         typical = plain & (exposure > 0.5)
         cap = 3 * masked_median(sold, typical) + 4 * size
-        cap[typical.sum(axis=1) < 7] = np.inf
+        cap[(typical.sum(axis=1) < 7) | (habit > 0.5)] = np.inf
         units = np.einsum("nd,nd->n", weight, np.minimum(sold, cap[:, None]))
         evidence = np.einsum("nd,nd->n", weight, exposure)
 

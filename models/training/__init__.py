@@ -1,0 +1,1 @@
+"""Trains model bundles. Only this package imports PyTorch and LightGBM."""
