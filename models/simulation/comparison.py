@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 
 from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.shard.shard import Shard
 from shelfcast.models.simulation.baselines import (
     Factors,
     MovingAverage,
@@ -67,7 +68,7 @@ def compare(
     days_done = count(1)
 
     def streamed(nightly: bool) -> Outcome:
-        policy = Streamed(market, forecaster, nightly)
+        policy = Streamed(market, Shard(forecaster, learn_online=not nightly), nightly)
         return run(policy, lambda: on_progress(next(days_done) / (2 * market.days)))
 
     def run(policy: Policy, on_day: Callable[[], None] = lambda: None) -> Outcome:

@@ -1,5 +1,6 @@
 """Shelfcast as a policy: the service's own shard, fed the events that the stores would send."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,6 @@ import polars as pl
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import DAY, MINUTE
-from shelfcast.models.forecasting.forecaster import Forecaster
 from shelfcast.models.history.events import history_events
 from shelfcast.models.log.events import Events
 from shelfcast.models.log.record import Record, Tick
@@ -25,11 +25,17 @@ _NIGHTLY_CUTOFF = f"00:{FREEZE_MARGIN // MINUTE:02}"
 class Streamed(Policy):
     """Places the shard's final orders, held or not.
 
-    `nightly` moves every freeze to the midnight before it and turns online learning off, so
-    that the same model and rule order for the same delivery from the sales up to midnight.
+    `nightly` moves every freeze to the midnight before it, so that the same delivery is ordered
+    from the sales up to midnight. `on_outputs` gets all that is drained from the shard.
     """
 
-    def __init__(self, market: Market, forecaster: Forecaster, nightly: bool = False) -> None:
+    def __init__(
+        self,
+        market: Market,
+        shard: Shard,
+        nightly: bool = False,
+        on_outputs: Callable[[dict[str, pl.DataFrame]], None] = lambda outputs: None,
+    ) -> None:
         history = market.history
         items = history.items
         if nightly:
@@ -39,7 +45,7 @@ class Streamed(Policy):
         self.moments = tuple(np.union1d(0, freeze_time(cutoffs) % DAY).tolist())
 
         self._market, self._ids = market, items.select(STORE_ITEM)
-        self._shard = Shard(forecaster, learn_online=not nightly)
+        self._shard, self._on_outputs = shard, on_outputs
         batches = history_events(replace(history, items=items, lines=history.lines.clear()))
         tables = Events.concat(batches).tables
         self._plans = Events({kind: frame for kind, frame in tables.items() if kind != "sale"})
@@ -58,7 +64,8 @@ class Streamed(Policy):
     def decide(self, day: int, moment: int, shelves: Shelves) -> None:
         at = self._market.midnight(day) + moment
         self._tick(at, ordering=True)
-        if (finals := self._shard.drain().get("recommendations")) is not None:
+        self._on_outputs(outputs := self._shard.drain())
+        if (finals := outputs.get("recommendations")) is not None:
             finals = finals.join(self._ids.with_row_index("row"), on=STORE_ITEM)
             days = finals["delivery_date"].to_physical().to_numpy() - self._market.first_day
             shelves.order(finals["row"].to_numpy(), days, finals["units"].to_numpy())
@@ -66,7 +73,7 @@ class Streamed(Policy):
     def see_sales(self, day: int, sold: Lines) -> None:
         if day < WARM_UP_DAYS:
             self._tick(self._market.midnight(day))
-            self._shard.drain()
+            self._on_outputs(self._shard.drain())
         receipts = self._frame(sold.row, sold.at, sold.thousandths).with_columns(
             event_id=pl.format("{}-{}", pl.col("occurred_at").to_physical(), pl.row_index()),
             lines=pl.concat_list(pl.struct("item_id", "quantity")),

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from shelfcast.models.clock import DAY, HOUR
 from shelfcast.models.history.folder import write_history
+from shelfcast.models.shard.shard import Shard
 from shelfcast.models.simulation.baselines import (
     Factors,
     MovingAverage,
@@ -77,7 +78,7 @@ def test_an_order_depends_on_no_demand_after_its_freeze(market, nightly, hour):
         asked = lines.thousandths * np.where(after_freeze, surge, 1)
         surged = replace(market, lines=replace(lines, thousandths=asked))
         with pytest.raises(StopIteration) as stopped:
-            run_loop(surged, Stopping(surged, starter(), nightly), 0)
+            run_loop(surged, Stopping(surged, Shard(starter()), nightly), 0)
         return stopped.value.value
 
     usual, surged = deliveries(1), deliveries(3)
