@@ -13,7 +13,8 @@ from shelfcast.models.state.rows import Rows
 from shelfcast.models.state.stores import Stores
 
 # `promoted` and `discount` are sums over stores of the baseline times each.
-MEASURES = ("sold", "baseline", "stores", "promoted", "discount")
+# The `recent_` two are `sold` and `baseline` with the day's earlier hours fading out.
+MEASURES = ("sold", "baseline", "stores", "promoted", "discount", "recent_sold", "recent_baseline")
 EVIDENCE_SCHEMA = pl.Schema(
     {"item_id": pl.String, "day": pl.Int32, "through": pl.Int64}
     | dict.fromkeys(MEASURES, pl.Float32)
@@ -45,7 +46,8 @@ class Pooled:
     """[rows, EVIDENCE_DAYS] in lag order; today's column runs to the last closed hour.
 
     `sold`, `baseline` and `stores` are the same item in other stores. `promoted` and `discount`
-    are its mean promotion share and price cut over all stores. The rest are over all items.
+    are its mean promotion share and price cut over all stores, and the `recent_` two its
+    latest hours in all stores. The rest are over all items.
     """
 
     sold: Array
@@ -53,6 +55,8 @@ class Pooled:
     stores: Array
     promoted: Array
     discount: Array
+    recent_sold: Array
+    recent_baseline: Array
     store_sold: Array
     store_baseline: Array
     chain_sold: Array
@@ -106,8 +110,13 @@ class Evidence(Part):
             return
         cube, items = self._cube("own"), self._rows.item[rows]
         measures = (sold, baseline, baseline > 0, baseline * promoted, baseline * discount)
+        sums = cube[:, day % SLOTS]
+        earlier = sums[:, :2].copy()
         for place, values in enumerate(measures):
-            cube[:, day % SLOTS, place] = sum_by(items, values, len(cube))
+            sums[:, place] = sum_by(items, values, len(cube))
+        # What is left reaches back about a quarter of the trading so far.
+        fade = np.minimum(earlier[:, 1:] / np.maximum(sums[:, 1:2], 1e-6), 1) ** 3
+        sums[:, -2:] = np.maximum(sums[:, -2:] * fade + sums[:, :2] - earlier, 0)
         self.slots.own[day % SLOTS] = cube[:, day % SLOTS, :2].sum(axis=0, dtype=np.float64)
         self._unsent[day] = through
 
@@ -152,7 +161,7 @@ class Evidence(Part):
         cells = items[:, None].astype(np.intp) * SLOTS + (days % SLOTS)[stores]
         own, others = (self.of_item[side].reshape(-1, len(MEASURES)) for side in ("own", "others"))
         sums = (own.take(cells, axis=0) + others.take(cells, axis=0)) * held[stores, :, None]
-        sold, baseline, count, promoted, discount = np.moveaxis(sums, -1, 0)
+        sold, baseline, count, promoted, discount, *recent = np.moveaxis(sums, -1, 0)
         own_baseline, everywhere = self.of_row.baseline[rows], np.maximum(baseline, 1e-6)
         elsewhere = np.maximum(count - (own_baseline > 0), 0)
         return Pooled(
@@ -161,6 +170,8 @@ class Evidence(Part):
             elsewhere,
             promoted / everywhere,
             discount / everywhere,
+            recent[0] * (elsewhere > 0),
+            recent[1] * (elsewhere > 0),
             self.of_store.sold[stores],
             self.of_store.baseline[stores],
             *np.moveaxis(whole_chain.astype(np.float32)[stores], -1, 0),

@@ -10,6 +10,7 @@ from shelfcast.models.demand.baseline import Baseline
 from shelfcast.models.demand.evidence import Evidence
 from shelfcast.models.demand.hours import before
 from shelfcast.models.demand.ledger import Ledger
+from shelfcast.models.demand.neighbours import Neighbours
 from shelfcast.models.demand.shelves import FULL, Shelves
 from shelfcast.models.demand.traffic import Traffic, Verdict
 from shelfcast.models.state.calendar import Calendar
@@ -52,6 +53,7 @@ class World(Part):
         self.traffic = Traffic(self.stores, self.calendar)
         self.shelves = Shelves(self.stores, self.rows, self.ledger)
         self.baseline = Baseline(self.rows, self.catalog)
+        self.neighbours = Neighbours()
         self.evidence = Evidence(self.stores, self.rows, self.catalog)
 
     def grow(self) -> None:
@@ -66,6 +68,7 @@ class World(Part):
             self.ledger.add_rows(self.stores.clocks.today[stores])
             self.baseline.usual.append(shape=self.traffic.trade.shape[stores])
             self.shelves.shelf.grow(len(self.rows))
+            self.neighbours.grow(len(self.rows))
             self.prices.grow()
             self.displays.grow()
 

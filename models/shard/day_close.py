@@ -67,6 +67,8 @@ def open_day(world: World, stores: Array) -> None:
             rows, sold, exposure, promoted
         )
     baseline.fix_priors(len(world.stores))
+    rows = world.rows.of_stores(stores)
+    world.neighbours.fix(rows, baseline.usual.level[rows], world.rows, world.catalog, world.prices)
 
 
 def _report(

@@ -45,9 +45,11 @@ class Displays(Schedule[_DisplaySpans]):
         }
         return self.add(rows, items, spans)[0]
 
-    def capacity(self, rows: Array, days: int, first: int = 0) -> Array:
+    def capacity(
+        self, rows: Array, days: int, first: int = 0, started_by: Array | None = None
+    ) -> Array:
         """[rows, days] from today + `first`."""
-        spans, owners = self.showing(rows, first, days)
+        spans, owners = self.showing(rows, first, days, started_by)
         units = np.where(spans >= 0, self.spans.units[spans], 0)
         return sum_by(owners, units, len(rows)).astype(np.float32)
 

@@ -101,10 +101,12 @@ class Prices(Schedule[_PriceSpans]):
         odd = is_implausible(stated[sources], usual) & ~spans["cancelled"][sources]
         return reached, reached[odd]
 
-    def plan(self, rows: Array, days: int, first: int = 0) -> Offers:
+    def plan(
+        self, rows: Array, days: int, first: int = 0, started_by: Array | None = None
+    ) -> Offers:
         """The offers of `days` days from today + `first`."""
         shape = (len(rows), days)
-        showing, owners = self.showing(rows, first, days)
+        showing, owners = self.showing(rows, first, days, started_by)
         if not len(owners):
             return Offers(*np.full((2, *shape), np.nan, np.float32), np.zeros(shape, np.uint8))
         layers = self.spans.layer[showing.max(axis=1)]

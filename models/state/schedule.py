@@ -110,13 +110,19 @@ class Schedule(Part, Generic[S]):
         chosen = chosen[~self.spans.cancelled[chosen]]
         return chosen, owners[chosen]
 
-    def showing(self, rows: Array, first: int, days: int) -> tuple[Array, Array]:
+    def showing(
+        self, rows: Array, first: int, days: int, started_by: Array | None = None
+    ) -> tuple[Array, Array]:
         """Per row and layer, the span on each of `days` days from today + `first`, or -1.
 
-        Returns those, in order of row and layer, and each one's place in `rows`.
+        Returns those, in order of row and layer, and each one's place in `rows`. Spans that
+        start after a row's `started_by` are left out.
         """
         spans = self.spans
         chosen, owners = self.of_rows(rows)
+        if started_by is not None:
+            started = spans.start[chosen] <= started_by[owners]
+            chosen, owners = chosen[started], owners[started]
         origin = self._stores.clocks.today[self._rows.store[rows]][owners] + first
         start, end = spans.first_day[chosen] - origin, spans.end_day[chosen] - origin
         near = np.flatnonzero((start < days) & (end > 0))

@@ -27,7 +27,7 @@ def replay(
         typer.Option(
             metavar="M",
             envvar="SHELFCAST_MODEL",
-            help="A bundle from `train`. Default: the starter model.",
+            help="A bundle from `train`. Default: the one last given for DIR, or the starter.",
         ),
     ] = None,
     publish_every: Annotated[

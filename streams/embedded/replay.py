@@ -23,7 +23,8 @@ def replay(
     on_progress: Callable[[float], None] = lambda _share: None,
 ) -> Runner:
     """Returns the closed runner, for its counts."""
-    forecaster = Forecaster.load(model)
+    kept = out / "model"
+    forecaster = Forecaster.load(model or (kept if kept.exists() else None))
     files = sorted(source.iterdir()) if source.is_dir() else [source]
     stamps = [
         (file.name, file.stat().st_size, file.stat().st_mtime_ns)
@@ -34,6 +35,9 @@ def replay(
     every = publish_hours * HOUR if publish_hours else None
     if out.exists() and not out.is_dir():
         raise ShelfcastError(f"--out names a folder, but {out} is a file.")
+
+    if model and model.resolve() != kept.resolve():
+        forecaster.bundle.write(kept)
 
     if source.is_dir():
         history = read_history(source)
