@@ -100,7 +100,7 @@ def display_events(history: History) -> pl.DataFrame:
     capacity, shown = pl.col("display_capacity"), pl.col("on_display").fill_null(False)
     passing = shown | promotion_type().is_not_null()
     unsized = shown & (capacity.fill_null(0) == 0)
-    columns = [*STORE_ITEM, "date", _ANNOUNCED.alias("occurred_at")]
+    columns = [pl.col(*STORE_ITEM, "date"), _ANNOUNCED.alias("occurred_at")]
     days = sales.filter(passing, unsized | capacity.is_not_null()).select(
         *columns,
         capacity=pl.when(unsized).then(NOMINAL_CAPACITY).otherwise(capacity),

@@ -224,9 +224,12 @@ def _mismatches(history: History) -> pl.DataFrame:
 def _catalog(history: History, sold: pl.DataFrame) -> pl.DataFrame:
     found = []
     for column, listed, lack in (
-        ("item_id", history.items, "is not in items"),
-        ("store_id", history.stores.drop_nulls("time_zone"), "has no time zone in stores"),
+        ("item_id", history.items, "is missing from items"),
+        ("store_id", history.stores.drop_nulls("time_zone"), "lacks a time zone in stores"),
     ):
+        if listed.is_empty():
+            found.append(pl.DataFrame({"detail": [f"every {column} {lack}"]}))
+            continue
         bare = pl.col(column).str.strip_chars_start("0")
         missing = sold.select(column).unique().join(listed, on=column, how="anti")
         near = bare.is_in(listed.select(bare).to_series().implode())

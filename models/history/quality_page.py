@@ -1,13 +1,14 @@
 """The page that `shelfcast check` writes."""
 
 from datetime import timedelta
+from typing import Any
 
 import polars as pl
 from markupsafe import Markup
 
 from shelfcast.models.history.offers import promotion_type
 from shelfcast.models.history.quality import KINDS, Quality
-from shelfcast.models.reports.charts import Series, line_chart
+from shelfcast.models.reports.charts import WIDTH, Series, line_chart
 from shelfcast.models.reports.page import Figure, Page
 from shelfcast.schemas.history import STORE_ITEM, TABLES, History
 
@@ -68,26 +69,12 @@ def _coverage_charts(history: History, quality: Quality) -> list[Markup]:
         .sort("date")
     )
     shares = [Series("with a price", offers["priced"]), Series("promoted", offers["promoted"])]
-    charts = [
-        line_chart(
-            stores["date"],
-            [Series("stores", stores["lines"], "step")],
-            "Stores with sales",
-            width=450,
-            height=200,
-        )
-    ]
+    size: dict[str, Any] = {"width": WIDTH // 2 if offers.height else WIDTH, "height": 180}
+    reporting = [Series("stores", stores["lines"], "step")]
+    charts = [line_chart(stores["date"], reporting, "Stores with sales", **size)]
     if offers.height:
-        charts.append(
-            line_chart(
-                offers["date"],
-                shares,
-                "Rows of sales",
-                y_format="{:.0%}".format,
-                width=450,
-                height=200,
-            )
-        )
+        percent = "{:.0%}".format
+        charts.append(line_chart(offers["date"], shares, "Rows of sales", y_format=percent, **size))
     return charts
 
 

@@ -1,6 +1,8 @@
 """One file as a typed table. The first fault stops the reading and names its row and column."""
 
 from pathlib import Path
+from types import GenericAlias
+from typing import Any
 
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
@@ -20,7 +22,7 @@ _FLAGS = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0"), False),
     **dict.fromkeys(("falsch", "nein", "faux", "non", "falso", "onwaar"), False),
 }
-_LARGEST_EXACT_FLOAT = {pl.Float32(): 2**24, pl.Float64(): 2**53}
+_LARGEST_EXACT_FLOAT: dict[pl.DataType, int] = {pl.Float32(): 2**24, pl.Float64(): 2**53}
 
 
 def read_table(
@@ -140,9 +142,9 @@ def _check_contract(sheet: Sheet, name: str, values: pl.Series, table: Table) ->
         samples = [] if values.min() is None else [values.min(), values.max()]
     else:
         samples = values.drop_nulls().unique(maintain_order=True).to_list()
-    validator = TypeAdapter(list[table.field_type(name)])  # type: ignore[misc]
+    values_type: Any = GenericAlias(list, table.field_type(name))
     try:
-        validator.validate_python(samples)
+        TypeAdapter(values_type).validate_python(samples)
     except ValidationError as error:
         fault = error.errors(include_url=False)[0]
         bad = pl.Series([samples[int(fault["loc"][0])]], dtype=values.dtype)

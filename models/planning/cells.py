@@ -42,7 +42,7 @@ def cannibalisation(rows: pl.DataFrame, step: int) -> dict[str, Array]:
         averages: Array = sums * step / length
         return averages
 
-    found = {}
+    found: dict[str, Array] = {}
     for name, by in (("rivals", ["category"]), ("brand_rivals", ["category", "brand"])):
         count, depth, on_ad, on_display, rule = during("store_id", *by) - own
         found |= {
@@ -69,7 +69,8 @@ def reach(rows: pl.DataFrame) -> dict[str, Array]:
 
 def stockpiling(rows: pl.DataFrame, step: int, listed_from: Array) -> dict[str, Array]:
     """Promotions just before each one; NaN where the list does not reach that far back."""
-    periods, found = _days_promoted(rows, step), {}
+    periods = _days_promoted(rows, step)
+    found: dict[str, Array] = {}
     for name, by in (("own", STORE_ITEM), ("category", ["store_id", "category"])):
         past = Trail(periods, by, ["count", "depth", "on_ad"]).at(rows, "start")
         for days in STOCKPILING_DAYS:

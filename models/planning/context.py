@@ -103,6 +103,6 @@ def _day_flags(store_ids: pl.Series, days: Array, history: History) -> dict[str,
     for country in frame["country"].drop_nulls().unique():
         holidays = np.concatenate([public_holidays(country, int(year)) for year in years])
         public |= frame["country"].eq_missing(country).to_numpy() & np.isin(days, holidays)
-    defaults = {"holiday": pl.Series(public), "school_holiday": False, "closed": False}
+    defaults = dict.fromkeys(_FLAGS, pl.lit(False)) | {"holiday": pl.lit(public)}
     flags = frame.select(pl.coalesce(name, f"{name}_chain", defaults[name]) for name in _FLAGS)
     return {"weekend": weekday(days) >= 5} | {flag.name: flag.to_numpy() for flag in flags}

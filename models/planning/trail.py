@@ -59,7 +59,8 @@ class Past:
 
     def _place(self, day: Array) -> Array:
         keys = self._origin + np.clip(day, 0, _DAYS - 1)
-        return np.searchsorted(self._keys, keys, "right")
+        places: Array = np.searchsorted(self._keys, keys, "right")
+        return places
 
     def _sums(self, start: Array, end: Array) -> Array:
         before, through = (self._totals[edge * (edge > self._first)] for edge in (start, end))

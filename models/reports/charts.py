@@ -85,7 +85,7 @@ def line_chart(
     layers = []
     for index, (each, at, y, upper) in enumerate(zip(series, xs, ys, uppers, strict=True)):
         path = _path(each.style, across(at), up(y), up(upper), up(np.clip(0, up.low, up.high)))
-        known = np.flatnonzero(~np.isnan(y)) if len(y) <= _MAX_TOOLTIPS and not len(upper) else []
+        known = np.flatnonzero(~np.isnan(y) & (len(y) <= _MAX_TOOLTIPS and not len(upper)))
         layers.append(
             {
                 "name": each.name,
@@ -154,7 +154,7 @@ def bar_chart(
     if stacked:
         right, left = (np.cumsum(side(ends, 0), axis=0) for side in (np.maximum, np.minimum))
         starts, ends = np.where(ends >= 0, right, left) - ends, np.where(ends >= 0, right, left)
-    gutter = min(7 * max(map(len, texts), default=0) + 16, 240)
+    gutter = min(8 * max(map(len, texts), default=0) + 16, 272)
     low, high = extent([ends.ravel()], include_zero=True)
     across = Scale(low, high, gutter + (64 if low < 0 else 0), width - 72)
     bar_height = 18 if stacked or len(series) == 1 else 14

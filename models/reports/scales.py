@@ -81,7 +81,7 @@ def time_ticks(low: float, high: float, count: int = 8) -> list[tuple[float, str
     days = monday + step * np.arange(
         math.ceil((low - monday) / step - 1e-6), math.floor((high - monday) / step + 1e-6) + 1
     )
-    return [(day, time_label(day, short=True)) for day in days]
+    return [(day, time_label(day, short=True)) for day in days.tolist()]
 
 
 def time_label(day: float, short: bool = False) -> str:

@@ -37,7 +37,7 @@ def check(
         if found.height:
             store, item, day, detail = found.row(0)
             place = [store and f"store {store}", item and f"item {item}", day and str(day)]
-            example = f"  such as {', '.join(filter(None, place))}: {detail}"
+            example = "  " + ", ".join(filter(None, [*place, detail]))
         print(f"  {heading:<20}{found.height:>7,}{example}")
     print(f"The report is in {out}.")
     if strict and quality.findings.height:

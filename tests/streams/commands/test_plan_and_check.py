@@ -68,6 +68,6 @@ def test_check_writes_a_report(folder, tmp_path):
     files = ["--out", tmp_path / "check.html", "--findings", tmp_path / "found.csv"]
     result = run("check", folder, "--strict", *files)
     assert result.exit_code == 1
-    assert "no time zone" in result.stdout
+    assert "lacks a time zone" in result.stdout
     assert "<svg" in (tmp_path / "check.html").read_text(encoding="utf-8")
-    assert pl.read_csv(tmp_path / "found.csv")["kind"].to_list() == ["catalog"] * 2
+    assert pl.read_csv(tmp_path / "found.csv")["kind"].to_list() == ["catalog"]
