@@ -20,12 +20,13 @@ from shelfcast.schemas.history import History
 from shelfcast.streams.bootstrap.builder import Builder
 from shelfcast.streams.bootstrap.install import check_may_install, generation_base, install
 from shelfcast.streams.bootstrap.opening import opening_stock
-from shelfcast.streams.kafka.clients import Writer
+from shelfcast.streams.kafka.clients import Writer, plain_errors
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.models import ModelStore
 from shelfcast.streams.kafka.outputs import publish
 from shelfcast.streams.kafka.sending import share_of_history
 from shelfcast.streams.kafka.topics import create_topics, planned_topics
+from shelfcast.streams.kafka.trial import try_out
 from shelfcast.streams.settings import Settings
 
 
@@ -48,6 +49,7 @@ class Outcome:
     refused: Counter[str]
 
 
+@plain_errors()
 def bootstrap(settings: Settings, request: Request, progress: Callable[[float], None]) -> Outcome:
     """The old state stands until the new one is built."""
     cluster, until = Cluster(settings), request.until
@@ -59,6 +61,7 @@ def bootstrap(settings: Settings, request: Request, progress: Callable[[float], 
     create_topics(cluster, planned_topics(settings))
     models = ModelStore(cluster)
     bundle = Bundle.read(settings.model) if settings.model else models.active()
+    try_out(bundle)
     forecaster = Forecaster(bundle)
     named = bool(settings.model or models.activations())
     writer, refused = Writer(settings), Counter[str]()

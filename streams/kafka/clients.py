@@ -1,7 +1,8 @@
 """confluent-kafka clients, configured from the one set of settings."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
@@ -18,6 +19,25 @@ _LIBRDKAFKA_LOG.addHandler(logging.NullHandler())
 
 class KafkaUnavailableError(ShelfcastError):
     """A fault that may pass by itself, so that a restart is worth trying."""
+
+
+def explained(error: KafkaException) -> ShelfcastError:
+    fault = error.args[0]
+    if "AUTHORIZATION_FAILED" in fault.name():
+        return ShelfcastError(
+            f"Kafka denies access: {fault.str()}. The account needs Shelfcast's topics, and the "
+            "groups and transactional ids that begin with the topic prefix and 'shelfcast-'."
+        )
+    return KafkaUnavailableError(f"Kafka failed: {fault.str()}. Check the brokers and try again.")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """For commands: Kafka's failures become messages without a traceback."""
+    try:
+        yield
+    except KafkaException as error:
+        raise explained(error) from None
 
 
 def client_config(settings: Settings) -> dict[str, Any]:

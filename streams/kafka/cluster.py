@@ -1,7 +1,8 @@
 """Questions to the brokers: which topics exist, where partitions end, who is in a group."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -11,14 +12,24 @@ from confluent_kafka import (
     TopicCollection,
 )
 from confluent_kafka import TopicPartition as KafkaPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import KafkaUnavailableError, client_config
 from shelfcast.streams.settings import Settings
 
 Partition = tuple[str, int]
-_OFFSET_TRIES = 5
+_MOVING = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError._NOENT,
+)
 
 
 class Cluster:
@@ -28,8 +39,9 @@ class Cluster:
         self.settings = settings
         self.timeout = settings.kafka_timeout_seconds
         self._errors: list[KafkaError] = []
+        config: dict[str, Any] = client_config(settings) | {"error_cb": self._note_error}
         try:
-            self.admin = AdminClient(client_config(settings) | {"error_cb": self._note_error})
+            self.admin = AdminClient(config)
         except KafkaException as error:
             raise ShelfcastError(
                 f"The Kafka client refuses its settings: {error.args[0].str()}. "
@@ -80,60 +92,49 @@ class Cluster:
             raise
 
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.earliest())
+        return self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         """The offset after the last message that a reader of committed data can see."""
-        return self._offsets(partitions, OffsetSpec.latest())
+        return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def _offsets(self, partitions: Iterable[Partition], spec: OffsetSpec) -> dict[Partition, int]:
         asked = {KafkaPartition(*partition): spec for partition in partitions}
-        for _ in range(_OFFSET_TRIES - 1):
-            try:
-                return self._list_offsets(asked)
-            except KafkaException as error:
-                if error.args[0].code() == KafkaError._TIMED_OUT:
-                    raise
-            # The client does not notice by itself that a partition has a new leader.
-            time.sleep(0.1)
-            self.partition_counts()
-        return self._list_offsets(asked)
-
-    def _list_offsets(self, asked: dict[KafkaPartition, OffsetSpec]) -> dict[Partition, int]:
         if not asked:
             return {}
-        replies = self.admin.list_offsets(
-            asked, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=self.timeout
-        )
-        return {(at.topic, at.partition): reply.result().offset for at, reply in replies.items()}
+        committed = IsolationLevel.READ_COMMITTED
+        answers = self._ask(self.admin.list_offsets, asked, isolation_level=committed)
+        return {(at.topic, at.partition): answer.offset for at, answer in answers.items()}
 
     def lag(self, role: str, partitions: Collection[Partition]) -> int:
         """How many offsets lie between the role's committed ones and the partitions' ends."""
-        group = self.settings.topics.group(role)
-        replies = self.admin.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group)], request_timeout=self.timeout
-        )
-        done = {
-            (at.topic, at.partition): at.offset for at in replies[group].result().topic_partitions
-        }
+        group = ConsumerGroupTopicPartitions(self.settings.topics.group(role))
+        (answer,) = self._ask(self.admin.list_consumer_group_offsets, [group]).values()
+        done = {(at.topic, at.partition): at.offset for at in answer.topic_partitions}
         starts, ends = self.starts(partitions), self.ends(partitions)
         return sum(end - max(starts[key], done.get(key, 0)) for key, end in ends.items())
 
     def members(self, role: str) -> int:
         """How many workers of a role are running, or died less than a session timeout ago."""
-        group = self.settings.topics.group(role)
-        reply = self.admin.describe_consumer_groups([group], request_timeout=self.timeout)[group]
-        try:
-            return len(reply.result().members)
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-                return 0
-            raise
+        answers = self._ask(self.admin.describe_consumer_groups, [self.settings.topics.group(role)])
+        return sum(len(answer.members) for answer in answers.values())
 
     def forget_offsets(self, role: str) -> None:
-        group = self.settings.topics.group(role)
-        try:
-            self.admin.delete_consumer_groups([group], request_timeout=self.timeout)[group].result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
-                raise
+        self._ask(self.admin.delete_consumer_groups, [self.settings.topics.group(role)])
+
+    def _ask(self, request: Callable[..., Any], about: Any, **options: Any) -> dict[Any, Any]:
+        """Asks again while leadership is moving. A group that does not exist gives no answers."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            replies = request(about, request_timeout=self.timeout, **options)
+            try:
+                return {subject: reply.result() for subject, reply in replies.items()}
+            except KafkaException as error:
+                code = error.args[0].code()
+                if code == KafkaError.GROUP_ID_NOT_FOUND:
+                    return {}
+                if code not in _MOVING or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.1)
+            # The client does not notice a new leader until it fetches metadata.
+            self.partition_counts()

@@ -18,6 +18,7 @@ from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.kafka.topics import prepare_cluster
+from shelfcast.streams.kafka.trial import try_out
 from shelfcast.streams.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -122,6 +123,7 @@ def activations_from_bytes(data: bytes) -> list[Activation]:
 def activate_at_start(settings: Settings, path: Path) -> None:
     """A restart with an unchanged `--model` must not undo a later swap or rollback."""
     bundle = Bundle.read(path)
+    try_out(bundle)
     name, store = bundle.name, ModelStore(prepare_cluster(settings))
     activations = store.activations()
     if [entry.name for entry in activations if entry.how == "run"][-1:] != [name]:

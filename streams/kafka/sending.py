@@ -17,7 +17,7 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
 from shelfcast.schemas.history import History
 from shelfcast.streams.embedded.events_file import read_batches
-from shelfcast.streams.kafka.clients import Writer
+from shelfcast.streams.kafka.clients import Writer, plain_errors
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.topics import create_topics
 from shelfcast.streams.settings import Settings
@@ -86,6 +86,7 @@ def parse_moment(flag: str, text: str) -> datetime:
         ) from None
 
 
+@plain_errors()
 def send_source(
     source: Path,
     start: datetime | None,

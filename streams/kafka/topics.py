@@ -5,7 +5,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    ConfigResource,
+    NewTopic,
+    ResourceType,
+)
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import MAX_MESSAGE_BYTES, KafkaUnavailableError

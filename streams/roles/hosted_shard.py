@@ -113,8 +113,8 @@ class HostedShard:
         now = time.monotonic()
         self.unsaved_since = self.unsaved_since or now
         self.unscored_since = self.unscored_since or delivery.written_at
-        if delivery.key == store_log.BACKLOG:
-            self.backlog_seen_at = now
+        if record.events:
+            self.backlog_seen_at = now if delivery.key == store_log.BACKLOG else 0
         if record.tick:
             metrics.CLOCK.labels(self.number).set(record.tick.at / 1000)
 

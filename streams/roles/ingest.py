@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _BATCH_MESSAGES = 8_000
 _BATCH_SECONDS = 0.1
+_BACKLOG_MESSAGES = 2 * _BATCH_MESSAGES
 _COMMIT_SECONDS = 1
 _IDLE_TICK_SECONDS = 5
 # What a restart repeats must stay inside the horizon in which the ledger recognises repeats.
@@ -155,7 +156,7 @@ class ActiveIngest:
         while events := merging.release(lanes, max(safe, self._step_end()), _COMMIT_SPAN):
             records, letters = self._pacer.pace(events, _wall())
             self._refuse(letters)
-            key = store_log.BACKLOG if unread > _BATCH_MESSAGES else None
+            key = store_log.BACKLOG if unread > _BACKLOG_MESSAGES else None
             for record in records:
                 store_log.append(self._writer, self._settings, record, key)
             if abs(self._pacer.clock - self._committed_clock) >= _COMMIT_SPAN:

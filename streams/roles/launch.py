@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.kafka.clients import plain_errors
 from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.roles.process import run_role
 from shelfcast.streams.roles.supervisor import supervise
@@ -12,6 +13,7 @@ from shelfcast.streams.settings import Settings
 from shelfcast.streams.warehouse.settings import WarehouseSettings
 
 
+@plain_errors()
 def launch(roles: list[str], model: Path | None, shadow: bool, child: bool) -> None:
     # The service scales by processes. Within one, polars' threads cost more than they save.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")

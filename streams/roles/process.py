@@ -12,7 +12,7 @@ from typing import NoReturn
 from confluent_kafka import KafkaException
 
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.kafka.clients import KafkaUnavailableError
+from shelfcast.streams.kafka.clients import KafkaUnavailableError, explained
 from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.roles.health import Health, serve_health
 from shelfcast.streams.roles.logs import start_logging
@@ -28,8 +28,9 @@ _ORPHAN_SECONDS = 10
 
 def exit_for(error: BaseException) -> NoReturn:
     """Ends the process at once, from any thread. Nothing unconfirmed is counted on."""
-    passing = isinstance(error, KafkaUnavailableError | KafkaException)
-    expected = passing or isinstance(error, ShelfcastError)
+    if isinstance(error, KafkaException):
+        error = explained(error)
+    passing, expected = isinstance(error, KafkaUnavailableError), isinstance(error, ShelfcastError)
     logger.error("%s", error, exc_info=None if expected else error)
     os._exit(EXIT_NEEDS_OPERATOR if expected and not passing else EXIT_RESTART)
 

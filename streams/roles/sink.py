@@ -7,7 +7,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import polars as pl
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
@@ -25,7 +24,6 @@ logger = logging.getLogger(__name__)
 
 _BATCH_BYTES = 64 * 2**20
 _BATCH_SECONDS = 1
-_TURN_SECONDS = 10
 _LONGEST_RETRY_SECONDS = 5
 _UNREADABLE = (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, OSError)
 
@@ -60,8 +58,6 @@ class Sink:
         self._cluster, self._health = cluster, health
         self._topics = cluster.settings.topics
         self._warehouse: Warehouse | None = None
-        self._embedded = isinstance(WarehouseSettings().location(), Path)
-        self._opened_at = 0.0
         self._joined = self._migrated = False
         self._read_to: dict[Partition, int] = {}
         self._consumer = new_consumer(cluster.settings, "sink")
@@ -80,9 +76,7 @@ class Sink:
             if values and self._store(to_tables(self._topics, values)):
                 self._commit(read_to)
             # One process at a time can open an embedded database, and queries need their turn.
-            if self._embedded and (
-                not values or time.monotonic() - self._opened_at > _TURN_SECONDS
-            ):
+            if self._warehouse and self._warehouse.is_wanted:
                 self._disconnect()
             self._health.ready = self._report_lag() and self._joined
             if self._health.ready:
@@ -132,7 +126,6 @@ class Sink:
     def _insert(self, tables: dict[str, pl.DataFrame]) -> None:
         if self._warehouse is None:
             self._warehouse = Warehouse.connect(WarehouseSettings())
-            self._opened_at = time.monotonic()
         if not self._migrated:
             self._warehouse.migrate()
             self._migrated = True

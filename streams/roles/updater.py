@@ -1,6 +1,7 @@
 """The updater: applies the store log to its shards, and decides when to score and checkpoint."""
 
 import gc
+import importlib
 import logging
 import time
 from collections.abc import Mapping
@@ -30,7 +31,7 @@ _BUSY_SECONDS = 0.4
 # In a backlog most drafts would be replaced within moments, so few are made.
 _BACKLOG_SECONDS = 5
 _BACKLOG_MEMORY_SECONDS = 1
-_BACKLOG_RECORDS = 32
+_BACKLOG_RECORDS = 10
 _TOUCHED_ROWS = 4_096
 _STALE_ROWS = 2_048
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
@@ -54,7 +55,9 @@ class Updater:
         self._shards: dict[int, HostedShard] = {}
         self._uploader = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
         self._upload: _Upload | None = None
+        self._next_checkpoint_at = 0.0
         self._fenced_at: float | None = None
+        # Per shard, the rows touched and stale after its last slice. Absent once a record follows.
         self._waiting: dict[int, tuple[int, int]] = {}
 
     def keep_only(self, partitions: set[int]) -> None:
@@ -106,7 +109,8 @@ class Updater:
         """One slice of scoring, if it is this shard's time."""
         now = time.monotonic()
         rested, left = now - shard.scored_at, self._waiting.get(shard.number)
-        backlog = unread > _BACKLOG_RECORDS or now - shard.backlog_seen_at < _BACKLOG_MEMORY_SECONDS
+        far_behind = unread > _BACKLOG_RECORDS * len(self._shards)
+        backlog = far_behind or now - shard.backlog_seen_at < _BACKLOG_MEMORY_SECONDS
         if backlog or unread:
             pause = _BACKLOG_SECONDS if backlog else _BUSY_SECONDS
         else:
@@ -125,9 +129,11 @@ class Updater:
         if self._upload and not self._upload.outcome.done():
             return
         self._finish_upload()
-        due = time.monotonic() - self._settings.checkpoint_seconds
+        now, period = time.monotonic(), self._settings.checkpoint_seconds
         unsaved = [(s.unsaved_since, n) for n, s in self._shards.items() if s.unsaved_since]
-        if unsaved and min(unsaved)[0] < due:
+        # Spread out, so that the shards' short stalls do not add up to a long one.
+        if unsaved and now > max(min(unsaved)[0] + period, self._next_checkpoint_at):
+            self._next_checkpoint_at = now + period / (2 * len(self._shards))
             self._begin_upload(self._shards[min(unsaved)[1]])
 
     def _begin_upload(self, shard: HostedShard) -> None:
@@ -175,6 +181,9 @@ class Updater:
 
 def run(cluster: Cluster, health: Health) -> None:
     settings, updater = cluster.settings, Updater(cluster, health)
+    # The core imports these at its first midnight, which would hold up scoring for a second.
+    for module in ("river.drift", "river.linear_model"):
+        importlib.import_module(module)
     # The libraries' objects are here to stay; collections need not walk them again.
     gc.freeze()
     run_agent("updater", settings.topics.store_log, updater, settings, health)

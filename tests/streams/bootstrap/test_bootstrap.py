@@ -1,0 +1,140 @@
+"""Bootstrap, a live feed that overlaps it, model swaps, and a change of the shard count."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+import pytest
+
+from shelfcast.models.forecasting.bundle import NETWORK, Bundle
+from shelfcast.models.history.folder import write_history
+from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.bootstrap.seeding import Request, bootstrap
+from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.models import Activation, ModelStore, activate_at_start, standing
+from shelfcast.streams.warehouse.client import Warehouse
+from tests.support.bundles import scaled_starter
+from tests.support.service import read_json, shelfcast, wait_until_drained
+
+HISTORY = simulate_chain(ChainSpec(stores=4, items=6, days=30, seed=2)).history(lines=True)
+CUT = HISTORY.last_day - timedelta(3)
+KEYS = ["store_id", "item_id"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_history(HISTORY, tmp_path / "history")
+    return tmp_path / "history"
+
+
+def drafts(settings):
+    rows = pl.DataFrame(
+        read_json(settings, settings.topics.recommendations), infer_schema_length=None
+    )
+    return rows.sort("version").unique(KEYS, keep="last").sort(KEYS)
+
+
+def assert_whole_ledger(database):
+    with Warehouse.embedded(database, wait_seconds=60) as warehouse:
+        stored = warehouse.frame("SELECT day, store_id, item_id, units FROM daily_sales")
+        reasons = warehouse.frame("SELECT DISTINCT reason FROM dead_letters")["reason"]
+    expected = HISTORY.daily_units().select("date", *KEYS, "units")
+    assert sorted(stored.filter(pl.col("units") != 0).rows()) == sorted(
+        expected.filter(pl.col("units") != 0).rows()
+    )
+    assert reasons.str.contains("bootstrap").all()
+
+
+@pytest.mark.kafka
+def test_from_history_to_live_through_model_swaps_to_more_shards(
+    kafka_settings, workers, folder, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SHELFCAST_CLICKHOUSE_URL", f"chdb://{tmp_path / 'db'}")
+    counts, orders = tmp_path / "counts.csv", tmp_path / "orders.csv"
+    counts.write_text("store_id;item_id;quantity\nS001;I001;12,5\n")
+    orders.write_text(
+        f"store_id,item_id,delivery_date,quantity\nS001,I001,{CUT + timedelta(1)},24\n"
+    )
+    seeded = shelfcast("bootstrap", folder, "--until", CUT, "--counts", counts, "--orders", orders)
+    assert "24 store-items in 4 stores" in seeded.stdout
+
+    def drained(settings):
+        wait_until_drained(settings, lambda: [service], role="updater")
+        return drafts(settings)
+
+    service = workers.start().wait_ready("updater")
+    first = drained(kafka_settings)
+    assert first.height == 24 and (first["baseline"] > 0).all()
+    assert first["on_hand", "on_order"].row(0) == (12.5, 24)
+    with pytest.raises(ShelfcastError, match="service is running"):
+        bootstrap(kafka_settings, Request(folder, datetime(2025, 1, 1), replace=True), print)
+
+    shelfcast("send", folder, "--from", CUT - timedelta(2))
+    live = drained(kafka_settings)
+    assert_whole_ledger(tmp_path / "db")
+    assert not any(
+        row["final"] for row in read_json(kafka_settings, kafka_settings.topics.recommendations)
+    )
+
+    worse, similar = scaled_starter(3), scaled_starter(1.001)
+    for name, bundle in {"worse": worse, "similar": similar, "corrupt": similar}.items():
+        bundle.write(tmp_path / name)
+    (tmp_path / "corrupt" / NETWORK).write_bytes(b"cut short")
+    for name, fault in {"worse": "Refused as worse", "corrupt": "damaged"}.items():
+        assert fault in shelfcast("model", "activate", tmp_path / name, check=False).stderr
+    shelfcast("model", "activate", tmp_path / "similar", "--history", folder)
+    swapped = drained(kafka_settings)
+    assert set(swapped["model"]) == {similar.name} and swapped["baseline"].equals(live["baseline"])
+    assert service.end() == 0 and len(service.entries("Starting", "updater")) == 1
+
+    end = HISTORY.last_day + timedelta(1)
+    assert "--replace" in shelfcast("bootstrap", folder, "--until", end, check=False).stderr
+    monkeypatch.setenv("SHELFCAST_SHARDS", "3")
+    shelfcast("bootstrap", folder, "--until", end, "--replace")
+    resharded = kafka_settings.model_copy(update={"shards": 3})
+    service = workers.start().wait_ready("updater")
+    after = drained(resharded)
+    assert after["version"].min() > swapped["version"].max() and after["version"].max() < 2**53
+    assert set(after["model"]) == {similar.name}
+    assert_whole_ledger(tmp_path / "db")
+
+    shelfcast("model", "rollback")
+    assert set(drained(resharded)["model"]) == {Bundle.read(None).name}
+    listed = shelfcast("model", "list").stdout.splitlines()
+    assert listed[1].startswith(similar.name) and listed[2].endswith("starter, active")
+    assert service.end() == 0
+
+
+@pytest.mark.kafka
+@pytest.mark.parametrize(
+    ("until", "fault"),
+    [("2099-01-01", "in the future"), ("2020-01-01", "no sales"), ("2026-01-01", "no sales")],
+)
+def test_an_end_that_does_not_fit_the_history_is_refused(kafka_settings, folder, until, fault):
+    with pytest.raises(ShelfcastError, match=fault):
+        bootstrap(kafka_settings, Request(folder, datetime.fromisoformat(until)), print)
+
+
+@pytest.mark.kafka
+def test_a_restart_with_the_same_model_flag_does_not_undo_a_rollback(kafka_settings, tmp_path):
+    bundle = scaled_starter(1.01)
+    bundle.write(tmp_path)
+    activate_at_start(kafka_settings, tmp_path)
+    store = ModelStore(Cluster(kafka_settings))
+    assert store.active().name == bundle.name
+    store.rollback()
+    activate_at_start(kafka_settings, tmp_path)
+    assert store.active().name == Bundle.read(None).name
+    with pytest.raises(ShelfcastError, match="none before it"):
+        store.rollback()
+
+
+def test_each_rollback_goes_one_model_further_back():
+    steps = [
+        ("a", "run"),
+        ("b", "activate"),
+        ("b", "activate"),
+        ("c", "activate"),
+        ("b", "rollback"),
+    ]
+    assert standing([Activation(name, "", how) for name, how in steps]) == ["a", "b"]
