@@ -72,7 +72,8 @@ class Explanation:
     def facts(self) -> dict[str, str]:
         order = self.order
         on_hand = "unknown" if order["on_hand"] is None else f"{order['on_hand']:,.1f}"
-        demand = " / ".join(f"{order[f'demand_p{level}']:,.1f}" for level in (50, 80, 95))
+        places = 0 if order["demand_p50"] >= 10 else 1
+        demand = " / ".join(f"{order[f'demand_p{level}']:,.{places}f}" for level in (50, 80, 95))
         return {
             "Order by": self.clock(order["order_by"]),
             "Delivery": day_label(order["delivery_date"]),

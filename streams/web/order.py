@@ -54,18 +54,25 @@ def order_view(warehouse: Warehouse, explanation: Explanation) -> OrderView:
 
     covered_days = max((order["next_delivery_date"] - order["delivery_date"]).days, 1)
     to_cover = [order["cover_demand"] / covered_days]
+    sold = {row["day"]: row["units"] for row in sales}
+    so_far = [] if today in column(days, "day") else [sold.pop(today, 0)]
     series = [
-        Series("Sold", column(sales, "units"), "columns", "grey", x=column(sales, "day")),
+        Series("Sold", list(sold.values()), "columns", "grey", x=list(sold)),
+        Series("So far", so_far, "columns", "ink", x=[today] * len(so_far)),
         band("P50 to P80", column(days, "p50"), column(days, "p80")),
         Series("Before correction", column(days, "planned"), "dashed", "orange"),
         Series("Expected", column(days, "expected"), "line", "green"),
-        Series("Expected after delivery", to_cover, "dots", "green", x=[key["last"]]),
+        Series("To cover", to_cover, "dots", "green", x=[key["last"]]),
         Series(
             "Ordered", column(orders, "units"), "dots", "blue", x=column(orders, "delivery_date")
         ),
     ]
     units_chart = line_chart(
-        column(days, "day"), series, "Units a day", shaded=_promotions(offers), width=FULL_WIDTH
+        column(days, "day"),
+        [each for each in series if each.values],
+        "Units a day",
+        shaded=_promotions(offers),
+        width=FULL_WIDTH,
     )
     return OrderView(
         explanation,

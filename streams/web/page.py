@@ -131,7 +131,7 @@ def _result_charts(accuracy: Rows, losses: Rows) -> list[Markup]:
         days = column(losses, "day")
         charts["Money a day"] = [
             Series("Waste at cost", column(losses, "waste"), "columns", "red", x=days),
-            Series("Lost margin", column(losses, "lost"), "dots", "blue", x=days),
+            Series("Lost margin", column(losses, "lost"), "line", "blue", x=days),
         ]
     return [
         line_chart([], series, title, width=FULL_WIDTH // len(charts), height=200)

@@ -61,11 +61,12 @@ ORDER BY item_id = {{item:String}} DESC, promo_type IS NOT NULL DESC, abs({_LEAR
 LIMIT 1
 """
 
+# Not avgWeighted: with whole-number weights, ClickHouse 26.12 cuts the values to whole numbers too.
 ACCURACY = f"""
-SELECT day, sum(a.store_items) AS store_items, sum(a.units) AS units, sum(a.expected) AS expected,
-       avgWeighted(a.loss, a.store_items) AS loss,
-       avgWeighted(a.uncorrected_loss, a.store_items) AS uncorrected_loss,
-       avgWeighted(a.coverage, a.store_items) AS coverage
+SELECT day, sum(a.store_items) AS store_items,
+       sum(a.loss * a.store_items) / store_items AS loss,
+       sum(a.uncorrected_loss * a.store_items) / store_items AS uncorrected_loss,
+       sum(a.coverage * a.store_items) / store_items AS coverage
 FROM forecast_accuracy AS a WHERE {_LAST_WEEKS} AND {_IN_STORE} GROUP BY day ORDER BY day
 """
 

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -8,7 +9,7 @@ from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.web.page import dashboard
 from shelfcast.streams.web.selection import Selection
 from shelfcast.streams.web.server import PageServer
-from tests.support.warehouse import store
+from tests.support.warehouse import TODAY, store
 
 
 def request(url, target="/", method="GET", **headers):
@@ -56,6 +57,13 @@ def test_a_database_that_is_still_filling(tmp_path):
         assert "No recommendations" in dashboard(warehouse, Selection())
         store(warehouse, "recommendations", {})
         assert "No day has closed yet" in dashboard(warehouse, Selection())
+        days = [
+            {"item_id": item, "units": units}
+            for item, units in {"a": 1, "b": 2, "c": 3, "d": 9}.items()
+        ]
+        forecast = {"day": TODAY - timedelta(1), "exposure": 1, "p80": 5, "uncorrected_p80": 5}
+        store(warehouse, "closed_days", *(day | forecast for day in days))
+        assert "<dt>Within the P80</dt><dd>75%</dd>" in dashboard(warehouse, Selection())
 
 
 def test_a_wrong_folder_or_a_taken_port_is_refused_at_the_start(url, folder, tmp_path):
