@@ -12,7 +12,7 @@ from shelfcast.models.log.letters import alerts
 from shelfcast.models.ordering.ages import UNDATED, Count, Lots, in_date_after
 from shelfcast.models.ordering.orderbook import OrderBook
 from shelfcast.models.ordering.stock import Stock
-from shelfcast.models.ordering.terms import shelf_lives, whole
+from shelfcast.models.ordering.terms import shelf_lives
 from shelfcast.models.state.columns import Column, Columns, Part
 
 # A store that has reported no delivery for this long has no delivery feed. Its orders are taken
@@ -105,9 +105,7 @@ class Inventory(Part):
             came &= closes >= today
             self.orders.close(rows[came], closes[came])
 
-        if (placed := of("order")).any():
-            due = np.where(due > 0, due, day + whole(world, "lead_time_days", rows))
-            placed = placed & (due >= today)
+        if (placed := of("order") & (due >= today)).any():
             self.orders.state_order(rows[placed], due[placed], at[placed], quantity[placed])
 
     def record_overrides(self, events: pl.DataFrame, rows: Array) -> None:

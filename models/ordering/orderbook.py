@@ -49,7 +49,7 @@ class OrderBook(Keyed):
         return np.where(entries >= 0, self.override_cases[entries] if self.size else -1, -1)
 
     def state_order(self, rows: Array, days: Array, at: Array, quantity: Array) -> None:
-        self._keep_latest("stated", "stated_at", _keys(rows, days), at, np.maximum(quantity, 0))
+        self._keep_latest("stated", "stated_at", _keys(rows, days), at, quantity)
 
     def state_override(self, rows: Array, days: Array, at: Array, cases: Array) -> None:
         self._keep_latest("override_cases", "override_at", _keys(rows, days), at, cases)
