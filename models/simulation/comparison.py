@@ -15,7 +15,13 @@ from shelfcast.models.simulation.baselines import (
 )
 from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.models.simulation.loop import Outcome, Policy, run_loop
-from shelfcast.models.simulation.market import SETTLING_DAYS, WARM_UP_DAYS, Market, build_market
+from shelfcast.models.simulation.market import (
+    SETTLING_DAYS,
+    WARM_UP_DAYS,
+    Market,
+    build_market,
+    check_size,
+)
 from shelfcast.models.simulation.streamed import Streamed
 from shelfcast.schemas.history import History
 
@@ -37,6 +43,7 @@ class Scenario:
         history = self.demand
         if history is None:
             days = WARM_UP_DAYS + SETTLING_DAYS + self.scored_days
+            check_size(self.stores * self.items, days)
             history = simulate_chain(ChainSpec(self.stores, self.items, days, seed)).history()
         return build_market(history, self.scored_days, self.stores, seed)
 

@@ -15,13 +15,14 @@ from shelfcast.models.clock import DAY, HOUR, PLAN_DAYS
 from shelfcast.models.history.offers import promotion_type
 from shelfcast.models.ordering.schedule import SEARCH_DAYS, Deliveries, next_deliveries
 from shelfcast.models.simulation.assortment import trade_terms
-from shelfcast.models.simulation.chain import HOURLY_SHAPE, MAX_STORE_ITEM_DAYS, OPENS_AT
+from shelfcast.models.simulation.chain import HOURLY_SHAPE, OPENS_AT
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.events import Weekday
 from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, History
 
 WARM_UP_DAYS = 28  # shelves are full and nobody orders: the policies only watch
 SETTLING_DAYS = 7  # orders are delivered, but not yet scored
+MAX_ROW_DAYS = 2_000_000  # about 4 GB
 _TERMS = ("shelf_life_days", "case_size", "lead_time_days", "order_cutoff", "unit_cost")
 _FINEST_UNIT = 0.01
 
@@ -82,6 +83,14 @@ def window_of(values: Array, day: int, days: int = PLAN_DAYS) -> Array:
     return values[:, np.where(wanted > last, last - (last - wanted) % 7, wanted)]
 
 
+def check_size(rows: int, days: int) -> None:
+    if not 0 < rows * days <= MAX_ROW_DAYS:
+        raise ShelfcastError(
+            f"This run has {rows:,} store-items with sales, and over {days} days a closed loop "
+            f"takes 1 to {MAX_ROW_DAYS // days:,}. Change --stores, --items or --days."
+        )
+
+
 def build_market(history: History, scored_days: int, stores: int | None, seed: int) -> Market:
     """The last days of a history as demand. `seed` draws `stores` of its stores, the terms that
     its catalog lacks, and the time of day of sales that have none."""
@@ -90,11 +99,7 @@ def build_market(history: History, scored_days: int, stores: int | None, seed: i
     history = _last_days(history, days, stores, rng)
     units = history.daily_units().filter(pl.col("units") > 0)
     rows = units.select(STORE_ITEM).unique().sort(STORE_ITEM).with_row_index("row")
-    if not 0 < rows.height * days <= MAX_STORE_ITEM_DAYS:
-        raise ShelfcastError(
-            f"The demand has {rows.height:,} store-items with sales, and a simulation takes 1 to "
-            f"{MAX_STORE_ITEM_DAYS // days:,} over {days} days. Choose others with --stores."
-        )
+    check_size(rows.height, days)
     first_day = int(np.datetime64(history.first_day, "D").astype(int))
 
     def by_day(frame: pl.DataFrame, value: pl.Expr, fill: float | bool) -> Array:

@@ -61,7 +61,7 @@ def simulate(
     else:
         print(f"{reporting.describe(comparison)}.")
         headings = (Column(name.replace("_", " "), justify="right") for name in reporting.FORMATS)
-        table = Table("policy", *headings)
+        table = Table(Column("policy", no_wrap=True), *headings, box=None)
         for policy, *figures in reporting.totals(comparison).iter_rows():
             table.add_row(policy, *map(format, figures, reporting.FORMATS.values()))
         Console().print(table)
