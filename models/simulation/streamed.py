@@ -16,10 +16,16 @@ from shelfcast.models.shard.shard import Shard
 from shelfcast.models.simulation.loop import Closing, Policy, Shelves
 from shelfcast.models.simulation.market import WARM_UP_DAYS, Lines, Market
 from shelfcast.schemas.columnar import INSTANT
-from shelfcast.schemas.history import STORE_ITEM
+from shelfcast.schemas.history import STORE_ITEM, History
 
 # The earliest cutoff that freezes on its own day, at midnight.
 _NIGHTLY_CUTOFF = f"00:{FREEZE_MARGIN // MINUTE:02}"
+
+
+def _priced_lines(history: History) -> pl.DataFrame:
+    """The lines that plans are made from: those with a price, and the first and last."""
+    ends = (pl.col("ts") == pl.col("ts").min()) | (pl.col("ts") == pl.col("ts").max())
+    return history.lines.filter(ends | pl.col("amount").is_not_null())
 
 
 class Streamed(Policy):
@@ -46,14 +52,15 @@ class Streamed(Policy):
 
         self._market, self._ids = market, items.select(STORE_ITEM)
         self._shard, self._on_outputs = shard, on_outputs
-        batches = history_events(replace(history, items=items, lines=history.lines.clear()))
+        batches = history_events(replace(history, items=items, lines=_priced_lines(history)))
         tables = Events.concat(batches).tables
+        catalog = {kind: tables.pop(kind) for kind in ("store", "item")}
+        shard.apply(Record(Events(catalog), Tick(market.midnight(0))))
         self._plans = Events({kind: frame for kind, frame in tables.items() if kind != "sale"})
         self._plans_sent = -(2**62)
-        self._tick(market.midnight(0))
 
     def _tick(self, at: int, ordering: bool = False) -> None:
-        """Sends the catalog, prices, displays and calendar that are known by `at`, then ticks."""
+        """Sends the prices, displays, calendar and weather that are known by `at`, then ticks."""
         if at - self._plans_sent >= DAY:
             known = pl.col("occurred_at").is_between(self._plans_sent, at, closed="right")
             plans = {kind: frame.filter(known) for kind, frame in self._plans.tables.items()}

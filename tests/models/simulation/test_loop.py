@@ -95,6 +95,15 @@ def test_daily_sales_with_no_catalog_are_given_hours_and_terms(history):
     assert ((market.shelf_life >= 2) & (market.unit_cost < market.price.max(axis=1))).all()
 
 
+def test_receipts_alone_still_give_the_shard_its_catalog(history):
+    market = build_market(replace(history, sales=pl.DataFrame()), 1, stores=1, seed=0)
+    outputs = []
+    run_loop(market, Streamed(market, Shard(starter()), True, outputs.append), 0)
+    finals = pl.concat(each["recommendations"] for each in outputs if "recommendations" in each)
+    assert (finals["as_of"].dt.hour() == 0).all()
+    assert finals["unit_cost"].null_count() == 0
+
+
 def test_too_short_a_history_is_refused(history):
     with pytest.raises(ShelfcastError, match="covers 42 days"):
         build_market(history, 28, None, seed=0)
