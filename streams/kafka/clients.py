@@ -81,9 +81,25 @@ def without_errors(messages: list[Message]) -> list[Message]:
     """Raises for an error among the messages, unless the consumer recovers from it unaided."""
     errors = list(filter(None, map(Message.error, messages)))
     for error in errors:
-        if error.code() != KafkaError._MAX_POLL_EXCEEDED:
+        if error.code() not in (KafkaError._MAX_POLL_EXCEEDED, KafkaError._PARTITION_EOF):
             raise KafkaException(error)
     return [message for message in messages if not message.error()] if errors else messages
+
+
+def next_offsets(messages: list[Message]) -> dict[tuple[str, int], int]:
+    """Per partition, the offset after these. Notices of its end also pass transaction markers."""
+    last = dict(
+        zip(
+            zip(map(Message.topic, messages), map(Message.partition, messages), strict=True),
+            messages,
+            strict=True,
+        )
+    )
+    return {
+        (topic, number): (message.offset() or 0) + (not message.error())
+        for (topic, number), message in last.items()
+        if topic is not None and number is not None
+    }
 
 
 class Writer:

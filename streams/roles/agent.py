@@ -25,6 +25,9 @@ from shelfcast.streams.settings import Settings
 
 T = TypeVar("T")
 _REST_SECONDS = 0.02
+# Messages go to the worker's thread in batches of at most this size.
+_INBOX_MESSAGES = 64
+_INBOX_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,8 @@ class WorkerApp(faust.App):
         self.worker, self._health = worker, health
         self._worker_thread = ThreadPoolExecutor(1, thread_name_prefix=role)
         self._settled = False
+        self._inbox: list[Delivery] = []
+        self._inbox_taken = asyncio.Event()
         self.agent(self.topic(topic), name=role)(self._follow)
         self.on_partitions_revoked.connect(self._on_revoked)
         self.on_rebalance_complete.connect(self._on_rebalanced)
@@ -168,25 +173,44 @@ class WorkerApp(faust.App):
                     message.value or b"",
                     message.timestamp,
                 )
-                await self.call(self.worker.handle, delivery)
+                self._inbox.append(delivery)
+                size = sum(len(waiting.value) for waiting in self._inbox)
+                if len(self._inbox) >= _INBOX_MESSAGES or size >= _INBOX_BYTES:
+                    self._inbox_taken.clear()
+                    await self._inbox_taken.wait()
+
+    def _take_inbox(self) -> list[Delivery]:
+        deliveries, self._inbox = self._inbox, []
+        self._inbox_taken.set()
+        return deliveries
+
+    def _unsettle(self) -> None:
+        self._settled = False
+        self._take_inbox()
+
+    def _take_turn(self, deliveries: list[Delivery], ends: dict[int, int]) -> bool:
+        for delivery in deliveries:
+            self.worker.handle(delivery)
+        return self.worker.work(ends)
 
     async def _on_revoked(self, *_: object, **__: object) -> None:
-        self._settled = self._health.ready = False
+        self._unsettle()
         await self.call(self.worker.save)
+        self._health.ready = False
 
     async def _on_rebalanced(self, *_: object, **__: object) -> None:
-        self._settled = False
-        turn = self._turn()
+        self._unsettle()
+        generation = self._generation()
         partitions = {tp.partition for tp in self.consumer.assignment()}
         await self.call(self.worker.keep_only, partitions)
         for partition in sorted(partitions):
             # Taking a partition fences its writer, who after a newer rebalance is the rightful one.
-            if turn != self._turn():
+            if generation != self._generation():
                 return
             await self.call(self.worker.take, partition)
-        self._settled = turn == self._turn()
+        self._settled = generation == self._generation()
 
-    def _turn(self) -> tuple[int, int, frozenset[TP]]:
+    def _generation(self) -> tuple[int, int, frozenset[TP]]:
         assignment = frozenset(self.consumer.assignment())
         return self.rebalancing_count, self.consumer_generation_id, assignment
 
@@ -201,9 +225,11 @@ class WorkerApp(faust.App):
                 starting.result()
             busy = False
             if self._settled and not self.rebalancing:
-                busy = await self.call(self.worker.work, self._ends())
-            await asyncio.sleep(0 if busy else _REST_SECONDS)
-        self._settled = False
+                busy = await self.call(self._take_turn, self._take_inbox(), self._ends())
+            await asyncio.sleep(
+                0 if busy or (self._inbox and not self.rebalancing) else _REST_SECONDS
+            )
+        self._unsettle()
         await self.call(self.worker.save)
         # Leaving the group spares the others the session timeout.
         await asyncio.wait([asyncio.create_task(self.stop())], timeout=5)

@@ -16,7 +16,13 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 from shelfcast.models.clock import DAY, NEVER, STEP
 from shelfcast.models.log.letters import alerts
 from shelfcast.streams.kafka import store_log
-from shelfcast.streams.kafka.clients import Writer, new_consumer, without_errors
+from shelfcast.streams.kafka.clients import (
+    KafkaUnavailableError,
+    Writer,
+    new_consumer,
+    next_offsets,
+    without_errors,
+)
 from shelfcast.streams.kafka.cluster import Cluster, Partition
 from shelfcast.streams.kafka.outputs import publish
 from shelfcast.streams.registry import Unframer
@@ -62,7 +68,7 @@ class ActiveIngest:
         self._committed_clock = self._pacer.clock
         self._committed_at = self._ticked_at = 0.0
 
-        starts = self._starts()
+        self._committed = starts = self._starts()
         self._lanes = {partition: merging.Lane(start) for partition, start in starts.items()}
         self._survey = Survey(cluster.ends(starts), NEVER, _wall())
         self._catalog_ends = {
@@ -79,7 +85,7 @@ class ActiveIngest:
 
     def _starts(self) -> dict[Partition, int]:
         starts = self._cluster.starts(self._cluster.partitions(self._feeds))
-        asked = [TopicPartition(*partition) for partition in starts]
+        ends, asked = self._cluster.ends(starts), [TopicPartition(*key) for key in starts]
         for committed in self._consumer.committed(asked, self._settings.stall_seconds):
             partition = (committed.topic, committed.partition)
             if 0 <= committed.offset < starts[partition]:
@@ -90,7 +96,8 @@ class ActiveIngest:
                 logger.error(message)
                 gap = pl.DataFrame({"at": [_wall()], "message": [message]})
                 publish(self._writer, self._topics, "alerts", alerts("feed_gap", gap))
-            starts[partition] = max(starts[partition], committed.offset)
+            if committed.offset <= ends[partition]:
+                starts[partition] = max(starts[partition], committed.offset)
         return starts
 
     def step(self, messages: list[Message]) -> None:
@@ -108,7 +115,7 @@ class ActiveIngest:
 
     def _hold(self, messages: list[Message]) -> None:
         wall = _wall()
-        for batch in decode(messages, self._feeds, self._unframer):
+        for batch in decode(without_errors(messages), self._feeds, self._unframer):
             metrics.MESSAGES.labels(batch.topic).inc(batch.messages)
             self._refuse(batch.letters)
             alert = self._watches[batch.topic].observe(batch.messages, batch.letters, wall)
@@ -119,10 +126,8 @@ class ActiveIngest:
                 times = np.concatenate(list(map(self._pacer.utc_times, events.tables.values())))
                 latest = NEVER if batch.topic == self._topics.catalog else wall
                 self._lanes[partition].add(events, np.minimum(times, latest))
-        # Positions also pass the markers that a feed's transactions leave.
-        for at in self._consumer.position([TopicPartition(*key) for key in self._lanes]):
-            lane = self._lanes[at.topic, at.partition]
-            lane.read_to = max(lane.read_to, at.offset)
+        for partition, offset in next_offsets(messages).items():
+            self._lanes[partition].read_to = max(self._lanes[partition].read_to, offset)
 
     def _refuse(self, letters: pl.DataFrame) -> None:
         metrics.DEAD_LETTERS.labels("ingest").inc(letters.height)
@@ -137,6 +142,10 @@ class ActiveIngest:
         except KafkaException as error:
             logger.warning("Kafka does not answer: %s", error)
             self.connected = False
+            return
+        for (topic, number), end in self._survey.ends.items():
+            if end < self._lanes[topic, number].read_to:
+                raise KafkaUnavailableError(f"Topic {topic} has shrunk; it will be read again.")
 
     def _behind(self, ends: dict[Partition, int]) -> list[Partition]:
         return [key for key, end in ends.items() if self._lanes[key].read_to < end]
@@ -180,17 +189,26 @@ class ActiveIngest:
     def commit(self) -> None:
         # 1. The log holds every released event, and every dead letter is on its topic.
         self._writer.confirm()
-        # 2. The zones and the clock that those events led to are saved.
-        if (pacer := store_log.pacer_to_bytes(self._pacer)) != self._saved_pacer:
+        # 2. The zones and the clock that those events led to are saved, unless this worker has
+        #    been replaced without knowing it: then Kafka refuses even its old offsets.
+        pacer = store_log.pacer_to_bytes(self._pacer)
+        if pacer != self._saved_pacer and self._commit_offsets(self._committed):
             store_log.save_pacer(self._writer, self._settings, self._pacer)
             self._saved_pacer = pacer
         # 3. Only then do the offsets move. If that fails, more is repeated and nothing is lost.
-        offsets = [TopicPartition(*key, lane.released_to) for key, lane in self._lanes.items()]
+        if pacer == self._saved_pacer:
+            self._commit_offsets({key: lane.released_to for key, lane in self._lanes.items()})
+        self._committed_at, self._committed_clock = time.monotonic(), self._pacer.clock
+
+    def _commit_offsets(self, offsets: dict[Partition, int]) -> bool:
+        listed = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         try:
-            self._consumer.commit(offsets=offsets, asynchronous=False)
+            self._consumer.commit(offsets=listed, asynchronous=False)
         except KafkaException as error:
             logger.warning("Offsets are not committed: %s", error)
-        self._committed_at, self._committed_clock = time.monotonic(), self._pacer.clock
+            return False
+        self._committed = offsets
+        return True
 
     def _throttle(self) -> None:
         if self._behind(self._catalog_ends):
@@ -215,12 +233,13 @@ def run(cluster: Cluster, health: Health) -> None:
         consumer.assign([])
         elections.append(crown in partitions)
 
-    consumer, writer = new_consumer(settings, "ingest"), Writer(settings)
+    consumer = new_consumer(settings, "ingest", **{"enable.partition.eof": True})
+    writer = Writer(settings)
     consumer.subscribe(list(settings.topics.feeds), on_assign, lambda *_: elections.append(None))
     active: ActiveIngest | None = None
     joined = False
     while not health.stopping.is_set():
-        messages = without_errors(consumer.consume(_BATCH_MESSAGES, _BATCH_SECONDS))
+        messages = consumer.consume(_BATCH_MESSAGES, _BATCH_SECONDS)
         if elections:
             # Whatever is in hand is dropped: the next term starts at the committed offsets.
             elected, elections[:] = elections[-1], []

@@ -19,6 +19,7 @@ from shelfcast.streams.kafka.cluster import Partition
 _WINDOW = 9
 # A lane this full stops reading until the others catch up.
 LANE_EVENTS = 40_000
+_LANE_BYTES = 64 * 2**20
 
 
 class Lane:
@@ -31,6 +32,11 @@ class Lane:
 
     def __len__(self) -> int:
         return len(self._offsets)
+
+    @property
+    def fullness(self) -> float:
+        size = sum(frame.estimated_size() for frame in self._events.tables.values())
+        return max(len(self) / LANE_EVENTS, size / _LANE_BYTES)
 
     @property
     def released_to(self) -> int:
@@ -79,7 +85,7 @@ def watermark(behind: Collection[Lane]) -> int:
         return FOREVER
     slowest = min(behind, key=lambda lane: lane.frontier)
     # A partition that is far out of order cannot be waited for without end.
-    overflow = slowest.keys[-2 * LANE_EVENTS] if len(slowest) >= 2 * LANE_EVENTS else NEVER
+    overflow = slowest.keys[len(slowest) // 2] if slowest.fullness >= 2 else NEVER
     return max(slowest.frontier, int(overflow))
 
 
@@ -91,7 +97,7 @@ def full_lanes(
     return {
         key
         for key, lane in lanes.items()
-        if len(lane) > (LANE_EVENTS // 2 if key in paused else LANE_EVENTS) and key != slowest
+        if lane.fullness > (0.5 if key in paused else 1) and key != slowest
     }
 
 

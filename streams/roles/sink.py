@@ -7,11 +7,12 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 
 import polars as pl
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from shelfcast.streams.kafka.clients import new_consumer, without_errors
+from shelfcast.streams.kafka.clients import new_consumer, next_offsets, without_errors
 from shelfcast.streams.kafka.cluster import Cluster, Partition
 from shelfcast.streams.kafka.outputs import from_batch, from_json
 from shelfcast.streams.roles import metrics
@@ -94,16 +95,13 @@ class Sink:
         size, deadline = 0, time.monotonic() + _BATCH_SECONDS
         while size < _BATCH_BYTES and time.monotonic() < deadline:
             # Few at a time, because a message of the tables topic can hold megabytes.
-            for message in without_errors(self._consumer.consume(100, 0.1)):
-                topic, value = self._note(message), message.value() or b""
-                values[topic].append(value)
-                size += len(value)
+            messages = without_errors(self._consumer.consume(100, 0.1))
+            self._read_to |= next_offsets(messages)
+            for topic, run in groupby(messages, Message.topic):
+                fresh = [value or b"" for value in map(Message.value, run)]
+                values[topic or ""] += fresh
+                size += sum(map(len, fresh))
         return values
-
-    def _note(self, message: Message) -> str:
-        topic = message.topic() or ""
-        self._read_to[topic, message.partition() or 0] = (message.offset() or 0) + 1
-        return topic
 
     def _store(self, tables: dict[str, pl.DataFrame]) -> bool:
         """Blocks until ClickHouse holds the rows. False if the role is stopped first."""

@@ -1,12 +1,11 @@
 """Real processes on Apache Kafka, killed and frozen, then checked against the input's totals."""
 
 import signal
-from datetime import timedelta
 
 import pytest
 
 from shelfcast.streams.kafka.cluster import Cluster
-from tests.support.chaos import LIVE, ROLES, Chaos
+from tests.support.chaos import ROLES, Chaos
 from tests.support.clickhouse_http import ClickHouseServer
 from tests.support.kafka import wait_for
 from tests.support.verifier import Feed
@@ -18,11 +17,6 @@ pytestmark = [pytest.mark.kafka, pytest.mark.chaos]
 def clickhouse(tmp_path):
     with ClickHouseServer(tmp_path / "clickhouse") as server:
         yield server
-
-
-def ends(settings, topic):
-    cluster = Cluster(settings)
-    return sum(cluster.ends(cluster.partitions([topic])).values())
 
 
 def test_kills_during_a_skewed_backlog_and_around_final_orders(kafka_settings, workers, clickhouse):
@@ -40,8 +34,7 @@ def test_kills_during_a_skewed_backlog_and_around_final_orders(kafka_settings, w
     chaos.drain(sink=False)
 
     # Final orders go out, and the checkpoint that would cover them never comes.
-    chaos.send_until(feed.end - LIVE + timedelta(minutes=30))
-    wait_for(lambda: ends(kafka_settings, kafka_settings.topics.final_orders), "final orders")
+    chaos.go_live()
     chaos.kill("updater")
     chaos.kill("ingest")
     chaos.finish()
@@ -92,8 +85,7 @@ def test_scaling_freezes_and_a_rolling_restart(kafka_settings, workers, clickhou
         if not chaos.running[role := worker.arguments[0]]:
             chaos.start(role)
     chaos.drain()
-    chaos.send_until(feed.end - LIVE + timedelta(minutes=30))
-    wait_for(lambda: ends(kafka_settings, kafka_settings.topics.final_orders), "final orders")
+    chaos.go_live()
     chaos.finish()
 
 
@@ -106,10 +98,10 @@ def test_outages_of_clickhouse_and_the_broker(kafka_settings, workers, clickhous
 
     clickhouse.stop()
     for _ in range(2):
-        before = ends(kafka_settings, kafka_settings.topics.recommendations)
+        before = chaos.published(kafka_settings.topics.recommendations)
         chaos.send(0.1)
         chaos.drain(sink=False)
-        assert ends(kafka_settings, kafka_settings.topics.recommendations) > before
+        assert chaos.published(kafka_settings.topics.recommendations) > before
     sink.wait(lambda: sink.metric("shelfcast_sink_failures_total"), "a failed insert")
     assert sink.get("/healthz") and not sink.get("/readyz")
     clickhouse.start()
@@ -120,7 +112,5 @@ def test_outages_of_clickhouse_and_the_broker(kafka_settings, workers, clickhous
     chaos.send(0.2)
     broker.kill()
     broker.start()
-    chaos.send_until(feed.end - LIVE + timedelta(minutes=30))
-    chaos.drain()
-    wait_for(lambda: ends(kafka_settings, kafka_settings.topics.final_orders), "final orders")
+    chaos.go_live()
     chaos.finish()

@@ -9,9 +9,10 @@ import pytest
 from shelfcast.models.history.folder import write_history
 from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.streams.embedded.replay import replay
+from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.warehouse.client import Warehouse
-from tests.support.events import at, event, sale, write_events
+from tests.support.events import at, encoded, event, sale, write_events
 from tests.support.kafka import wait_for
 from tests.support.service import read_json, read_topic, shelfcast, wait_until_drained
 from tests.support.verifier import Feed, produce, verify_ledger
@@ -100,6 +101,13 @@ def test_shadow_mode_publishes_drafts_and_no_final_orders(kafka_settings, worker
     # With a gap of over a day before the rest, cutoffs pass on a live feed.
     early = [m for m in feed.messages if m.at < feed.end - timedelta(hours=30)]
     produce(kafka_settings, early)
+    # A feed that writes in transactions: what it aborts is not a sale, and blocks nothing.
+    till = Writer(kafka_settings, **{"transactional.id": "till", "message.timeout.ms": 60_000})
+    till.producer.init_transactions(60)
+    till.producer.begin_transaction()
+    till.write(kafka_settings.topics.sales, *encoded([sale(feed.end.isoformat(), "S0", A=5)]))
+    till.confirm()
+    till.producer.abort_transaction(60)
 
     def clocks_are_current():
         clocks = service.metric("shelfcast_clock_timestamp_seconds", "updater") or 0

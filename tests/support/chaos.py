@@ -9,6 +9,7 @@ from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.roles.process import EXIT_NEEDS_OPERATOR
 from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.warehouse.settings import WarehouseSettings
+from tests.support.kafka import wait_for
 from tests.support.service import wait_until_drained
 from tests.support.verifier import produce, verify
 
@@ -25,7 +26,7 @@ class Chaos:
         self._workers, self._url = workers, clickhouse_url
         self._sent = self.kills = 0
         self.running = {role: [] for role in ROLES}
-        prepare_cluster(settings)
+        self._cluster = prepare_cluster(settings)
 
     def start(self, role):
         worker = self._workers.start(role, clickhouse_url=self._url, log_level="DEBUG")
@@ -90,6 +91,15 @@ class Chaos:
                         return self.start("updater")
                     worker.tell(signal.SIGCONT)
         raise AssertionError("no checkpoint was caught half written")
+
+    def published(self, topic):
+        return sum(self._cluster.ends(self._cluster.partitions([topic])).values())
+
+    def go_live(self):
+        """Sends the feed up to a day and a half ago, and waits for the first final orders."""
+        self.send_until(self.feed.end - LIVE + timedelta(minutes=30))
+        topic = self.settings.topics.final_orders
+        wait_for(lambda: self.revive() or self.published(topic), "final orders", 600)
 
     def drain(self, sink=True):
         def updaters():
