@@ -9,6 +9,7 @@ import numpy as np
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.demand.observation import Days, Observation
+from shelfcast.models.state.prices import DISCOUNT, UNNAMED_CUT
 
 ANCHOR_DAYS = 29  # today and four weeks
 # A cut this deep counts as a promotion even when nobody called it one.
@@ -43,13 +44,18 @@ class Offers:
 
     cut: Array
     promo: Array
+    # Whether only shoppers who buy several, or hold a card, get the cut.
+    conditional: Array
     on_ad: Array
     display: Array
 
     @classmethod
     def of(cls, days: Days, count: int | None = None) -> "Offers":
         cut = -np.log(np.clip(days_first(days.price_ratio, count), 0.2, 4))
-        return cls(cut, *(days_first(v, count) for v in (days.promo, days.on_ad, days.display)))
+        kind = days.promo[:, :count]
+        named = (kind > 0) & (kind != UNNAMED_CUT)
+        others = (named, named & (kind != DISCOUNT), days.on_ad, days.display)
+        return cls(cut, *(days_first(values, count) for values in others))
 
     @property
     def is_deal(self) -> Array:

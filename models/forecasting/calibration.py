@@ -12,7 +12,7 @@ from shelfcast.models.state.columns import Column, Columns, Part
 SPANS = (1, 3, 7)
 _SHARES = np.array([np.interp(np.arange(PLAN_DAYS), (0, 1.5, 4), unit) for unit in np.eye(3)]).T
 # Outer quantiles are missed rarely, so each miss must count for more.
-_PACES = 0.03 / np.sqrt(LEVELS * (1 - LEVELS))
+_PACES = 0.08 / np.sqrt(LEVELS * (1 - LEVELS))
 _LARGEST_LOG = 0.3
 _FEW_ROWS = 30
 _LEAST_SEEN = 0.7

@@ -71,7 +71,7 @@ def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
         "zero_days": anchor.mean((sold <= 0).astype(np.float32)),
         "scatter": np.log(0.1 + anchor.mean(np.abs(excess))) / 2,
         "usual_cut": usual_cut * 2,
-        "usual_promotion": anchor.mean(np.minimum(past.promo, 1)),
+        "usual_promotion": anchor.mean(past.promo),
         "price_movement": anchor.mean(np.abs(change)) * 4,
         "elasticity": np.clip(anchor.mean(change * excess) / (anchor.mean(change**2) + 0.01), -3, 8)
         / 3,

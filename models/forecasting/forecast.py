@@ -9,6 +9,11 @@ from shelfcast.models.arrays import Array
 LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.99])
 
 
+def level_index(level: float) -> int:
+    """The place in LEVELS of the nearest one."""
+    return int(np.abs(LEVELS - level).argmin())
+
+
 @dataclass(frozen=True)
 class Forecast:
     # [rows, PLAN_DAYS, LEVELS]: demand from `as_of` to the end of today, tomorrow and so on.

@@ -10,7 +10,6 @@ import numpy as np
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.forecasting.anchor import DEAL_CUT, Anchor, Offers
-from shelfcast.models.state.prices import DISCOUNT
 
 PAST_DAYS = 7
 DISPLAY_LEVERS = ("display", "displayed")
@@ -22,7 +21,7 @@ def levers(anchor: Anchor) -> dict[str, Array]:
     past, plan, level = anchor.past, anchor.plan, anchor.level
     usual_cut, usual_display = anchor.mean(past.cut), anchor.mean(past.display)
     nothing = np.zeros((1, len(level)), np.float32)
-    ordinary = Offers(nothing, nothing, nothing, past.display[1:].min(axis=0, keepdims=True))
+    ordinary = Offers(nothing, nothing, nothing, nothing, past.display[1:].min(axis=0)[None])
     timeline = Offers(
         *(
             np.concatenate([before[PAST_DAYS::-1], ahead, plain])
@@ -45,10 +44,9 @@ def levers(anchor: Anchor) -> dict[str, Array]:
         "deep_cut": centred(lambda day: np.maximum(day.cut - 0.3, 0)),
         "below_dearest": centred(lambda day: np.clip((day.cut - dearest) * 50, 0, 0.4)),
         "deal": centred(lambda day: np.clip(day.cut * (0.5 / DEAL_CUT) - 0.25, 0, 0.5)),
-        "promoted": centred(lambda day: np.minimum(day.promo, 1)),
+        "promoted": centred(lambda day: day.promo),
         "on_ad": centred(lambda day: day.on_ad),
-        # Not every shopper takes up a multi-buy or holds a card.
-        "open_cut": centred(lambda day: np.maximum(day.cut, 0) * (day.promo <= DISCOUNT)),
+        "open_cut": centred(lambda day: np.maximum(day.cut, 0) * (1 - day.conditional)),
         "display": np.log((timeline.display + level / 2) / (usual_display + level / 2)),
         "displayed": centred(lambda day: np.minimum(day.display, 1)) * 0.5,
     }

@@ -62,7 +62,7 @@ def collect(
     start: date | None = None,
     most: int = MAX_EXAMPLES,
     seed: int = 0,
-    on_day: Callable[[], object] = lambda: None,
+    on_progress: Callable[[float], object] = lambda share: None,
 ) -> Examples | None:
     """About `most` examples from the days before `until`; None if there are none."""
     rng, start = np.random.default_rng(seed), start or history.first_day
@@ -80,7 +80,7 @@ def collect(
     for (day, hour), rows in moments(shard, history, stops, start, until):
         if hour == 0:
             closed.setdefault(day - 1, []).append((rows, *_yesterday(world, rows)))
-            on_day()
+            on_progress((day - days[0]) / len(days))
         if day == days[-1] or not len(rows):
             continue
         # Midnight is one stop in four, but as important as the rest together.

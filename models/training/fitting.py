@@ -1,6 +1,6 @@
 """The loss and the training loop."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,14 @@ from torch import Tensor
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import PLAN_DAYS
-from shelfcast.models.forecasting.forecast import LEVELS
+from shelfcast.models.forecasting.forecast import LEVELS, level_index
 from shelfcast.models.forecasting.forecaster import id_numbers
 from shelfcast.models.training.examples import Examples
 from shelfcast.models.training.groups import GROUPS, IDS, inputs_kept, inputs_named
 from shelfcast.models.training.network import Network, Outputs
 
 BATCH = 512
-P80 = int(np.abs(LEVELS - 0.8).argmin())
+P80 = level_index(0.8)
 _LEVELS = torch.tensor(LEVELS, dtype=torch.float32)[:, None, None]
 _LEVEL_WEIGHTS = (1 + 2 * (torch.arange(len(LEVELS)) == P80)[:, None, None]) / (len(LEVELS) + 2)
 _HORIZONS = torch.arange(1.0, PLAN_DAYS + 1)[:, None]
@@ -59,7 +59,7 @@ class Model:
         ids = (id_numbers(known, keys[which]) * (IDS in self.groups) for known, keys in pairs)
         return [features, *map(torch.from_numpy, ids)]
 
-    def keeping(self, groups: Collection[str]) -> "Model":
+    def keeping(self, groups: Iterable[str]) -> "Model":
         return Model(self.network, frozenset(groups), self.item_keys, self.store_keys)
 
     def prepared(self) -> Network:
@@ -104,7 +104,7 @@ def fit(
     examples: Examples,
     recipe: Recipe,
     teacher: Array | None = None,
-    on_step: Callable[[], object] = lambda: None,
+    on_progress: Callable[[float], object] = lambda share: None,
 ) -> None:
     """Train the network in place. `teacher` is a P80 to lean towards, like `Model.p80`'s; NaN
     where it has none."""
@@ -142,7 +142,7 @@ def fit(
         if step % 4 == 0:
             for average, parameter in zip(averages, network.parameters(), strict=True):
                 average.lerp_(parameter.detach(), min(25 / recipe.steps, 1))
-        on_step()
+        on_progress(done)
     for average, parameter in zip(averages, network.parameters(), strict=True):
         parameter.data.copy_(average)
 
@@ -156,7 +156,7 @@ def _distance(outputs: Outputs, teacher: Tensor, volume: Tensor) -> Tensor:
 
 
 def _noise(examples: Examples, recipe: Recipe) -> Tensor:
-    """[inputs, 1]: the standard deviation of the noise on the encoder's inputs, which come first."""
+    """[inputs, 1]: the standard deviation of the noise on the encoder's inputs, the first."""
     layout = examples.layout
     count = sum(n for name, n in layout.items() if name.startswith(("plan.", "own.", "chain.")))
     sample = examples.features[:: len(examples) // 20_000 + 1, :count].astype(np.float32)
