@@ -1,0 +1,80 @@
+"""Warm state: a catalog, prices, stock and days of sales, run through the real core."""
+
+import numpy as np
+import polars as pl
+
+from benchmarks.streaming.load import CUTOFF, TODAY, Chain
+from shelfcast.models.clock import DAY, MINUTE
+from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.log.events import Events
+from shelfcast.models.log.record import Record
+from shelfcast.models.shard.shard import Shard
+from shelfcast.schemas.fields import MAX_RECEIPT_LINES
+from shelfcast.streams.bootstrap.builder import MODEL_DAYS, Builder
+
+UNITS_PER_STORE_ITEM_DAY = 3
+
+
+def _events(at: int, **frames: pl.DataFrame) -> Events:
+    stamp = {
+        "event_id": pl.format("{}-{}", pl.lit(at), pl.int_range(pl.len())),
+        "occurred_at": pl.lit(at).cast(pl.Datetime("ms", "UTC")),
+    }
+    return Events.from_frames({kind: frame.with_columns(**stamp) for kind, frame in frames.items()})
+
+
+def catalog(chain: Chain, at: int) -> Events:
+    number = np.arange(chain.items)
+    items = pl.DataFrame(
+        {
+            "item_id": chain.item_ids(),
+            "category": (number % 50).astype(str),
+            "case_size": 6.0,
+            "shelf_life_days": np.array([3, 7, 21, 180])[number % 4],
+            "lead_time_days": 1,
+            "order_cutoff": CUTOFF,
+            "unit_cost": chain.prices() * 0.7,
+            "price": chain.prices(),
+        }
+    )
+    stores = chain.store_ids().to_frame().with_columns(time_zone=pl.lit("UTC"))
+    return _events(at, store=stores, item=items, price=items.select("item_id", "price"))
+
+
+def _every_store_item(chain: Chain) -> pl.DataFrame:
+    return chain.store_ids().to_frame().join(chain.item_ids().to_frame(), how="cross")
+
+
+def counts(chain: Chain, at: int) -> Events:
+    stock = np.tile(np.ceil(chain.popularity() * chain.items * 20) + 6, chain.stores)
+    rows = _every_store_item(chain).with_columns(kind=pl.lit("count"), quantity=stock)
+    return _events(at, inventory=rows)
+
+
+def day_of_sales(chain: Chain, midnight: int, list_all: bool = False) -> Events:
+    """Each store's day as totals. With `list_all`, an item that did not sell has a line too."""
+    rates = np.tile(chain.popularity() * chain.items * UNITS_PER_STORE_ITEM_DAY, chain.stores)
+    lines = _every_store_item(chain).with_columns(
+        quantity=np.random.default_rng(midnight).poisson(rates),
+        part=pl.int_range(pl.len()) // MAX_RECEIPT_LINES,
+    )
+    receipts = (
+        lines.filter((pl.col("quantity") > 0) | list_all)
+        .group_by("store_id", "part", maintain_order=True)
+        .agg(lines=pl.struct("item_id", "quantity"))
+    )
+    return _events(midnight + DAY - MINUTE, sale=receipts.with_columns(day_total=True))
+
+
+def warm_shards(chain: Chain, shards: int, days: int, now: int) -> Builder:
+    """Shards whose clock is at `now`, today. The model has made today's expectations."""
+    builder = Builder(shards, Forecaster.load(None), TODAY + MODEL_DAYS * DAY, 0, lambda *_: None)
+    builder.shards = [Shard(outputs=False) for _ in range(shards)]
+    first = TODAY - days * DAY
+    builder.feed(catalog(chain, first))
+    for midnight in range(first, TODAY, DAY):
+        builder.feed(day_of_sales(chain, midnight, list_all=midnight == first))
+    builder.apply(builder.pacer.advance(now))
+    builder.apply(Record(counts(chain, now)))
+    builder.drain()
+    return builder
