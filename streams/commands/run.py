@@ -23,7 +23,9 @@ def run(
     ] = None,
     model: Annotated[
         Path | None,
-        typer.Option(help="A bundle to activate, unless the last `run --model` named the same."),
+        typer.Option(
+            metavar="M", help="A bundle to activate, unless the last `run --model` named the same."
+        ),
     ] = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Publish drafts but no final orders.")

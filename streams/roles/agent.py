@@ -6,13 +6,15 @@ so calls never overlap, even when Faust cancels the task that waits for one.
 """
 
 import asyncio
-import tempfile
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol, TypeVar
 
 import faust
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
 from aiokafka.helpers import create_ssl_context
 from faust.app.base import BootStrategy
 from faust.transport.drivers.aiokafka import Consumer, Transport
@@ -91,10 +93,25 @@ class _SeekingConsumer(Consumer):
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """Faust calls this after each rebalance. A `seek` at another moment loses messages."""
+        offsets = await self._worker_offsets()
+        await self.seek_wait(offsets)
+        return offsets
+
+    async def commit(self, topics: object = None, start_new_transaction: bool = True) -> bool:
+        """Faust calls this every second. It is only for show, so a failure is let pass."""
+        offsets = await self._worker_offsets()
+        if offsets and not self.app.rebalancing:
+            plain = {TopicPartition(*tp): offset for tp, offset in offsets.items()}
+            with suppress(KafkaError):
+                await self._thread.call_thread(self._thread._ensure_consumer().commit, plain)
+        return True
+
+    async def verify_all_partitions_active(self) -> None:
+        """Faust would log errors about a quiet partition. Lag and the watchdog judge that here."""
+
+    async def _worker_offsets(self) -> dict[TP, int]:
         offsets = await self.app.call(self.app.worker.next_offsets)
-        wanted = {tp: offsets[tp.partition] for tp in self.assignment() if tp.partition in offsets}
-        await self.seek_wait(wanted)
-        return wanted
+        return {tp: offsets[tp.partition] for tp in self.assignment() if tp.partition in offsets}
 
 
 class _SeekingTransport(Transport):
@@ -108,9 +125,10 @@ class WorkerApp(faust.App):
         self, role: str, topic: str, worker: Worker, settings: Settings, health: Health
     ) -> None:
         session = settings.session_timeout_seconds
+        hosts = [entry.split("://")[-1].strip() for entry in settings.kafka_bootstrap.split(",")]
         super().__init__(
             settings.topics.group(role),
-            broker=[f"kafka://{host.strip()}" for host in settings.kafka_bootstrap.split(",")],
+            broker=[f"kafka://{host}" for host in hosts],
             broker_client_id="shelfcast",
             broker_session_timeout=session,
             broker_heartbeat_interval=min(1, session / 4),
@@ -126,8 +144,6 @@ class WorkerApp(faust.App):
             table_standby_replicas=0,
             topic_allow_declare=False,
             topic_disable_leader=True,
-            datadir=tempfile.gettempdir(),
-            tabledir=tempfile.gettempdir(),
             key_serializer="raw",
             value_serializer="raw",
             **_security(settings),
@@ -137,15 +153,18 @@ class WorkerApp(faust.App):
         self._settled = False
         self._inbox: list[Delivery] = []
         self._inbox_taken = asyncio.Event()
-        self.agent(self.topic(topic), name=role)(self._follow)
+        self.agent(self.topic(topic, acks=False), name=role)(self._follow)
         self.on_partitions_revoked.connect(self._on_revoked)
         self.on_rebalance_complete.connect(self._on_rebalanced)
+
+    def _create_directories(self) -> None:
+        """There are no Faust tables, so nothing is kept on disk."""
 
     def _new_transport(self) -> Any:
         return _SeekingTransport(self.conf.broker_consumer, self, loop=self.loop)
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Any exception ends the process: Faust would acknowledge the message and go on."""
+        """Any exception ends the process: Faust would restart the agent and go on."""
 
         def guarded() -> T:
             try:

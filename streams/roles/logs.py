@@ -65,6 +65,8 @@ def start_logging(role: str, level: str) -> None:
     handler.addFilter(RepeatFilter())
     logging.basicConfig(level=level, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    # Faust's timers warn whenever the worker's thread is busy for a second.
+    logging.getLogger("mode.timers").setLevel(logging.ERROR)
     # Below this level they print whole requests, and those can hold credentials.
     for name in _LIBRARIES:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))

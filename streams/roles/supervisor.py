@@ -35,9 +35,9 @@ class Child:
         self._restart_at: float | None = None
 
     def keep_running(self) -> None:
-        """Waits longer after each failure in quick succession."""
+        """Call it after a `poll`. It waits longer after each failure in quick succession."""
         now = time.monotonic()
-        if self.process.poll() is None:
+        if self.process.returncode is None:
             return
         if self._restart_at is None:
             self.process.communicate()
@@ -62,10 +62,12 @@ def supervise(roles: Sequence[str], settings: Settings) -> int:
             variables["SHELFCAST_HEALTH_PORT"] = str(settings.health_port + index)
         children.append(Child(role, variables))
 
-    code = 0
+    code, started = 0, time.monotonic()
     while not code and not stopping.wait(0.2):
         for child in children:
-            if child.process.poll() == EXIT_NEEDS_OPERATOR:
+            # A bad setup should fail at once, but later trouble with reports must not stop orders.
+            vital = child.role != "sink" or time.monotonic() - started < _STEADY_SECONDS
+            if child.process.poll() == EXIT_NEEDS_OPERATOR and vital:
                 logger.error("Stopping all roles: %s needs an operator, see above", child.role)
                 code = EXIT_NEEDS_OPERATOR
                 break
