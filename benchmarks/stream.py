@@ -148,6 +148,7 @@ class Run:
             rates = [size["lines_per_cpu_second"] for size in sizes]
             added = sizes[-1]["resident_bytes"] - sizes[0]["resident_bytes"]
             self.note(
+                cost_per_line_growth=rates[0] / rates[-1],
                 cost_per_line_spread=max(rates) / min(rates),
                 bytes_per_store_item=added / max(self.chain.size - self.hundredth.size, 1),
             )
