@@ -37,6 +37,7 @@ def dead_letters(
     Resending twice is harmless: an event counts once, by its event_id.
     """
     from shelfcast.streams import dead_letters as letters
+    from shelfcast.streams.kafka.clients import plain_errors
     from shelfcast.streams.kafka.cluster import Cluster
     from shelfcast.streams.settings import Settings
 
@@ -47,20 +48,23 @@ def dead_letters(
         )
     if export and export.exists():
         raise typer.BadParameter(f"{export} exists. Name a new file.", param_hint="--export")
-    source = (
-        letters.letters_in_folder(db) if db else letters.letters_on_topic(Cluster(Settings.load()))
-    )
-    chosen = letters.matching(source, reason)
-    if export:
-        with export.open("xb") as file:
-            typer.echo(f"Wrote {letters.export(chosen, file):,} events to {export}.")
-    elif resend:
-        sent, skipped = letters.resend(chosen, Settings.load())
-        typer.echo(f"Resent {sent:,} events.")
-        if skipped:
-            typer.echo(f"{skipped:,} did not come from an input topic: --export those.")
-    else:
-        _show(letters.count_by_reason(chosen))
+    with plain_errors():
+        source = (
+            letters.letters_in_folder(db)
+            if db
+            else letters.letters_on_topic(Cluster(Settings.load()))
+        )
+        chosen = letters.matching(source, reason)
+        if export:
+            with export.open("xb") as file:
+                typer.echo(f"Wrote {letters.export(chosen, file):,} events to {export}.")
+        elif resend:
+            sent, skipped = letters.resend(chosen, Settings.load())
+            typer.echo(f"Resent {sent:,} events.")
+            if skipped:
+                typer.echo(f"{skipped:,} did not come from an input topic: --export those.")
+        else:
+            _show(letters.count_by_reason(chosen))
 
 
 def _show(counts: "pl.DataFrame") -> None:

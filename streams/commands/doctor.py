@@ -19,7 +19,7 @@ def doctor() -> None:
     for finding in examine():
         failed |= finding.status == "fail"
         status = (f"{finding.status:<5}", _STYLES[finding.status])
-        line = Text.assemble(status, (f"{finding.subject:<16} ", "bold"), printable(finding.text))
+        line = Text.assemble(status, (f"{finding.subject:<26} ", "bold"), printable(finding.text))
         console.print(line, soft_wrap=True)
     raise typer.Exit(int(failed))
 

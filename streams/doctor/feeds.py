@@ -26,7 +26,7 @@ def check_feeds(cluster: Cluster) -> Iterator[Finding]:
     # Without these two, orders are made from guesses. The other feeds only sharpen them.
     needed = {
         topics.sales: "Publish receipts to it, or try `shelfcast send`.",
-        topics.inventory: "Without stock counts, orders are held for review.",
+        topics.inventory: "Without counts and deliveries, stock is a guess and orders are held.",
     }
     for topic in topics.feeds:
         messages = _newest(cluster, topic)
@@ -54,7 +54,7 @@ def _judge(sample: Decoded) -> Finding:
     now, letters, times = int(time.time() * 1000), [sample.letters], []
     for events in sample.events.values():
         letters.append(Pacer().pace(events, now)[1])
-        times += [frame["occurred_at"] for frame in events.tables.values()]
+        times += [frame["occurred_at", "occurred_at_local"] for frame in events.tables.values()]
     reasons = pl.concat(letters)["reason"]
     if len(reasons):
         return Finding(
@@ -63,6 +63,8 @@ def _judge(sample: Decoded) -> Finding:
             f"{len(reasons):,} of the newest {sample.messages:,} messages are refused, most for "
             f'"{reasons.mode().sort()[0]}". Mend the sender; see `shelfcast dead-letters`.',
         )
-    latest = datetime.fromtimestamp(pl.concat(times).to_numpy().max() / 1000, UTC)
-    text = f"the newest {sample.messages:,} messages are valid, up to {latest:%Y-%m-%d %H:%M}"
+    latest, is_local = pl.concat(times).sort("occurred_at").row(-1)
+    clock = datetime.fromtimestamp(latest / 1000, UTC)
+    when = f"{clock:%Y-%m-%d %H:%M} {'store time' if is_local else 'UTC'}"
+    text = f"the newest {sample.messages:,} messages are valid, up to {when}"
     return Finding("ok", sample.topic, text)

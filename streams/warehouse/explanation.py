@@ -57,7 +57,8 @@ class Explanation:
 
     @property
     def title(self) -> str:
-        return f"{self.order['name'] or self.order['item_id']} at {self.order['store_id']}"
+        name = self.order["name"] or f"Item {self.order['item_id']}"
+        return f"{name} in store {self.order['store_id']}"
 
     @property
     def quantity(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from shelfcast.models.clock import HISTORY_DAYS
 from shelfcast.models.ordering.reasons import HOLDING
 from shelfcast.models.reports.charts import Series, line_chart
 from shelfcast.models.reports.page import Figure
@@ -62,6 +63,7 @@ def dashboard(warehouse: Warehouse, selection: Selection) -> str:
         exceptions=rows(queries.EXCEPTIONS, "look"),
         holds={reason.value: holds[reason.value] for reason in HOLDING if reason.value in holds},
         promotions=promotions,
+        longest_promotion=HISTORY_DAYS,
         order=order,
         missing=missing,
         results=_result_charts(accuracy, losses),

@@ -51,7 +51,7 @@ def click(page, selector, containing=""):
 def test_exceptions_then_promotions_then_the_order_with_nothing_fetched(page):
     first, second, third, *_ = texts(page, "h2")
     assert first == "Orders that need a look" and second.startswith("Running promotions")
-    assert third.startswith("Strawberries at s")
+    assert third.startswith("Strawberries in store s")
     assert "discount at 2.00 · day 2" in texts(page, "#promotions tbody tr")[0]
     for mark in ("columns", "band", "line", "step", "dots"):
         drawn = page.find_elements(By.CSS_SELECTOR, f"#order .{mark}-mark")

@@ -27,7 +27,7 @@ def test_the_steps_of_every_order_add_up_to_it(folder):
 
 def test_the_printed_column_adds_up(folder):
     text = run(folder, "s", "BERRY")
-    cases = int(re.match(r"Strawberries at s: (\d+) cases? of 6 \(draft\)", text)[1])
+    cases = int(re.match(r"Strawberries in store s: (\d+) cases? of 6 \(draft\)", text)[1])
     terms = re.findall(r" ([+-]\d+\.\d)$", text, re.MULTILINE)
     assert sum(map(float, terms)) == approx(6 * cases)
     assert re.search(r"Order by +Mon 17 Mar 14:00", text)  # on the store's clock
@@ -41,7 +41,7 @@ def test_a_past_final_shows_its_override(folder):
 
 
 def test_a_name_cannot_steer_the_terminal(folder):
-    assert '"chips"</b> [red]\\x1b[2J at s' in run(folder, "s", "ODD&#/")
+    assert '"chips"</b> [red]\\x1b[2J in store s' in run(folder, "s", "ODD&#/")
 
 
 @pytest.mark.parametrize(

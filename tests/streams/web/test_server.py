@@ -42,7 +42,7 @@ def test_only_reading_and_only_under_a_known_name(url):
         ("item=%27%5C%00%FF", "No item has the id or name"),
         ("at=s&item=MILK", "has no recommendation for item"),
         ("item=BERRY&delivery=0001-01-01", "has no order of item"),
-        ("item=BERRY&delivery=soon&more=x&reason=y", "Strawberries at s"),
+        ("item=BERRY&delivery=soon&more=x&reason=y", "Strawberries in store s"),
     ],
 )
 def test_an_odd_address_gets_a_plain_answer(url, query, expected):
