@@ -28,9 +28,8 @@ class _Trade(Columns):
     lines_by_hour = Column(np.int32, 24)
     hours_by_weekday = Column(np.float32, 7 * 24)
     shape_by_weekday = Column(np.float32, 7 * 24, np.tile(TYPICAL_SHAPE, 7))
-    # Today's shape, and its ratio to the shape of any day.
+    # Today's shape.
     shape = Column(np.float32, 24, TYPICAL_SHAPE)
-    tilt = Column(np.float32, 24, 1)
     weekday_factor = Column(np.float32, 7, 1)
     shut_weekdays = Column(bool, 7)
     alerted_status = Column(np.uint8)
@@ -146,7 +145,6 @@ class Traffic(Part):
         shapes = shrunk_shape(by_weekday, any_day[:, None], 100)
         trade.shape_by_weekday[stores] = shapes.reshape(-1, 7 * 24)
         trade.shape[stores] = shapes[everyone, weekday(tomorrow)]
-        trade.tilt[stores] = trade.shape[stores] / any_day
 
         # [store, weeks ago, days until that weekday comes again]
         lines, units, trusted = (

@@ -28,6 +28,8 @@ class _Progress(Columns):
     # Bootstrap has counted everything before this instant.
     sealed_until = Column(np.int64, fill=NEVER)
     sealed_locally = Column(bool)
+    # An earlier state has issued the final orders up to this instant.
+    finals_through = Column(np.int64, fill=NEVER)
 
 
 @dataclass(frozen=True)

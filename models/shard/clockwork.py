@@ -74,7 +74,8 @@ class Clockwork:
     def _next_freeze(self, stores: Array, tick: Tick) -> Array:
         if tick.wall is None or tick.shadow or not self._scoring.forecaster:
             return np.full(len(stores), FOREVER)
-        after = np.maximum(self._world.stores.clocks.as_of[stores], tick.at - _LONG_GAP)
+        earliest = max(tick.at - _LONG_GAP, self._world.progress.finals_through[0])
+        after = np.maximum(self._world.stores.clocks.as_of[stores], earliest)
         return self._orders.next_freeze(stores, after)
 
     def _close_hour(self, stores: Array) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from shelfcast.models.arrays import Array
+from shelfcast.models.arrays import Array, sum_by
 from shelfcast.models.clock import HISTORY_DAYS, LATE_SALE_DAYS
 from shelfcast.models.demand.world import Today, World
 from shelfcast.models.shard.outbox import Outbox, rounded
@@ -24,6 +24,7 @@ def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbo
     # Whether the store reported is judged on every read, since late sales can change it.
     verdict = world.traffic.judge(stores)
     whole = replace(verdict, observed_hour=np.full(len(stores), 24, np.float32))
+    purchases = np.zeros((len(stores), 24), np.float32)
     for rows, wasted in zip(in_chunks(all_rows), in_chunks(waste), strict=True):
         places = np.searchsorted(stores, world.rows.store[rows])
         day, reported = world.today(rows, whole, places), verdict.exposure[places, 0]
@@ -34,12 +35,16 @@ def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbo
         is_whole = timed & (reported == 1) & (day.exposure > 0.95)
         lines = sales.lines_today[rows] * (sales.demand[rows, 0] > 0)
         world.baseline.learn(rows, by_hour, lines, is_whole)
+        purchases += sum_by(places, world.baseline.purchases(rows, by_hour), len(stores))
         sales.demand[rows, 0] = np.where(
             day.exposure < 1, np.rint(day.sold.astype(np.float64) * 1000), sales.demand[rows, 0]
         )
         world.shelves.close_day(rows, day.exposure)
         for part in (world.ledger, world.prices, world.displays):
             part.close_day(rows)
+    typical = (verdict.exposure[:, 0] == 1) & ~trade.whole_day[stores, 0]
+    days, holiday = world.stores.clocks.today[stores], world.calendar.ahead("holiday")[stores, 0]
+    world.baseline.hours.learn(stores[typical], days[typical], holiday[typical], purchases[typical])
     world.traffic.close_day(stores, verdict.exposure)
     world.evidence.close_day(stores, all_rows)
     world.stores.clocks.today[stores] += 1
@@ -54,12 +59,12 @@ def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbo
 
 def open_day(world: World, stores: Array) -> None:
     """Fix each row's baseline and hourly shape for the day."""
-    baseline, trade = world.baseline, world.traffic.trade
+    baseline, holiday = world.baseline, world.calendar.ahead("holiday")[:, 0]
+    any_day, today_tilt = baseline.hours.shapes(world.stores.clocks.today, holiday)
     tilts, verdict = baseline.item_tilts(), world.traffic.judge(stores)
     for rows in in_chunks(world.rows.of_stores(stores)):
         own = world.rows.store[rows]
-        any_day = (trade.shape / trade.tilt)[own] * tilts[world.rows.item[rows]]
-        baseline.fix_shapes(rows, any_day, trade.tilt[own])
+        baseline.fix_shapes(rows, any_day[own] * tilts[world.rows.item[rows]], today_tilt[own])
         nothing_yet = Today(*np.zeros((3, len(rows)), np.float32))
         sold, exposure = world.history(rows, verdict, np.searchsorted(stores, own), nothing_yet)
         promoted = world.prices.history.offer[rows] % ON_AD > 0

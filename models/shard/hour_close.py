@@ -11,10 +11,10 @@ from shelfcast.models.demand.world import World
 from shelfcast.models.log.letters import alerts
 from shelfcast.models.shard.outbox import Outbox
 from shelfcast.models.shard.scoring import in_chunks
-from shelfcast.models.state.prices import ON_AD, price_ratio
+from shelfcast.models.state.prices import is_named, price_ratio
 
-# Nobody bought it while this many would have: a chance of about 1 in 20,000.
-UNLIKELY_MISSED_PURCHASES = 10
+# Nobody bought it while this many would have. Real demand varies too much for a lower bar.
+UNLIKELY_MISSED_PURCHASES = 15
 # After this long, an item that does not sell is no longer taken to be out of stock.
 LONGEST_GUESSED_STOCKOUT = 7 * DAY
 _MESSAGES = {
@@ -99,4 +99,4 @@ def _offers_on(world: World, day: int) -> tuple[Array, Array]:
     offers = world.prices.plan(rows[current], 1)
     price[current], offer[current] = offers.price[:, 0], offers.offer[:, 0]
     reference[current] = world.prices.reference(rows[current], offers)
-    return offer % ON_AD > 0, 1 - np.minimum(price_ratio(price, offer, reference), 2)
+    return is_named(offer), 1 - np.minimum(price_ratio(price, offer, reference), 2)

@@ -95,6 +95,10 @@ class Shard:
         self.world.progress.sealed_locally[0] = local
         self.world.progress.sealed_until[0] = until
 
+    def skip_finals_through(self, at: int) -> None:
+        """Issue no final order that froze by `at`: the state that this one replaces did."""
+        self.world.progress.finals_through[0] = at
+
     def drain(self) -> dict[str, pl.DataFrame]:
         """The outputs of `apply` since the last call, by table. Its recommendations are finals."""
         return self._outbox.take()

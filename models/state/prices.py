@@ -16,8 +16,9 @@ from shelfcast.models.state.stores import Stores
 from shelfcast.schemas.events import PromoType
 
 # A day's offer is one byte: its place in PROMO_TYPES, plus ON_AD.
-PROMO_TYPES = pl.Series([None, *get_args(PromoType)])
-DISCOUNT, MULTIBUY, MARKDOWN = 1, 2, 5
+# The last is a price below the regular one that nobody called a promotion.
+PROMO_TYPES = pl.Series([None, *get_args(PromoType), "discount"])
+DISCOUNT, MULTIBUY, MARKDOWN, UNNAMED_CUT = 1, 2, 5, 6
 ON_AD = 8
 # A price this many times off its reference has lost or gained a decimal point.
 IMPLAUSIBLE_FACTOR = 40
@@ -46,6 +47,12 @@ class Offers:
     price: Array
     regular: Array
     offer: Array
+
+
+def is_named(offer: Array) -> Array:
+    """Whether the sender called it a promotion."""
+    named: Array = (offer % ON_AD > 0) & (offer % ON_AD != UNNAMED_CUT)
+    return named
 
 
 def is_implausible(price: Array, reference: Array) -> Array:
@@ -81,11 +88,11 @@ class Prices(Schedule[_PriceSpans]):
         # A sender may have worked the multi-buy into the price already.
         share = np.where(stated <= regular * share * 1.01, 1, share)
         regular = np.where(np.isnan(regular) & (share < 1), stated, regular)
-        named = events["promo_type"].cast(pl.Enum(PROMO_TYPES[1:])).to_physical() + 1
+        named = events["promo_type"].cast(pl.Enum(PROMO_TYPES[1:-1])).to_physical() + 1
         promo = np.where(share < 1, MULTIBUY, 0)
         promo = np.where(named.is_null(), promo, named.fill_null(0))
         layer = np.select([promo == MARKDOWN, promo > 0], [_MARKDOWN_LAYER, _PROMOTION_LAYER])
-        promo = np.where((promo == 0) & (stated < regular * 0.98), DISCOUNT, promo)
+        promo = np.where((promo == 0) & (stated < regular * 0.98), UNNAMED_CUT, promo)
         identity = stable_hashes(events["price_id"]).astype(np.uint32)
         spans = span_columns(events, at) | {
             "layer": layer,
