@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks.streaming import ageing, backlog, live, peers
 from benchmarks.streaming.load import TODAY, Chain, Load, trading
 from benchmarks.streaming.service import warm_service
+from benchmarks.streaming.sizing import sizing
 from shelfcast.models.clock import HOUR, MINUTE
 from tests.support.kafka import Broker
 
@@ -78,8 +79,9 @@ class Run:
                 file=sys.stderr,
             )
 
-    def load(self, chain: Chain, start: int = BACKLOG_START, **shape: int) -> Load:
-        return trading(chain, chain.size * self.options.lines_per_store_item, start, HOUR, **shape)
+    def load(self, chain: Chain, start: int = BACKLOG_START, times: int = 1, **shape: int) -> Load:
+        lines = times * chain.size * self.options.lines_per_store_item
+        return trading(chain, lines, start, HOUR, **shape)
 
     def service(self, chain: Chain, now: int = BACKLOG_START) -> Any:
         return warm_service(self.address, self.folder, chain, self.options.warm_days, now)
@@ -116,12 +118,13 @@ class Run:
     def variants(self) -> None:
         """A tenth and a hundredth of the chain. The tenth also tries the other shapes of work."""
         tenth = Chain(max(self.chain.stores // 10, 1), self.chain.items)
-        start, earlier = BACKLOG_START - 3 * HOUR, []
+        start, earlier = BACKLOG_START - 4 * HOUR, []
         with self.service(tenth, start) as service:
             for name, workers, shape in (
                 ("tenth", 1, {}),
                 ("tenth_two_workers", 2, {}),
                 ("tenth_single_lines", 1, {"receipt_lines": 1}),
+                ("tenth_long_backlog", 1, {"times": 10}),
             ):
                 load = self.load(tenth, start + len(earlier) * HOUR, **shape)
                 service.start_updaters(workers)
@@ -152,6 +155,8 @@ class Run:
                 cost_per_line_spread=max(rates) / min(rates),
                 bytes_per_store_item=added / max(self.chain.size - self.hundredth.size, 1),
             )
+            if "cutoff_seconds" in results:
+                self.note(sizing=sizing(results))
 
 
 def _shown(value: Any) -> str:
