@@ -6,10 +6,15 @@ python benchmarks/warehouse.py --stores 200 --items 5000 --versions 50 --days 28
 import argparse
 import statistics
 import tempfile
-import time
+import timeit
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from shelfcast.streams.warehouse.client import Warehouse
+from shelfcast.streams.web.page import dashboard
+from shelfcast.streams.web.results import Results
+from shelfcast.streams.web.selection import Selection
 
 STORE_ITEMS = """
 SELECT concat('S', toString(number % {stores})) AS store_id,
@@ -65,10 +70,9 @@ def fill(
         )
 
 
-def milliseconds(warehouse: Warehouse, sql: str) -> float:
-    start = time.perf_counter()
-    warehouse.query(sql, "Native")
-    return (time.perf_counter() - start) * 1000
+def report(label: str, work: Callable[[], object]) -> None:
+    runs = [seconds * 1000 for seconds in timeit.repeat(work, number=1, repeat=5)]
+    print(f"median {statistics.median(runs):6.0f} ms, worst {max(runs):6.0f} ms  {label}")
 
 
 def main() -> None:
@@ -83,8 +87,10 @@ def main() -> None:
         fill(warehouse, "recommendations", RECOMMENDATION, options.versions, **size)
         print(warehouse.query("SELECT count(), 'versions' FROM stored_recommendations").decode())
         for sql in QUERIES:
-            runs = [milliseconds(warehouse, sql) for _ in range(5)]
-            print(f"median {statistics.median(runs):6.0f} ms, worst {max(runs):6.0f} ms  {sql}")
+            report(sql, partial(warehouse.query, sql, "Native"))
+        for store in ("S7", ""):
+            page = partial(dashboard, warehouse, Selection(store), Results())
+            report(f"the page for {store or 'all stores'}", page)
 
 
 if __name__ == "__main__":

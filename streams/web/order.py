@@ -127,7 +127,7 @@ def _price_chart(offers: Rows, first: date, last: date) -> Markup:
 
 
 def _version_chart(versions: Rows, zone: str) -> Markup:
-    if len(set(column(versions, "as_of"))) < 2:
+    if len(set(column(versions, "units"))) < 2:
         return Markup()
     return line_chart(
         [local_time(instant, zone) for instant in column(versions, "as_of")],

@@ -22,6 +22,7 @@ from shelfcast.streams.warehouse.explanation import (
 )
 from shelfcast.streams.web import queries
 from shelfcast.streams.web.order import FULL_WIDTH, OrderView, Rows, column, order_view
+from shelfcast.streams.web.results import Results
 from shelfcast.streams.web.selection import Selection
 
 _TEMPLATES = environment(Path(__file__).parent / "templates")
@@ -32,7 +33,7 @@ def notice(title: str, text: str) -> str:
     return _TEMPLATES.get_template("notice.html").render(title=title, subtitle=text)
 
 
-def dashboard(warehouse: Warehouse, selection: Selection) -> str:
+def dashboard(warehouse: Warehouse, selection: Selection, results: Results | None = None) -> str:
     if warehouse.pending_migrations():
         return notice("No tables yet", "`shelfcast run` or `shelfcast replay` creates them.")
     (drafts,) = warehouse.rows(queries.DRAFTS, {"store": selection.store})
@@ -51,7 +52,7 @@ def dashboard(warehouse: Warehouse, selection: Selection) -> str:
 
     holds = {row["reason"]: row["orders"] for row in rows(queries.REASONS)}
     promotions = rows(queries.PROMOTIONS, "promotions")
-    accuracy, losses = rows(queries.ACCURACY), rows(queries.LOSSES)
+    accuracy, losses = (results or Results()).accuracy_and_losses(warehouse, selection.store, today)
     order, missing = _chosen_order(warehouse, selection)
     return _TEMPLATES.get_template("dashboard.html").render(
         title=f"Store {selection.store}" if selection.store else "All stores",

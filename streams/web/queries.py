@@ -26,7 +26,7 @@ WHERE {_IN_STORE} AND has(arrayPushBack(reasons, ''), {{reason:String}})
 ORDER BY delivery_date, value DESC, units DESC, store_id, item_id LIMIT {{limit:UInt32}}
 """
 
-# Largest surprise first. `planned` and `learned` are units over the orders' windows.
+# `planned` and `learned` are units over the orders' windows.
 PROMOTIONS = f"""
 SELECT *, count() OVER () AS total
 FROM (
@@ -61,6 +61,12 @@ ORDER BY item_id = {{item:String}} DESC, promo_type IS NOT NULL DESC, abs({_LEAR
 LIMIT 1
 """
 
+# Answered from the table's metadata. The id changes when a folder is written anew.
+CLOSED_DAYS_STAMP = """
+SELECT uuid, total_rows, total_bytes FROM system.tables
+WHERE database = currentDatabase() AND name = 'stored_closed_days'
+"""
+
 # Not avgWeighted: with whole-number weights, ClickHouse 26.12 cuts the values to whole numbers too.
 ACCURACY = f"""
 SELECT day, sum(a.store_items) AS store_items,
@@ -93,6 +99,6 @@ SELECT delivery_date, units FROM orders WHERE {_STORE_ITEM} AND delivery_date {_
 """
 
 ORDER_VERSIONS = f"""
-SELECT as_of, units, cover_demand FROM recommendations
+SELECT as_of, units FROM recommendations
 WHERE {_STORE_ITEM} AND delivery_date = {{last:Date}} ORDER BY version DESC LIMIT 400
 """

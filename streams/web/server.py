@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.warehouse.client import Warehouse, WarehouseUnavailable
 from shelfcast.streams.web.page import dashboard, notice
+from shelfcast.streams.web.results import Results
 from shelfcast.streams.web.selection import Selection
 
 _HEADERS = {
@@ -30,6 +31,7 @@ class PageServer(ThreadingHTTPServer):
         self._directory = directory
         self._names = {"localhost", host.lower(), *map(str.lower, names)}
         self._one_at_a_time = threading.Lock()
+        self._results = Results()
         self._refuse_what_cannot_work()
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -52,7 +54,7 @@ class PageServer(ThreadingHTTPServer):
             return HTTPStatus.NOT_FOUND, notice("No such page", "Everything is on the first one.")
         try:
             with self._one_at_a_time, self._open() as warehouse:
-                return HTTPStatus.OK, dashboard(warehouse, Selection.parse(query))
+                return HTTPStatus.OK, dashboard(warehouse, Selection.parse(query), self._results)
         except WarehouseUnavailable as error:
             return HTTPStatus.SERVICE_UNAVAILABLE, notice("Waiting for the database", str(error))
         except ShelfcastError as error:

@@ -7,6 +7,7 @@ import pytest
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.web.page import dashboard
+from shelfcast.streams.web.results import Results
 from shelfcast.streams.web.selection import Selection
 from shelfcast.streams.web.server import PageServer
 from tests.support.warehouse import TODAY, store
@@ -51,19 +52,20 @@ def test_an_odd_address_gets_a_plain_answer(url, query, expected):
 
 
 def test_a_database_that_is_still_filling(tmp_path):
+    results = Results()
     with Warehouse.embedded(tmp_path) as warehouse:
-        assert "No tables yet" in dashboard(warehouse, Selection())
+        assert "No tables yet" in dashboard(warehouse, Selection(), results)
         warehouse.migrate()
-        assert "No recommendations" in dashboard(warehouse, Selection())
+        assert "No recommendations" in dashboard(warehouse, Selection(), results)
         store(warehouse, "recommendations", {})
-        assert "No day has closed yet" in dashboard(warehouse, Selection())
+        assert "No day has closed yet" in dashboard(warehouse, Selection(), results)
         days = [
             {"item_id": item, "units": units}
             for item, units in {"a": 1, "b": 2, "c": 3, "d": 9}.items()
         ]
         forecast = {"day": TODAY - timedelta(1), "exposure": 1, "p80": 5, "uncorrected_p80": 5}
         store(warehouse, "closed_days", *(day | forecast for day in days))
-        assert "<dt>Within the P80</dt><dd>75%</dd>" in dashboard(warehouse, Selection())
+        assert "<dt>Within the P80</dt><dd>75%</dd>" in dashboard(warehouse, Selection(), results)
 
 
 def test_a_wrong_folder_or_a_taken_port_is_refused_at_the_start(url, folder, tmp_path):
