@@ -56,7 +56,7 @@ def price_events(history: History) -> pl.DataFrame:
     )
 
     plain = days.filter(~promoted).with_columns(price=pl.coalesce("price", "regular_price"))
-    paid = _paid_prices(history.lines).join(
+    paid = paid_prices(history.lines).join(
         days.filter(promoted | pl.coalesce("price", "regular_price").is_not_null()),
         on=[*STORE_ITEM, "date"],
         how="anti",
@@ -76,7 +76,7 @@ def _priced_days(history: History) -> pl.DataFrame:
     return days.filter(pl.any_horizontal(pl.col(offer).is_not_null()))
 
 
-def _paid_prices(lines: pl.DataFrame) -> pl.DataFrame:
+def paid_prices(lines: pl.DataFrame) -> pl.DataFrame:
     """Each day's middle unit price at the till, which is known once the day is over."""
     unit_price = (pl.col("amount") / pl.col("quantity")).round(2)
     return (

@@ -5,7 +5,7 @@ Days are numbers here: a period or promotion runs from `start` up to, and withou
 
 import polars as pl
 
-from shelfcast.models.history.offers import promotion_type
+from shelfcast.models.history.offers import paid_prices, promotion_type
 from shelfcast.schemas.history import STORE_ITEM, History
 
 MECHANISM = ("promo_type", "on_ad", "on_display", "display_capacity")
@@ -24,11 +24,7 @@ def read_periods(history: History) -> pl.DataFrame:
     """Sorted by store-item and time. Markdowns are left out: they are neither kind of demand."""
     key, step = ["date", *STORE_ITEM], period_days(history)
     offers = history.sales.drop("units", "announced_at")
-    paid = (
-        history.lines.filter(pl.col("quantity") > 0, pl.col("amount") > 0)
-        .group_by(pl.col("ts").dt.date().alias("date"), *STORE_ITEM)
-        .agg(paid=(pl.col("amount") / pl.col("quantity")).median())
-    )
+    paid = paid_prices(history.lines).select(*key, paid="price")
     rows = (
         history.daily_units()
         .join(offers, on=key, how="full", coalesce=True)
