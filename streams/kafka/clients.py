@@ -71,6 +71,8 @@ def new_consumer(settings: Settings, role: str, **overrides: Any) -> Consumer:
         "session.timeout.ms": session_ms,
         "heartbeat.interval.ms": min(1000, session_ms // 4),
         "fetch.wait.max.ms": 50,
+        # So that a partition added to a feed is noticed soon.
+        "topic.metadata.refresh.interval.ms": 15_000,
         # The default is a second's rest whenever the local queue is full.
         "fetch.queue.backoff.ms": 10,
     }

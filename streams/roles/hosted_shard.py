@@ -50,7 +50,8 @@ class HostedShard:
         self.resume(checkpoints)
         self.unsaved_since: float | None = None
         self.unscored_since: float | None = None
-        self.backlog_seen_at = self.scored_at = 0.0
+        self.backlog_seen_at = self.totals_asked_at = self.scored_at = 0.0
+        self._ticked = False
         seconds = round(time.monotonic() - started, 3)
         metrics.RESTORE_SECONDS.labels(number).set(seconds)
         details = {"shard": number, "offset": self.next_offset, "seconds": seconds}
@@ -113,9 +114,12 @@ class HostedShard:
         now = time.monotonic()
         self.unsaved_since = self.unsaved_since or now
         self.unscored_since = self.unscored_since or delivery.written_at
-        if record.events:
+        if record.events or record.tick:
             self.backlog_seen_at = now if delivery.key == store_log.BACKLOG else 0
+        if record.chain is not None:
+            self.totals_asked_at = 0
         if record.tick:
+            self._ticked = True
             metrics.CLOCK.labels(self.number).set(record.tick.at / 1000)
 
     def publish_drafts(self, most_touched: int, most_stale: int) -> None:
@@ -126,9 +130,14 @@ class HostedShard:
         for table, frame in self.core.drain().items():
             self._publish(table, frame)
             self._measure(table, frame)
-        settings, evidence = self._host.cluster.settings, self.core.take_evidence()
-        if evidence.height and settings.shards > 1:
+        self.share_evidence()
+
+    def share_evidence(self) -> None:
+        settings = self._host.cluster.settings
+        ticked, self._ticked = self._ticked, False
+        if ticked and (evidence := self.core.take_evidence()).height and settings.shards > 1:
             publish_evidence(self._host.writer, settings.topics, self.number, evidence)
+            self.totals_asked_at = time.monotonic()
 
     def _publish(self, table: str, frame: pl.DataFrame) -> None:
         publish(self._host.writer, self._host.cluster.settings.topics, table, frame)

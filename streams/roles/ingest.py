@@ -34,7 +34,8 @@ logger = logging.getLogger(__name__)
 
 _BATCH_MESSAGES = 8_000
 _BATCH_SECONDS = 0.1
-_BACKLOG_MESSAGES = 2 * _BATCH_MESSAGES
+# With this many unread messages a backlog begins, and with this few it is over.
+_BACKLOG_BEGINS, _BACKLOG_ENDS = 2 * _BATCH_MESSAGES, _BATCH_MESSAGES // 8
 _COMMIT_SECONDS = 1
 _IDLE_TICK_SECONDS = 5
 # What a restart repeats must stay inside the horizon in which the ledger recognises repeats.
@@ -77,7 +78,7 @@ class ActiveIngest:
             if partition[0] == self._topics.catalog
         }
         self._paused: set[Partition] = set()
-        self.connected = True
+        self.connected, self._backlog = True, False
         consumer.assign([TopicPartition(*partition, start) for partition, start in starts.items()])
         # Pausing outlives an assignment.
         consumer.resume([TopicPartition(*partition) for partition in starts])
@@ -161,11 +162,12 @@ class ActiveIngest:
         behind = self._behind(survey.ends)
         safe = min(merging.watermark([self._lanes[key] for key in behind]), survey.top)
         unread = self.unread
+        self._backlog = unread > (_BACKLOG_ENDS if self._backlog else _BACKLOG_BEGINS)
         # Events within the current step cause no turn of time, and so need not wait.
         while events := merging.release(lanes, max(safe, self._step_end()), _COMMIT_SPAN):
             records, letters = self._pacer.pace(events, _wall())
             self._refuse(letters)
-            key = store_log.BACKLOG if unread > _BACKLOG_MESSAGES else None
+            key = store_log.BACKLOG if self._backlog else None
             for record in records:
                 store_log.append(self._writer, self._settings, record, key)
             if abs(self._pacer.clock - self._committed_clock) >= _COMMIT_SPAN:

@@ -15,7 +15,7 @@ from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.lookout import Lookout
 
 # Shards close an hour at nearly the same moment; a short wait makes that one update.
-_GATHER_SECONDS = 2
+_GATHER_SECONDS = 1
 
 
 class PoolWorker:

@@ -30,8 +30,11 @@ _LIVE_SECONDS = 0.15
 _BUSY_SECONDS = 0.4
 # In a backlog most drafts would be replaced within moments, so few are made.
 _BACKLOG_SECONDS = 5
-_BACKLOG_MEMORY_SECONDS = 1
+# Ingest marks its records while it has a backlog. After this long without one, it may have died.
+_BACKLOG_MEMORY_SECONDS = 3
 _BACKLOG_RECORDS = 10
+# After an hour closes, the sweep waits for the pool's totals, which would age every row again.
+_POOL_SECONDS = 4
 _TOUCHED_ROWS = 4_096
 _STALE_ROWS = 2_048
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
@@ -98,6 +101,8 @@ class Updater:
 
     def work(self, ends: Mapping[int, int]) -> bool:
         self._host.writer.poll()
+        for shard in self._shards.values():
+            shard.share_evidence()
         self._checkpoint_if_due()
         unread = sum(max(ends.get(n, 0) - offset, 0) for n, offset in self.next_offsets().items())
         turns = sorted(self._shards.values(), key=lambda shard: shard.scored_at)
@@ -115,12 +120,13 @@ class Updater:
             pause = _BACKLOG_SECONDS if backlog else _BUSY_SECONDS
         else:
             pause = 0 if left else _LIVE_SECONDS
-        if left == (0, 0) or rested < pause:
+        most_stale = 0 if backlog or now - shard.totals_asked_at < _POOL_SECONDS else _STALE_ROWS
+        if rested < pause or (left and not left[0] and not min(left[1], most_stale)):
             return False
         shard.scored_at = now
         shard.publish_results()
         if shard.replayed:
-            shard.publish_drafts(_TOUCHED_ROWS, 0 if backlog else _STALE_ROWS)
+            shard.publish_drafts(_TOUCHED_ROWS, most_stale)
             touched, _ = self._waiting[shard.number] = shard.core.waiting()
             shard.unscored_since = shard.unscored_since if touched else None
         return True

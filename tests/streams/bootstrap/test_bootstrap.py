@@ -1,20 +1,27 @@
 """Bootstrap, a live feed that overlaps it, model swaps, and a change of the shard count."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 import polars as pl
 import pytest
 
 from shelfcast.models.forecasting.bundle import NETWORK, Bundle
 from shelfcast.models.history.folder import write_history
+from shelfcast.models.log.record import Record, Tick
 from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.bootstrap.install import last_final_order
 from shelfcast.streams.bootstrap.seeding import Request, bootstrap
+from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.models import Activation, ModelStore, activate_at_start, standing
+from shelfcast.streams.kafka.outputs import to_json
+from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.warehouse.client import Warehouse
 from tests.support.bundles import scaled_starter
+from tests.support.events import starter
 from tests.support.service import read_json, shelfcast, wait_until_drained
+from tests.support.verifier import restore_shards
 
 HISTORY = simulate_chain(ChainSpec(stores=4, items=6, days=30, seed=2)).history(lines=True)
 CUT = HISTORY.last_day - timedelta(3)
@@ -138,3 +145,22 @@ def test_each_rollback_goes_one_model_further_back():
         ("b", "rollback"),
     ]
     assert standing([Activation(name, "", how) for name, how in steps]) == ["a", "b"]
+
+
+@pytest.mark.kafka
+def test_a_new_state_does_not_issue_again_what_the_old_one_made_final(kafka_settings, folder):
+    cluster, day = prepare_cluster(kafka_settings), datetime.combine(CUT, time(), UTC)
+    issued, writer = day + timedelta(hours=23), Writer(kafka_settings)
+    (earlier,) = to_json("recommendations", pl.DataFrame({"as_of": [issued]}))
+    writer.write(kafka_settings.topics.final_orders, earlier)
+    writer.write(kafka_settings.topics.final_orders, b"not ours")
+    writer.confirm()
+    assert last_final_order(cluster) == issued.timestamp() * 1000
+    bootstrap(kafka_settings, Request(folder, day), lambda share: None)
+
+    now, times = int((day + timedelta(hours=47)).timestamp() * 1000), []
+    for shard in restore_shards(kafka_settings):
+        shard.scoring.forecaster = starter()
+        shard.apply(Record(tick=Tick(now, now, simulated=True)))
+        times.extend(shard.drain().get("recommendations", {"as_of": []})["as_of"])
+    assert times and min(times) > issued
