@@ -153,6 +153,16 @@ class Evidence(Part):
             shift_days(table.sold, which)
             shift_days(table.baseline, which)
 
+    def pace_today(self, rows: Array) -> Array:
+        """How the rows' items are selling in all stores, as a shrunk ratio to their baselines."""
+        today = self._stores.clocks.today[self._rows.store[rows]]
+        cells = (self._rows.item[rows], today % SLOTS)
+        sold, baseline = (
+            self._cube("own")[(*cells, measure)] + self._cube("others")[(*cells, measure)]
+            for measure in (0, 1)
+        )
+        return np.where(self.slots.day[today % SLOTS] == today, (sold + 1) / (baseline + 1), 1)
+
     def pooled(self, rows: Array) -> Pooled:
         stores, items = self._rows.store[rows], self._rows.item[rows]
         days = self._stores.clocks.today[:, None] - np.arange(EVIDENCE_DAYS)

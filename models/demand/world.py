@@ -75,9 +75,13 @@ class World(Part):
             self.displays.grow()
 
     def ordered(self, rows: Array) -> Array:
-        """Without the barcodes that sell as another item."""
+        own: Array = rows[self.is_ordered(rows)]
+        return own
+
+    def is_ordered(self, rows: Array) -> Array:
+        """False for a barcode that sells as another item."""
         items = self.rows.item[rows]
-        own: Array = rows[self.catalog.sold_as(self.rows.store[rows], items)[0] == items]
+        own: Array = self.catalog.sold_as(self.rows.store[rows], items)[0] == items
         return own
 
     def judge(self, rows: Array) -> tuple[Verdict, Array]:

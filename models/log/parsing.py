@@ -1,5 +1,6 @@
 """Raw messages to events. A bad message becomes a dead letter and costs no other its place."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from operator import or_
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 from pydantic import Discriminator, TypeAdapter, ValidationError
+from pydantic_core import CoreConfig, SchemaValidator
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import DAY
@@ -19,6 +21,8 @@ from shelfcast.schemas.fields import FIRST_DAY, LAST_DAY, MAX_MESSAGE_BYTES
 
 ALL_TYPES = tuple(EVENT_TYPES)
 _FIRST, _LAST = (int(np.datetime64(day, "ms").astype(np.int64)) for day in (FIRST_DAY, LAST_DAY))
+# This many messages' dicts stay in the processor's cache until Arrow has read them.
+_BLOCK_MESSAGES = 256
 _NO_TYPE = "type: Input should be one of "
 
 # What no single field can say, as (reason, fault).
@@ -68,19 +72,12 @@ def parse(
     types: tuple[str, ...] = ALL_TYPES,
 ) -> tuple[Events, pl.DataFrame]:
     """Validate messages that may be of `types`. An event's `seq` is its message's index."""
-    validate = _validator(types)
-    parsed: list[Any] = []
     reasons: dict[int, str] = {}
-    for message in messages:
-        if len(message) > MAX_MESSAGE_BYTES:
-            reasons[len(parsed)] = f"message: Longer than {MAX_MESSAGE_BYTES:,} bytes"
-            parsed.append(None)
-            continue
-        try:
-            parsed.append(validate(message))
-        except ValidationError as error:
-            reasons[len(parsed)] = _reason(error, types)
-            parsed.append(None)
+    found: dict[str, _Found] = defaultdict(_Found)
+    for start in range(0, len(messages), _BLOCK_MESSAGES):
+        block = messages[start : start + _BLOCK_MESSAGES]
+        for kind, (indexes, events) in _validate(block, start, types, reasons).items():
+            found[kind].add(kind, indexes, events)
 
     envelopes = pl.DataFrame(
         {
@@ -90,37 +87,50 @@ def parse(
             "raw": pl.Series(messages, dtype=pl.Binary),
         }
     )
-    only_type = types[0] if len(types) == 1 else None
     letters = []
     if reasons:
+        only_type = pl.lit(types[0] if len(types) == 1 else None)
         failed = envelopes[list(reasons)].rename({"raw": "payload"})
-        letters.append(
-            dead_letters(
-                failed.with_columns(
-                    type=pl.lit(only_type), reason=pl.Series(list(reasons.values()))
-                )
-            )
-        )
-    indexes: dict[str, Any] = {}
-    if only_type and not reasons:
-        indexes = {only_type: slice(None)} if parsed else {}
-    else:
-        for index, event in enumerate(parsed):
-            if event is not None:
-                indexes.setdefault(only_type or event["type"], []).append(index)
+        reason = pl.Series(list(reasons.values()))
+        letters.append(dead_letters(failed.with_columns(type=only_type, reason=reason)))
     tables = {}
-    for kind, chosen in indexes.items():
-        events = parsed if isinstance(chosen, slice) else [parsed[index] for index in chosen]
-        frame = _columns(kind, events)
-        seq, *rest = envelopes[chosen].get_columns()
+    for kind, valid in found.items():
+        frame = valid.frame(kind)
+        whole = frame.height == envelopes.height
+        seq, *rest = (envelopes if whole else envelopes[valid.indexes]).get_columns()
         frame = frame.hstack([seq, event_keys(kind, frame), *rest])
-        for reason, fault in (_OUT_OF_TIME, *_RULES.get(kind, ())):
+        for cause, fault in (_OUT_OF_TIME, *_RULES.get(kind, ())):
             faulty = frame.select(fault.fill_null(False)).to_series()
             if faulty.any():
-                letters.append(refuse(kind, frame.filter(faulty), reason))
+                letters.append(refuse(kind, frame.filter(faulty), cause))
                 frame = frame.filter(~faulty)
         tables[kind] = frame
     return Events.of(tables), pl.concat(letters) if letters else no_letters()
+
+
+def _validate(
+    block: Sequence[bytes], start: int, types: tuple[str, ...], reasons: dict[int, str]
+) -> dict[str, tuple[list[int], list[dict[str, Any]]]]:
+    """By type, the valid messages' indexes and contents. The others' faults go into `reasons`."""
+    validate = _validator(types)
+    indexes, events = [], []
+    for index, message in enumerate(block, start):
+        if len(message) > MAX_MESSAGE_BYTES:
+            reasons[index] = f"message: Longer than {MAX_MESSAGE_BYTES:,} bytes"
+            continue
+        try:
+            events.append(validate(message))
+            indexes.append(index)
+        except ValidationError as error:
+            reasons[index] = _reason(error, types)
+    if len(types) == 1:
+        return {types[0]: (indexes, events)} if events else {}
+    by_type: dict[str, tuple[list[int], list[dict[str, Any]]]] = defaultdict(lambda: ([], []))
+    for index, event in zip(indexes, events, strict=True):
+        own_indexes, own_events = by_type[event["type"]]
+        own_indexes.append(index)
+        own_events.append(event)
+    return by_type
 
 
 @cache
@@ -128,7 +138,9 @@ def _validator(types: tuple[str, ...]) -> Callable[[bytes], Any]:
     contract: Any = reduce(or_, (EVENT_TYPES[kind] for kind in types))
     if len(types) > 1:
         contract = Annotated[contract, Discriminator("type")]
-    return TypeAdapter(contract).validator.validate_json
+    # Ids are many and short-lived, so looking them up in the string cache only costs time.
+    config = CoreConfig(cache_strings="keys")
+    return SchemaValidator(TypeAdapter(contract).core_schema, config).validate_json
 
 
 def _reason(error: ValidationError, types: tuple[str, ...]) -> str:
@@ -151,10 +163,24 @@ def _arrow_type(kind: str) -> pa.StructType:
     )
 
 
-def _columns(kind: str, events: list[dict[str, Any]]) -> pl.DataFrame:
-    frame = pl.Series(pa.array(events, _arrow_type(kind))).struct.unnest()
-    for name in instant_fields(kind):
-        local = [(time := event.get(name)) is not None and not time.tzinfo for event in events]
-        frame.replace_column(frame.get_column_index(name), frame[name].to_physical())
-        frame.hstack([pl.Series(f"{name}_local", local, pl.Boolean)], in_place=True)
-    return frame
+class _Found:
+    """The valid events of one type, gathered as Arrow blocks."""
+
+    def __init__(self) -> None:
+        self.indexes: list[int] = []
+        self._blocks: list[pa.StructArray] = []
+        self._local: dict[str, list[bool]] = defaultdict(list)
+
+    def add(self, kind: str, indexes: list[int], events: list[dict[str, Any]]) -> None:
+        self.indexes += indexes
+        self._blocks.append(pa.array(events, _arrow_type(kind)))
+        for name in instant_fields(kind):
+            times = (event.get(name) for event in events)
+            self._local[name] += [time is not None and not time.tzinfo for time in times]
+
+    def frame(self, kind: str) -> pl.DataFrame:
+        frame = pl.Series(pa.concat_arrays(self._blocks)).struct.unnest()
+        for name in instant_fields(kind):
+            frame.replace_column(frame.get_column_index(name), frame[name].to_physical())
+            frame.hstack([pl.Series(f"{name}_local", self._local[name], pl.Boolean)], in_place=True)
+        return frame

@@ -35,14 +35,10 @@ class Clockwork:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
         world, clocks = self._world, self._world.stores.clocks
         world.progress.last_tick[0] = tick.at
-        gap = tick.at - clocks.as_of
-        self._jump(np.flatnonzero((clocks.last_sale == NEVER) & (np.abs(gap) > _LONG_GAP)), tick.at)
-        self._jump(
-            np.flatnonzero(
-                (clocks.last_sale == NEVER) & (gap < 0) & (tick.wall is None or tick.simulated)
-            ),
-            tick.at,
-        )
+        # One that has not takes any time it is given, but on a live feed no short step back.
+        gap, is_live = tick.at - clocks.as_of, tick.wall is not None and not tick.simulated
+        adrift = (np.abs(gap) > _LONG_GAP) | (gap < 0) & (not is_live)
+        self._jump(np.flatnonzero(adrift & (clocks.last_sale == NEVER)), tick.at)
 
         first_version, first_day = self._outbox.version, clocks.today.copy()
         while len(stores := np.flatnonzero(clocks.as_of < tick.at)):
@@ -79,9 +75,15 @@ class Clockwork:
         return self._orders.next_freeze(stores, after)
 
     def _close_hour(self, stores: Array) -> None:
-        if len(stores):
-            close_hour(self._world, stores, self._orders.empty_shelves(), self._outbox)
-            self._drafts.mark_stale(self._world.rows.of_stores(stores))
+        if not len(stores):
+            return
+        world, status = self._world, self._world.traffic.trade.alerted_status
+        since, status_before = world.stores.clocks.hours_through[stores], status[stores]
+        close_hour(world, stores, self._orders.empty_shelves(), self._outbox)
+        if self._scoring.forecaster:
+            self._drafts.mark_moved(world, world.rows.of_stores(stores))
+            self._drafts.mark_stale(world.rows.of_stores(stores[status[stores] != status_before]))
+            self._drafts.touch(world.prices.changing(stores, since))
 
     def _turn_day(self, stores: Array, with_model: bool) -> None:
         if not len(stores):
@@ -93,6 +95,7 @@ class Clockwork:
         open_day(world, stores)
         self._scoring.open_day(rows, with_model)
         self._intake.book_due_sales()
+        self._drafts.mark_stale(rows)
 
     def _freeze(self, stores: Array, at: int, tick: Tick) -> None:
         if not len(stores):

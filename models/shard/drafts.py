@@ -8,15 +8,30 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.arrays import Array
+from shelfcast.models.demand.hours import share_before
+from shelfcast.models.demand.world import World
 from shelfcast.models.state.columns import Column, Columns
 
 FRESH, STALE, TOUCHED = range(3)
 # A forecast that moves by less than this share, with the same order, waits for the daily refresh.
 MATERIAL_CHANGE = 0.05
+# Time and the chain's sales make a row stale once they would move its next two days' demand by
+# about this many purchases. Most of an assortment sells too slowly for that to happen hourly.
+MATERIAL_PURCHASES = 0.25
+
+
+def _rough_demand(world: World, rows: Array) -> Array:
+    """Purchases until tomorrow ends, at a hundredth of a forecast's cost. NaN for a new item."""
+    everyone, clocks = np.arange(len(world.stores)), world.stores.clocks
+    elapsed = share_before(world.traffic.trade.shape, world.stores.hour_of(everyone, clocks.as_of))
+    daily = world.baseline.usual.level[rows] / world.baseline.line_size(rows)
+    demand: Array = daily * world.evidence.pace_today(rows) * (2 - elapsed)[world.rows.store[rows]]
+    return demand
 
 
 class Drafts(Columns):
     need = Column(np.uint8, fill=TOUCHED)
+    rough_demand = Column(np.float32)  # when last scored
     # What was last published.
     day = Column(np.int32, fill=-1)
     delivery_day = Column(np.int32, fill=-1)
@@ -34,6 +49,15 @@ class Drafts(Columns):
 
     def mark_stale(self, rows: Array | slice) -> None:
         self.need[rows] = np.maximum(self.need[rows], STALE)
+
+    def mark_moved(self, world: World, rows: Array) -> None:
+        """Mark those of `rows` stale that time or the chain may have moved materially."""
+        moved = np.abs(_rough_demand(world, rows) - self.rough_demand[rows])
+        self.mark_stale(rows[~(moved < MATERIAL_PURCHASES)])
+
+    def scored(self, world: World, rows: Array) -> None:
+        self.need[rows] = FRESH
+        self.rough_demand[rows] = _rough_demand(world, rows)
 
     def next_rows(self, most_touched: int | None, most_stale: int | None) -> Array:
         """In turn around the table, so that under load no row waits for ever."""
@@ -62,5 +86,4 @@ class Drafts(Columns):
             wanted |= self[name][rows] != values
         for name, values in (new | {"demand_p80": demand}).items():
             self[name][rows[wanted]] = values[wanted]
-        self.need[rows] = FRESH
         return wanted

@@ -13,7 +13,7 @@ from shelfcast.models.forecasting.forecaster import Forecaster
 from shelfcast.models.log.record import Record, Tick
 from shelfcast.models.ordering.replenishment import Replenishment
 from shelfcast.models.shard.clockwork import Clockwork
-from shelfcast.models.shard.drafts import FRESH, STALE, TOUCHED, Drafts
+from shelfcast.models.shard.drafts import STALE, TOUCHED, Drafts
 from shelfcast.models.shard.intake import Intake
 from shelfcast.models.shard.outbox import LAST_STEP, STEPS_PER_OFFSET, Outbox, conform
 from shelfcast.models.shard.scoring import Scoring, in_chunks
@@ -76,7 +76,7 @@ class Shard:
             self._use_model(record.model)
         if record.chain is not None:
             items = self.world.evidence.receive(record.chain, self.clock)
-            self._drafts.mark_stale(self.world.rows.of_items(items))
+            self._drafts.mark_moved(self.world, self.world.rows.of_items(items))
         tick = record.tick
         if not tick and record.events and self.world.progress.last_tick[0] == NEVER:
             first = min(record.events.tables.values(), key=lambda frame: frame["seq"][0])
@@ -112,8 +112,8 @@ class Shard:
 
     def waiting(self) -> tuple[int, int]:
         """How many rows an event has touched, and how many only time or the chain has aged."""
-        counts = np.bincount(self._drafts.need, minlength=3)
-        return int(counts[TOUCHED]), int(counts[STALE])
+        need = self._drafts.need
+        return int(np.count_nonzero(need == TOUCHED)), int(np.count_nonzero(need == STALE))
 
     def recommend(
         self, most_touched: int | None = None, most_stale: int | None = None
@@ -122,7 +122,7 @@ class Shard:
         world, drafts = self.world, self._drafts
         taken = drafts.next_rows(most_touched, most_stale)
         # A barcode that became an alias needs one last draft to withdraw its order.
-        wanted = np.union1d(world.ordered(taken), taken[drafts.cases[taken] > 0])
+        wanted = taken[world.is_ordered(taken) | (drafts.cases[taken] > 0)]
         frames = [pl.DataFrame(schema=columns_of(Recommendation))]
         for rows in in_chunks(wanted):
             forecast = self.forecast(rows)
@@ -131,7 +131,7 @@ class Shard:
             if news.any():
                 described = self.scoring.describe(rows, forecast, orders).filter(news)
                 frames.append(conform("recommendations", described, self._outbox.version))
-        drafts.need[taken] = FRESH
+        drafts.scored(world, taken)
         return pl.concat(frames)
 
     def republish(self) -> None:

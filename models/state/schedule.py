@@ -136,6 +136,15 @@ class Schedule(Part, Generic[S]):
             ranks = np.maximum.reduceat(ranks, heads)
         return np.append(-1, chosen[near])[ranks], owners[near[heads]]
 
+    def changing(self, stores: Array, since: Array) -> Array:
+        """The rows in which a span began or ended while `stores` went from `since` to now."""
+        spans, clocks = self.spans, self._stores.clocks
+        first, last = since.min(), clocks.as_of[stores].max()
+        edges = (first < spans.start) & (spans.start <= last)
+        edges |= (first < spans.end) & (spans.end <= last)
+        rows: Array = spans.owner[edges]
+        return rows
+
     def close_day(self, rows: Array) -> None:
         self.amendments.days[rows] = 0
 
