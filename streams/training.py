@@ -18,7 +18,7 @@ def require_extra(extra: str, otherwise: str = "") -> None:
         if missing := [module for module in _MODULES[name] if not find_spec(module)]:
             raise ShelfcastError(
                 f"This needs {', '.join(missing)}. Install the `{name}` extra: "
-                f"`uv sync --extra {name}` or `pip install 'shelfcast[{name}]'`.{otherwise}"
+                f"in a clone, `uv sync --extra {name}` or `pip install '.[{name}]'`.{otherwise}"
             )
 
 

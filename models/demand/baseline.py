@@ -3,7 +3,7 @@
 import numpy as np
 
 from shelfcast.models.arrays import Array, masked_median, sum_by
-from shelfcast.models.demand.hours import shrunk_shape
+from shelfcast.models.demand.hours import StoreHours, shrunk_shape
 from shelfcast.models.state.catalog import Catalog
 from shelfcast.models.state.columns import Column, Columns, Part
 from shelfcast.models.state.rows import Rows
@@ -12,6 +12,7 @@ BASELINE_DAYS = 28
 SMALLEST_LEVEL = 0.01
 _PROMOTED_DAY_WEIGHT = 0.02
 _HABIT_DECAY = 0.95
+_LONG_DECAY = 0.985
 _SHAPE_PRIOR_PURCHASES = 40
 _LARGEST_COUNT = 2_000
 
@@ -25,6 +26,8 @@ class _Usual(Columns):
     purchases_by_hour = Column(np.float16, 24)
     units = Column(np.float32)
     lines = Column(np.float32)
+    levels = Column(np.float32)
+    level_days = Column(np.float32)
 
 
 class _Mean(Columns):
@@ -35,6 +38,7 @@ class Baseline(Part):
     def __init__(self, rows: Rows, catalog: Catalog) -> None:
         self._rows, self._catalog = rows, catalog
         self.usual = _Usual()
+        self.hours = StoreHours()
         self.of_item, self.of_category, self.of_store = _Mean(), _Mean(), _Mean()
 
     def line_size(self, rows: Array) -> Array:
@@ -42,6 +46,17 @@ class Baseline(Part):
         lines = self.usual.lines[rows]
         size: Array = self.usual.units[rows] / np.where(lines > 1e-6, lines, np.float32("nan"))
         return size
+
+    def long_level(self, rows: Array, level: Array) -> Array:
+        """The baseline over the last months, which is today's `level` for a new row."""
+        mean: Array = (self.usual.levels[rows] + level) / (self.usual.level_days[rows] + 1)
+        return mean
+
+    def purchases(self, rows: Array, by_hour: Array) -> Array:
+        """Units as usual sale lines, which makes counted and weighed items comparable."""
+        size = np.maximum(np.nan_to_num(self.line_size(rows), nan=1), 1e-3)
+        found: Array = np.maximum(by_hour, 0) / size[:, None]
+        return found
 
     def level(
         self, rows: Array, sold: Array, exposure: Array, promoted: Array
@@ -96,6 +111,9 @@ class Baseline(Part):
     def learn(self, rows: Array, by_hour: Array, lines: Array, is_whole: Array) -> None:
         """From a finished day. Only an item that was on sale all day shows its true shape."""
         usual, units = self.usual, np.maximum(by_hour.sum(axis=1), 0)
+        known = rows[usual.days[rows] >= 7]
+        usual.levels[known] = _LONG_DECAY * usual.levels[known] + usual.level[known]
+        usual.level_days[known] = _LONG_DECAY * usual.level_days[known] + 1
         sold = rows[lines > 0]
         usual.units[sold] = _HABIT_DECAY * usual.units[sold] + units[lines > 0]
         usual.lines[sold] = _HABIT_DECAY * usual.lines[sold] + lines[lines > 0]

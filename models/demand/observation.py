@@ -18,7 +18,7 @@ _RECENT_HOURS = 3
 
 @dataclass(frozen=True)
 class Days:
-    """[rows, days]. `price_ratio` is the price over the reference; `promo` a place in PROMO_TYPES."""
+    """[rows, days]. `price_ratio` is price over reference; `promo` a place in PROMO_TYPES."""
 
     price_ratio: Array
     promo: Array
@@ -48,6 +48,7 @@ class Observation:
     elapsed: Array  # the share of today's demand that lies before `as_of`
     baseline: Array
     baseline_days: Array
+    long_baseline: Array
     line_size: Array  # NaN before the first sale
     reference_price: Array
     # [rows, HISTORY_DAYS]: today so far, then each day before. `sold` is demand at the full price
@@ -106,6 +107,7 @@ def observe(world: World, rows: Array) -> Observation:
         elapsed=today.elapsed,
         baseline=baseline,
         baseline_days=baseline_days,
+        long_baseline=world.baseline.long_level(rows, baseline),
         line_size=world.baseline.line_size(rows),
         reference_price=reference,
         sold=sold,

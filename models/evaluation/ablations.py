@@ -15,7 +15,8 @@ def _without_promotions(seen: Observation) -> Observation:
         }
         return replace(days, price_ratio=np.ones_like(days.price_ratio), **hidden)
 
-    pooled = replace(seen.pooled, discount=np.zeros_like(seen.pooled.discount))
+    nothing = np.zeros_like(seen.pooled.discount)
+    pooled = replace(seen.pooled, discount=nothing, promoted=nothing)
     return replace(seen, past=blind(seen.past), plan=blind(seen.plan), pooled=pooled)
 
 

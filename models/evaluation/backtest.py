@@ -11,7 +11,7 @@ from shelfcast.models.arrays import Array
 from shelfcast.models.clock import HISTORY_DAYS, PLAN_DAYS
 from shelfcast.models.demand.observation import Observation, observe
 from shelfcast.models.evaluation.ablations import ABLATIONS
-from shelfcast.models.evaluation.moments import Moment, day_number, moments, wall_clock
+from shelfcast.models.evaluation.moments import Moment, day_number, last_seen, moments, wall_clock
 from shelfcast.models.evaluation.outcomes import with_outcomes
 from shelfcast.models.forecasting.forecast import Forecast, level_index
 from shelfcast.models.forecasting.forecaster import Forecaster
@@ -21,7 +21,7 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import LOCAL_TIME, History
 
 MAX_WINDOWS = 30_000_000
-# The core forgets nearly everything older, so the replay starts no earlier.
+# The core forgets nearly everything older, so the replay need not start earlier.
 WARM_UP = timedelta(days=2 * HISTORY_DAYS)
 QUANTILES = {"p50": 0.5, "p80": 0.8, "p95": 0.95}
 
@@ -34,8 +34,6 @@ class Trial:
     hours: Sequence[float] = (0, 14)
     days: Sequence[int] = (1, 3)
     ablations: bool = False
-    # The model and river join the replay this many days before `first`.
-    lead_in_days: int = 0
 
     def stops(self, history: History) -> list[Moment]:
         if not history.first_day < self.first <= history.last_day:
@@ -47,8 +45,9 @@ class Trial:
             raise ShelfcastError(f"A window is 1 to {PLAN_DAYS} days long.")
         days = range(day_number(self.first), day_number(history.last_day) + 1)
         stops = [(day, hour) for day in days for hour in sorted(set(self.hours))]
-        pairs = pl.concat(t.select("store_id", "item_id") for t in (history.sales, history.lines))
-        if (windows := pairs.n_unique() * len(stops) * len(self.days)) > MAX_WINDOWS:
+        if (
+            windows := len(last_seen(history, date.max)) * len(stops) * len(self.days)
+        ) > MAX_WINDOWS:
             raise ShelfcastError(
                 f"This backtest has {windows:,} windows, and the limit is {MAX_WINDOWS:,}. "
                 "Start it later, or take fewer stores."
@@ -63,13 +62,15 @@ def backtest(
     on_progress: Callable[[float], object] = lambda share: None,
 ) -> pl.DataFrame:
     """One row per store-item, `as_of` (store-local) and `days`: the forecast, then the outcome."""
-    stops, start = trial.stops(history), max(history.first_day, trial.first - WARM_UP)
-    joins = max(day_number(trial.first) - trial.lead_in_days, day_number(start) + 1)
-    # A moment before midnight, so that the first day's expectations are frozen.
+    stops = trial.stops(history)
+    # An item that has been off the shelves for months is still forecast.
+    longest_gone = last_seen(history, trial.first).sort()[0]
+    start = max(history.first_day, min(trial.first - WARM_UP, longest_gone))
+    # The model joins just before the first midnight, so river learns only from scored days.
     warming: list[Moment] = [(day, 23.75) for day in range(day_number(start), stops[0][0])]
     shard, frames = Shard(outputs=False), []
     for stop, rows in moments(shard, history, warming + stops, start):
-        if stop[0] >= joins - 1:
+        if stop == warming[-1]:
             shard.scoring.forecaster = forecaster
         if stop >= stops[0]:
             for chunk in in_chunks(rows):

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import DAY, DEFAULT_ZONE, HOUR, utc_offsets
 from shelfcast.models.history.events import history_events
 from shelfcast.models.shard.playback import Playback
 from shelfcast.models.shard.shard import Shard
-from shelfcast.schemas.history import History
+from shelfcast.schemas.history import STORE_ITEM, History
 
 _EPOCH = date(1970, 1, 1)
 # A day since 1970-01-01, and hours into it.
@@ -27,6 +28,16 @@ def date_of(day: int) -> date:
 
 def wall_clock(moment: Moment) -> int:
     return moment[0] * DAY + round(moment[1] * HOUR)
+
+
+def last_seen(history: History, before: date) -> pl.Series:
+    """For each store-item that appears before that day, the last day on which it does."""
+    days = (
+        history.sales.select(*STORE_ITEM, "date"),
+        history.lines.select(*STORE_ITEM, date=pl.col("ts").dt.date()),
+    )
+    earlier = pl.concat(days).filter(pl.col("date") < before)
+    return earlier.group_by(STORE_ITEM).agg(pl.col("date").max())["date"]
 
 
 def moments(

@@ -9,7 +9,7 @@ import numpy as np
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.demand.observation import Days, Observation
-from shelfcast.models.state.prices import DISCOUNT, UNNAMED_CUT
+from shelfcast.models.state.prices import DISCOUNT, is_named
 
 ANCHOR_DAYS = 29  # today and four weeks
 # A cut this deep counts as a promotion even when nobody called it one.
@@ -53,7 +53,7 @@ class Offers:
     def of(cls, days: Days, count: int | None = None) -> "Offers":
         cut = -np.log(np.clip(days_first(days.price_ratio, count), 0.2, 4))
         kind = days.promo[:, :count]
-        named = (kind > 0) & (kind != UNNAMED_CUT)
+        named = is_named(kind)
         others = (named, named & (kind != DISCOUNT), days.on_ad, days.display)
         return cls(cut, *(days_first(values, count) for values in others))
 

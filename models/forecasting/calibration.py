@@ -12,7 +12,7 @@ from shelfcast.models.state.columns import Column, Columns, Part
 SPANS = (1, 3, 7)
 _SHARES = np.array([np.interp(np.arange(PLAN_DAYS), (0, 1.5, 4), unit) for unit in np.eye(3)]).T
 # Outer quantiles are missed rarely, so each miss must count for more.
-_PACES = 0.08 / np.sqrt(LEVELS * (1 - LEVELS))
+_PACES = 0.07 / np.sqrt(LEVELS * (1 - LEVELS))
 _LARGEST_LOG = 0.3
 _FEW_ROWS = 30
 _LEAST_SEEN = 0.7
@@ -88,6 +88,6 @@ class Calibration(Part):
                 np.average(optim.losses.Quantile(level).gradient(demand, q), weights=w)  # type: ignore[arg-type]
                 for level, q, w in zip(LEVELS, quantiles.T, weights.T, strict=True)
             ]
-            pace = share * len(closed) / (len(closed) + _FEW_ROWS * share) / np.sqrt(span)
+            pace = share * len(closed) / (len(closed) + _FEW_ROWS * share) * min(3 / span, 1)
             logs = optim.SGD(pace).step(self.factors.log[place].copy(), _PACES * gradient)
             self.factors.log[place] = np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG)  # type: ignore[arg-type]

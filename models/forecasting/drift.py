@@ -30,7 +30,7 @@ class _Watched(Columns):
 
 
 class Drift(Part):
-    """Runs river's Page-Hinkley test afresh over each store's last days, so no detector is stored."""
+    """Runs river's Page-Hinkley test afresh over each store's last days, so none is stored."""
 
     def __init__(self, world: World) -> None:
         self._world = world

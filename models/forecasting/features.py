@@ -68,6 +68,7 @@ def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
         "weeks_3_4": anchor.rate(sold[15:], exposure[15:]),
         "weeks_5_8": anchor.rate(anchor.sold[ANCHOR_DAYS:], anchor.exposure[ANCHOR_DAYS:]),
         "baseline": np.log(np.maximum(seen.baseline / level, 0.05)),
+        "long_baseline": log_ratio(seen.long_baseline, seen.baseline, 0.1 * level + 0.02),
         "zero_days": anchor.mean((sold <= 0).astype(np.float32)),
         "scatter": np.log(0.1 + anchor.mean(np.abs(excess))) / 2,
         "usual_cut": usual_cut * 2,
@@ -89,10 +90,12 @@ def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, A
     sold, exposure, level, lately = anchor.sold, anchor.exposure, anchor.level, seen.lately
     run_sold, run_days = (dot(v[:ANCHOR_DAYS], 1 - anchor.visible) for v in (sold, exposure))
     pace = (sold[0] + 0.1 * level) / (exposure[0] + 0.1)
-    nothing = (sold[1:15] <= 0) & (exposure[1:15] > 0)
+    has_sold = sold[1:] > 0
+    nothing = ~has_sold
     for lag in range(1, len(nothing)):
         nothing[lag] &= nothing[lag - 1]
-    selling_days = (sold[1:ANCHOR_DAYS] > 0).sum(axis=0, dtype=np.float32)
+    weeks = sold[1:].reshape(8, 7, -1).sum(axis=1) / (7 * level)
+    weeks_seen = exposure[1:].reshape(8, 7, -1).sum(axis=1) / 7
     found = {
         "days_3": anchor.rate(sold[1:4], exposure[1:4]),
         "days_7": anchor.rate(sold[1:8], exposure[1:8]),
@@ -106,9 +109,11 @@ def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, A
         "quiet_today": lately.quiet_today,
         "missed_today": np.log1p(np.minimum(lately.quiet_today * pace, 30)),
         "quiet_yesterday": lately.quiet_yesterday,
-        "zero_run": np.log1p(nothing.sum(axis=0, dtype=np.float32)) / 2,
+        "zero_run": np.log1p(dot(exposure[1:], nothing)) / 2,
+        "best_week": log_ratio(weeks, weeks_seen, 0.2).max(axis=0),
+        "worst_week": log_ratio(weeks, weeks_seen, 0.2).min(axis=0),
         "peak": np.log(0.3 + sold[1:15].max(axis=0) / level),
-        "selling_day": log_ratio(sold[1:ANCHOR_DAYS].sum(axis=0) / level, selling_days, 0.3),
+        "selling_day": anchor.rate(sold[1:], exposure[1:] * has_sold),
         "week_2": log_ratio(sold[8:15] / level, exposure[8:15], 0.3),
     }
     own_share = seen.baseline * exposure[:2] * days_first(seen.weekday_factor[:, [0, 6]])
@@ -138,6 +143,8 @@ def _chain(seen: Observation, anchor: Anchor) -> dict[str, Array]:
         "yesterday": log_ratio(sold[1], usual[1], prior),
         "week": log_ratio(sold[1:].sum(axis=0), usual[1:].sum(axis=0), prior),
         "last_hours": log_ratio(recent_sold, recent_usual * pace, prior / 2),
+        "promotion_gap": (days_first(pooled.promoted, 2) - anchor.past.promo[:2])
+        * (stores[:2] > 0),
         "cut_gap": (days_first(pooled.discount, 2)[1] - 1 + np.exp(-anchor.past.cut[1]))
         * (stores[1] > 0)
         * 3,

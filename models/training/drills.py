@@ -52,6 +52,9 @@ def drills(shops: int, days: int, seed: int) -> History:
     lift += lasting(rng.normal(0, 0.75, size), promotions)
     lift = np.where(promotions >= 0, np.maximum(lift, -0.25), lift) + 0.25 * np.log1p(display)
 
+    # Surges and slumps that nothing announces.
+    lift += lasting(rng.normal(0, 0.7, size), _spells(rng, rows, days, np.array(0.012)))
+
     counted = by_shop(0, 1, 1) > 0
     unrest = by_shop(0, 0.5, 1, 1) * np.where(counted, 1, 0.3)
     week = rng.normal(0, 0.15, (shops, 7))[shop] + rng.normal(0, 0.04, (rows, 7))
@@ -86,6 +89,9 @@ def drills(shops: int, days: int, seed: int) -> History:
     timed = np.flatnonzero(by_shop(0, 1, 1)[row, 0])
     shares = (shapes / shapes.sum(axis=1, keepdims=True))[shop[row[timed]]]
     hourly = rng.multinomial(units[row, day][timed], shares)
+    evenly = np.rint(units[row, day][timed, None] * shares.cumsum(axis=1)).astype(np.int64)
+    is_even = (~counted & (by_shop(0, 1, 1, 1, 1) > 0))[row[timed]]
+    hourly = np.where(is_even, np.diff(evenly, axis=1, prepend=0), hourly)
     sale, hour = np.nonzero(hourly)
     at = dates[day[timed[sale]]] * DAY + _HOURS[hour] * HOUR + rng.integers(1, HOUR, len(sale))
     lines = ids[timed[sale]].with_columns(

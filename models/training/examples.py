@@ -14,11 +14,13 @@ from shelfcast.models.demand.world import World
 from shelfcast.models.evaluation.moments import day_number, moments
 from shelfcast.models.forecasting.features import Features
 from shelfcast.models.shard.shard import Shard
+from shelfcast.models.state.prices import is_named
 from shelfcast.schemas.history import History
 
 MAX_EXAMPLES = 450_000
 # A row's weight in the loss is its volume to this power, so that slow movers still count.
 VOLUME_POWER = 0.75
+_PROMOTION_START_WEIGHT = 3
 _TRADING_HOURS = ((7, 13), (12, 16), (14, 22))
 
 
@@ -85,13 +87,14 @@ def collect(
             continue
         # Midnight is one stop in four, but as important as the rest together.
         share = 1 if hours.shape[1] == 1 else 0.4 if hour == 0 else 0.2
-        appeal = np.sqrt(world.baseline.usual.level + 0.2)
+        stress = _stress(world)
+        appeal = np.sqrt(world.baseline.usual.level + 0.2) * stress
         chance = np.minimum(most * share / len(days) * appeal[rows] / appeal.sum(), 1)
         chosen = rng.random(len(rows)) < chance
         if chosen.any():
             seen = observe(world, rows[chosen])
             seen = replace(seen, pooled=_thinned(seen, rng))
-            taken.append((rows[chosen], *_unlabelled(seen, chance[chosen])))
+            taken.append((rows[chosen], *_unlabelled(seen, (chance / stress[rows])[chosen])))
     if not taken:
         return None
 
@@ -101,7 +104,22 @@ def collect(
             outcomes[:, rows, day - days[0]] = values
     examples = Examples.concat([_labelled(*each, outcomes, int(days[0])) for each in taken])
     useful = examples.exposure.any(axis=1)
-    return examples.take(useful) if useful.any() else None
+    return _balanced(examples.take(useful)) if useful.any() else None
+
+
+def _balanced(examples: Examples) -> Examples:
+    """A bestseller in a hundred stores is still one item's story, and must not drown the rest."""
+    items = np.unique(examples.item_key, return_inverse=True)[1]
+    totals = np.bincount(items, examples.weight)
+    excess = np.sqrt(np.maximum(totals / totals.mean(), 1)).astype(np.float32)
+    return replace(examples, weight=examples.weight / excess[items])
+
+
+def _stress(world: World) -> Array:
+    """Per row: a promotion's first two days are rare, and are when a wrong forecast costs most."""
+    earlier = is_named(world.prices.history.offer[:, 2:5]).any(axis=1)
+    today = is_named(world.prices.plan(np.arange(len(world.rows)), 1).offer[:, 0])
+    return np.where(today & ~earlier, _PROMOTION_START_WEIGHT, 1)
 
 
 def _yesterday(world: World, rows: Array) -> tuple[Array, Array]:

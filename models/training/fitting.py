@@ -24,6 +24,9 @@ _STAGE_WEIGHTS = torch.tensor([0.04, 0.04, 0.06])[:, None, None]
 # A window is learnt from only if this much of its demand could show.
 _LEAST_SEEN = 0.7
 _ID_DROPOUT = 0.25
+_NOISE, _BLUR = 0.04, 0.7
+# From a week ago to today, for the store's sales and for the chain's.
+_EVIDENCE_NOISE = torch.tensor([0.12, 0.12, 0.12, 0.12, 0.12, 0.1, 0.05, 0.03]).repeat(2)[:, None]
 # Together these single out an item and a day, which all its stores share. Blurring them stops
 # the network from memorising what happened next.
 _TELLTALES = (
@@ -38,9 +41,13 @@ _TELLTALES = (
 class Recipe:
     steps: int
     rate: float
-    decay: float = 0.1
-    noise: float = 0.04
-    blur: float = 0.5
+    # The pull towards 0, and towards the weights that training started from.
+    decay: float = 0.0
+    loyalty: float = 0.0
+    # Scales all the noise that is added to the inputs.
+    noise: float = 1.0
+    # The penalty on a promotion's surprise that outlasts it.
+    discipline: float = 0.0
     # How often an example hides each group, so that the network can be tried without it.
     group_dropout: float = 0.0
     seed: int = 0
@@ -111,15 +118,25 @@ def fit(
     network, rng = model.prepared(), np.random.default_rng(recipe.seed)
     torch.manual_seed(recipe.seed)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=recipe.decay, fused=True)
-    averages = [parameter.detach().clone() for parameter in network.parameters()]
+    weights = [parameter.detach() for parameter in network.parameters()]
+    first, averages = ([each.clone() for each in weights] for _ in range(2))
     chances = examples.weight.astype(np.float64)
     batches = rng.choice(len(examples), (recipe.steps, BATCH), p=chances / chances.sum())
     noise, is_open = _noise(examples, recipe), open_shares(examples)
+    evidence = np.flatnonzero(inputs_named(examples.layout, ("given.sold", "given.chain_sold")))
+    running, continues = (
+        np.flatnonzero(inputs_named(examples.layout, [name]))
+        for name in ("own.is_running", "sequel.continues")
+    )
     hidden = [inputs_named(examples.layout, GROUPS[name].features) for name in sorted(model.groups)]
 
     for step, batch in enumerate(batches):
         features, item, store = model.inputs(examples, batch)
+        has_ended = features[running] * (features[continues] == 0)
         features[: len(noise)] += noise * torch.randn(len(noise), BATCH)
+        features[evidence] *= 1 + recipe.noise * _EVIDENCE_NOISE * torch.randn(
+            len(evidence), BATCH
+        ).clamp(-3, 3)
         for inputs in hidden if recipe.group_dropout else ():
             features[inputs] *= torch.rand(BATCH) > recipe.group_dropout
         outputs = network(
@@ -130,28 +147,32 @@ def fit(
             for values in (examples.sold, examples.exposure, is_open, examples.volume)
         )
         loss = _loss(outputs, days[0], days[1], days[2], volume)
+        if recipe.discipline:
+            correction = outputs.factors[3:].log().sum(0)
+            loss = loss + recipe.discipline * (correction**2 * has_ended).sum(0).mean()
         if teacher is not None:
             loss = loss + _distance(outputs, torch.from_numpy(teacher[batch].T), volume)
 
         done = step / recipe.steps
-        optimizer.param_groups[0]["lr"] = recipe.rate * min(0.05 + done * 12, 1.05 - done)
+        rate = optimizer.param_groups[0]["lr"] = recipe.rate * min(0.05 + done * 12, 1.05 - done)
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
         optimizer.step()
         if step % 4 == 0:
-            for average, parameter in zip(averages, network.parameters(), strict=True):
-                average.lerp_(parameter.detach(), min(25 / recipe.steps, 1))
+            for weight, start, average in zip(weights, first, averages, strict=True):
+                weight.lerp_(start, 4 * rate * recipe.loyalty)
+                average.lerp_(weight, min(25 / recipe.steps, 1))
         on_progress(done)
-    for average, parameter in zip(averages, network.parameters(), strict=True):
-        parameter.data.copy_(average)
+    for weight, average in zip(weights, averages, strict=True):
+        weight.copy_(average)
 
 
 def _distance(outputs: Outputs, teacher: Tensor, volume: Tensor) -> Tensor:
     p80 = outputs.quantiles[P80]
     teacher = torch.where(teacher.isnan(), p80.detach(), teacher)
     # About the curvature of the pinball loss itself, so both have a like say.
-    squares = (p80 - teacher) ** 2 / ((p80.detach() + teacher).abs() + 0.05)
+    squares = (p80 - teacher) ** 2 / (2 * p80.detach() + 0.2)
     return 0.4 * ((squares / _HORIZONS).sum(0) / volume).mean()
 
 
@@ -160,5 +181,5 @@ def _noise(examples: Examples, recipe: Recipe) -> Tensor:
     layout = examples.layout
     count = sum(n for name, n in layout.items() if name.startswith(("plan.", "own.", "chain.")))
     sample = examples.features[:: len(examples) // 20_000 + 1, :count].astype(np.float32)
-    blur = recipe.blur * sample.std(axis=0) * inputs_named(layout, _TELLTALES)[:count]
-    return torch.tensor(recipe.noise + blur, dtype=torch.float32)[:, None]
+    blur = _BLUR * sample.std(axis=0) * inputs_named(layout, _TELLTALES)[:count]
+    return torch.tensor(recipe.noise * (_NOISE + blur), dtype=torch.float32)[:, None]

@@ -20,7 +20,7 @@ class Group:
 
 
 GROUPS = {
-    "baseline": Group(("plan.baseline",)),
+    "baseline": Group(("plan.baseline", "plan.long_baseline")),
     "reference_price": Group(("plan.usual_cut", "lever.deep_cut", "lever.below_dearest")),
     "promotion_types": Group(("lever.open_cut",)),
     "department_sales": Group(("plan.department",)),

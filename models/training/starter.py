@@ -47,21 +47,21 @@ def weighted(examples: Examples, share: float, flatten: float = 0) -> Examples:
 
 
 def invented() -> Examples:
-    chains = [_source(simulate_chain(spec).history(), 80_000, 0.07, 0.25) for spec in CHAINS]
-    return Examples.concat([_source(drills(1_200, 77, seed=9000), 350_000, 0.3, 0.75), *chains])
+    chains = [_source(simulate_chain(spec).history(), 80_000, 0.08, 0.25) for spec in CHAINS]
+    return Examples.concat([_source(drills(1_200, 77, seed=9000), 350_000, 0.33, 0.6), *chains])
 
 
 def train_starter(made_up: Examples, real: Examples, steps: int) -> Bundle:
     teacher = np.full((len(made_up), PLAN_DAYS), np.nan, np.float32)
     teacher = np.vstack([teacher, teach(real, TREE_DAYS, seed=0)])
-    examples = Examples.concat([made_up, weighted(real, 0.42)])
+    examples = Examples.concat([made_up, weighted(real, 0.35)])
     model = new_model(examples, GENERAL, start=None)
     with small_matrices():
-        fit(model, examples, Recipe(steps, rate=4e-3), teacher)
+        fit(model, examples, Recipe(steps, rate=4e-3, decay=0.2, discipline=0.06), teacher)
     return to_bundle(model, {"data": CREDIT, "examples": len(examples), "steps": steps}, {})
 
 
-def main(dingdong: Path, out: Path = STARTER, steps: int = 10_000) -> None:
+def main(dingdong: Path, out: Path = STARTER, steps: int = 9_000) -> None:
     real = collect(read_history(dingdong), REAL_UNTIL)
     assert real
     train_starter(invented(), real, steps).write(out)

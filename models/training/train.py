@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from shelfcast.models.arrays import Array
-from shelfcast.models.clock import PLAN_DAYS
+from shelfcast.models.clock import HISTORY_DAYS, PLAN_DAYS
+from shelfcast.models.evaluation.moments import last_seen
 from shelfcast.models.forecasting.bundle import Bundle
 from shelfcast.models.training.examples import Examples, collect
 from shelfcast.models.training.export import new_model, to_bundle
@@ -23,11 +24,15 @@ from shelfcast.schemas.history import History
 
 LEAST_DAYS = 7
 MOST_DAYS = 730
-MOST_STEPS = 3_000
+MOST_STEPS = 5_000
+_MOST_STORE_ITEM_DAYS = 50_000_000
 _VALIDATION_DAYS = 14
 _LEAST_FOR_CHOOSING = 3_000
-_PASSES = 4
+_FEW_ITEM_DAYS = 20_000
+_STEPS = 2_000
+_PASSES = 5
 _RATE = 2e-3
+_LOYALTY = 0.5
 _TREE_SHARE = 0.3
 Progress = Callable[[float], object]
 
@@ -57,7 +62,8 @@ def train(
     So what a history cannot teach, such as displays in a chain that records none, is still known.
     """
     until = min(until or date.max, history.last_day + timedelta(days=1))
-    days = min((until - history.first_day).days, MOST_DAYS)
+    affordable = _MOST_STORE_ITEM_DAYS // max(len(last_seen(history, until)), 1)
+    days = min((until - history.first_day).days, MOST_DAYS, max(affordable, HISTORY_DAYS))
     if days < LEAST_DAYS:
         raise ShelfcastError(
             f"Training takes at least {LEAST_DAYS} days, and the history has {max(days, 0)} before "
@@ -71,7 +77,7 @@ def train(
     examples = collect(history, until, start=first_day, seed=seed, on_progress=part(0, 0.25))
     if examples is None or not examples.sold.any():
         raise ShelfcastError(f"The history has no sales to learn from before {until}.")
-    recipe = Recipe(min(steps, _PASSES * len(examples) // BATCH + 10), _RATE, seed=seed)
+    recipe = _recipe(examples, steps, seed)
     with small_matrices():
         choices = _choose(examples, days, start, recipe, part(0.25, 0.5))
         teacher = teach(examples, choices.tree_days, seed)
@@ -89,6 +95,15 @@ def train(
         "tree_days": choices.tree_days,
     }
     return to_bundle(_between(untrained, model, choices.trust), training, choices.metrics)
+
+
+def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
+    """Stores repeat each other, so how much there is to learn goes by distinct item-days."""
+    item_days = len(np.unique(examples.item_key ^ examples.day.astype(np.uint64)))
+    breadth = float(np.clip(np.sqrt(item_days / _FEW_ITEM_DAYS), 1, 4))
+    steps = min(most_steps, round(_STEPS * breadth), _PASSES * len(examples) // BATCH + 10)
+    loyalty = _LOYALTY / breadth**1.5
+    return Recipe(steps, _RATE * breadth**0.5, loyalty=loyalty, noise=1 / breadth, seed=seed)
 
 
 def teach(examples: Examples, tree_days: tuple[int, ...], seed: int) -> Array:
@@ -113,7 +128,7 @@ def _choose(
     eligible = [name for name, group in GROUPS.items() if days >= group.least_days]
     untrained = new_model(earlier, eligible, start, recipe.seed)
     model = deepcopy(untrained)
-    brief = replace(recipe, steps=recipe.steps // 2 + 1, group_dropout=0.15)
+    brief = replace(recipe, steps=min(recipe.steps, _STEPS) // 2 + 1, group_dropout=0.15)
     fit(model, earlier, brief, None, on_progress)
     model, gains = choose_groups(model, validation)
     trust = min((0.5, 0.75, 1), key=lambda t: validation.loss_of(_between(untrained, model, t)))

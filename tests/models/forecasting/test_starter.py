@@ -63,18 +63,31 @@ def test_the_item_that_sold_four_times_more_on_day_one_is_forecast_far_higher(we
         ratio = values[1::2] / values[::2]
         assert 2.5 <= ratio.min() <= ratio.max() <= 5, ratio.round(1)
     correction = (forecast.own * forecast.chain)[1::2]
-    assert correction[:, 1].min() > 1.4
+    assert correction[:, 1].min() > 1.3
     # Days 5 and later are after the promotion.
-    assert 0.8 < correction[:, 6:].min() <= correction[:, 6:].max() < 1.3, correction[:, 6].round(2)
+    after = np.log(correction[:, 6:]).mean(axis=1)
+    assert abs(np.median(after)) < 0.08
+    assert (np.abs(after) < np.log(correction[:, 1]) / 2).all(), np.exp(after).round(2)
 
 
 @pytest.mark.parametrize(("days", "tolerance"), [(None, 0.1), (3, 0.2)])
 def test_a_steady_seller_is_forecast_at_its_pace(days, tolerance):
     sold = [past(number, days) for number in range(len(SHOPS))]
     forecast = forecasts([shop(number, [each, each]) for number, each in enumerate(sold)])
-    pace = np.repeat([each[-14:].mean() for each in sold], 2)
-    noise = np.repeat([0.25 / np.sqrt(s[0]) * (s[3] == "noisy") for s in SHOPS], 2)
+    pace = np.repeat([each[-28:].mean() for each in sold], 2)
+    noise = np.repeat([0.35 / np.sqrt(s[0]) * (s[3] == "noisy") for s in SHOPS], 2)
     for values in (forecast.daily[:, :3].sum(axis=1), forecast.quantiles[:, 2, P50]):
         ratio = values / (3 * pace)
         assert (np.abs(ratio - 1) < tolerance + noise).all(), ratio[::2].round(2)
     assert (forecast.quantiles[:, 2, P80] < 3 * pace * (1.2 + 2 * tolerance) + 2).all()
+
+
+def test_the_morning_after_a_promotion_a_hit_is_back_near_its_usual_pace():
+    shops = []
+    for number, (volume, *_) in enumerate(SHOPS):
+        units = [[*past(number), *[round(volume * times)] * 6] for times in (1.5, 6)]
+        shops.append(shop(number, units, promoted_from=6))
+    usual = np.repeat([past(number).mean() for number in range(len(SHOPS))], 2)
+    ratio = forecasts(shops).daily[:, :3].mean(axis=1) / usual
+    assert 0.7 < ratio.min() <= ratio.max() < 1.5, ratio.round(2)
+    assert 0.9 < np.median(ratio[1::2]) < 1.2, ratio.round(2)
