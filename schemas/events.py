@@ -16,6 +16,7 @@ from shelfcast.schemas.fields import (
     Capacity,
     Cases,
     Day,
+    Expiry,
     Id,
     Instant,
     Money,
@@ -99,7 +100,7 @@ class Inventory(Event):
     kind: InventoryKind
     quantity: Quantity
     delivery_date: NotRequired[Day | None]
-    expires_on: NotRequired[Day | None]
+    expires_on: NotRequired[Expiry | None]
     until: NotRequired[Instant | None]
 
 

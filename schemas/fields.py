@@ -53,6 +53,7 @@ Temperature = Annotated[float, _number(-100, 150)]
 Precipitation = Annotated[float, _number(0, 2_000)]
 Cases = Annotated[int, Field(ge=0, le=MAX_QUANTITY)]
 Day = Annotated[date, Field(ge=FIRST_DAY, le=LAST_DAY)]
+Expiry = Annotated[date, Field(ge=FIRST_DAY)]
 Instant = Annotated[
     datetime, Field(description="ISO 8601 or epoch milliseconds. With no offset, store-local.")
 ]

@@ -113,8 +113,10 @@ class Traffic(Part):
         silent = guards.is_silent(
             (missed * usual_lines).sum(axis=1), (missed * (usual_lines > 0)).sum(axis=1)
         )
-        # With no usual day to go by, a week without a sale is silence too.
-        silent |= (last_report > 7) & (clock.sales_through(stores) > 0) & ~closed[:, 0]
+        # With no usual day to go by, a whole open day without a sale is silence too.
+        missed_days = (missed * ~closed)[:, 1:] >= 1
+        patience = np.where(usual_lines[:, :8].any(axis=1), 7, 1)
+        silent |= (missed_days.sum(axis=1) >= patience) & (clock.sales_through(stores) > 0)
         status = np.select(
             [silent, ~self.open_days(stores, 1)[:, 0], lumped[:, 0], low[:, 0]],
             [SILENT, CLOSED, LUMPED, LOW_TRAFFIC],

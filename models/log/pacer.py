@@ -31,6 +31,9 @@ OTHER_EVENT_REACH = 7 * DAY
 LIVE_WITHIN = 36 * HOUR
 WIDEST_ZONE = 14 * HOUR
 _HORIZON = LATE_SALE_DAYS * DAY
+# The sales that vote on a jump lie these many sixteenths into the ones that follow it.
+_VOTING_SALES = 2_048
+_VOTERS = np.array([2, 4, 6, 9, 12])
 
 
 @dataclass
@@ -134,7 +137,11 @@ class Pacer:
         by_sales = np.concatenate([[sales_before], self._follow_sales(times[is_sale])])
         by_sales = by_sales[np.cumsum(is_sale)]
         agreed = _agreed(times)
-        in_reach = (agreed <= by_sales + OTHER_EVENT_REACH) | (by_sales == NEVER)
+        in_reach = agreed <= by_sales + OTHER_EVENT_REACH
+        # Nothing follows the last two to confirm them.
+        reached = max(clock_before, by_sales[-1], agreed[:-2][in_reach[:-2]].max(initial=NEVER))
+        in_reach[-2:] &= agreed[-2:] <= reached + LONE_SALE_REACH
+        in_reach |= by_sales == NEVER
         wanted = np.maximum(by_sales, np.where(~is_sale & in_reach, agreed, NEVER))
 
         # The first sale sets the clock afresh, and so does a return to much older sales.
@@ -151,11 +158,13 @@ class Pacer:
         clock = np.empty(len(times), np.int64)
         confirmed = _agreed(times)[: max(len(times) - 2, 0)]
         newest = -_agreed(-times)[: len(confirmed)]
+        confirmed = np.where(_is_outvoted(times)[: len(confirmed)], NEVER, confirmed)
         start = 0
         while start < len(confirmed):
             running = np.maximum(np.maximum.accumulate(confirmed[start:]), self.sales_clock)
             # A feed that goes store by store starts again from its first day.
-            drops = np.flatnonzero(newest[start:] < running - _HORIZON)
+            older = (newest[start:] < running - _HORIZON) & (confirmed[start:] > NEVER)
+            drops = np.flatnonzero(older)
             end = start + (drops[0] if len(drops) else len(running))
             clock[start:end] = running[: end - start]
             self.sales_clock = int(confirmed[end] if len(drops) else running[-1])
@@ -166,10 +175,24 @@ class Pacer:
             place = len(known) - len(times) + index
             at = min(known[place:])
             if self.sales_clock != NEVER and at - self.sales_clock > LONE_SALE_REACH:
-                at = min(known[max(place - 2, 0) :])
+                before = known[max(place - 2, 0) : place]
+                # In a feed this sparse, the step is a usual one.
+                usual = len(before) == 2 and at - self.sales_clock <= 2 * (before[1] - before[0])
+                if not (usual and before[1] <= self.sales_clock):
+                    at = min([at, *before])
             clock[index] = self.sales_clock = max(self.sales_clock, at)
         self.last_sales = known[-2:]
         return clock
+
+
+def _is_outvoted(times: Array) -> Array:
+    """Sales far ahead of most that follow them, as from a till with the wrong date."""
+    if not len(times) or np.ptp(times) <= LONE_SALE_REACH:
+        return np.zeros(len(times), bool)
+    places = np.arange(len(times))[:, None]
+    voters = places + np.minimum(len(times) - 1 - places, _VOTING_SALES) * _VOTERS // 16
+    outvoted: Array = (times[voters] < times[:, None] - LONE_SALE_REACH).mean(axis=1) > 0.5
+    return outvoted
 
 
 def _agreed(times: Array) -> Array:

@@ -99,6 +99,12 @@ class Admission:
             late = world.stores.clocks.today[batch.stores] - batch.local // DAY > _LATE_DAYS[kind]
             reason = f"occurred_at: More than {_LATE_DAYS[kind]} days behind its store's clock"
             batch = self._refuse(kind, batch, late, reason)
+        if kind == "inventory":
+            # A count from far ahead would outrank every true one until its date came.
+            clocks = world.stores.clocks
+            ahead = batch.at - clocks.as_of[batch.stores] > (LATE_STOCK_DAYS + 1) * DAY
+            reason = f"occurred_at: More than {LATE_STOCK_DAYS} days ahead of its store's clock"
+            batch = self._refuse(kind, batch, ahead, reason)
         if self._is_full(kind):
             reason = f"type: The shard holds as many {kind} statements as it can"
             batch = self._refuse(kind, batch, np.ones(batch.frame.height, bool), reason)

@@ -1,10 +1,12 @@
 """Moves the stores' clocks to a tick, stopping at every midnight and order freeze on the way."""
 
 import numpy as np
+import polars as pl
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
 from shelfcast.models.demand.world import World
+from shelfcast.models.log.letters import alerts
 from shelfcast.models.log.record import Tick
 from shelfcast.models.ordering.replenishment import Replenishment
 from shelfcast.models.shard.day_close import close_day, open_day
@@ -40,6 +42,9 @@ class Clockwork:
         adrift = (np.abs(gap) > _LONG_GAP) | (gap < 0) & (not is_live)
         self._jump(np.flatnonzero(adrift & (clocks.last_sale == NEVER)), tick.at)
 
+        if tick.wall is not None and not tick.shadow:
+            self._report_gaps(np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP), tick.at)
+
         first_version, first_day = self._outbox.version, clocks.today.copy()
         while len(stores := np.flatnonzero(clocks.as_of < tick.at)):
             midnight = world.stores.midnight(stores, 1)
@@ -60,6 +65,16 @@ class Clockwork:
             # Once a store's history has run out, closing more empty days changes nothing.
             drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
             self._jump(np.flatnonzero(drained), tick.at)
+
+    def _report_gaps(self, stores: Array, at: int) -> None:
+        if len(stores):
+            message = (
+                "The store's clock moved by over a week at once. "
+                "Cutoffs before that week passed with no final order."
+            )
+            subjects = {"store_id": self._world.stores.ids.text_of(stores), "at": at}
+            gaps = pl.DataFrame(subjects | {"message": message})
+            self._outbox.add("alerts", alerts("missed_cutoffs", gaps))
 
     def _jump(self, stores: Array, at: int) -> None:
         if len(stores):
@@ -89,8 +104,8 @@ class Clockwork:
         if not len(stores):
             return
         world, rows = self._world, self._world.rows.of_stores(stores)
-        waste, alerts = self._orders.close_day(rows)
-        self._outbox.add("alerts", alerts)
+        waste, overdue = self._orders.close_day(rows)
+        self._outbox.add("alerts", overdue)
         close_day(world, stores, waste, self._scoring, self._outbox)
         open_day(world, stores)
         self._scoring.open_day(rows, with_model)

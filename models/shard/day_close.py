@@ -36,9 +36,9 @@ def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbo
         lines = sales.lines_today[rows] * (sales.demand[rows, 0] > 0)
         world.baseline.learn(rows, by_hour, lines, is_whole)
         purchases += sum_by(places, world.baseline.purchases(rows, by_hour), len(stores))
-        sales.demand[rows, 0] = np.where(
-            day.exposure < 1, np.rint(day.sold.astype(np.float64) * 1000), sales.demand[rows, 0]
-        )
+        marked = np.unique(world.prices.markdowns(rows)[0])
+        today = world.stores.clocks.today[world.rows.store[rows[marked]]]
+        world.ledger.cut_demand(rows[marked], today, np.rint(day.sold[marked] * 1000))
         world.shelves.close_day(rows, day.exposure)
         for part in (world.ledger, world.prices, world.displays):
             part.close_day(rows)
@@ -52,6 +52,7 @@ def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbo
 
     oldest = int(world.stores.clocks.today.min())
     world.seen.forget_before(oldest - LATE_SALE_DAYS)
+    world.ledger.forget_before(oldest - LATE_SALE_DAYS)
     world.calendar.forget_before(oldest - HISTORY_DAYS)
     world.prices.forget_before(oldest)
     world.displays.forget_before(oldest)
@@ -101,7 +102,7 @@ def _report(
         outbox.ids(rows)
         | {
             "day": today,
-            "units": world.ledger.sales.net[rows, 0] / 1000,
+            "units": world.ledger.net_on(rows, today, today) / 1000,
             "exposure": rounded(day.exposure * reported),
             "lost_units": rounded(rate * empty * (reported > 0)),
             "waste_units": rounded(waste),

@@ -172,11 +172,11 @@ class Intake:
             message = (
                 "A line of " + pl.Series(units[odd]).cast(pl.String) + " units looks mis-keyed."
             )
-            message += " It counts in daily sales, but not as demand or against stock."
+            message += " It counts in daily sales, but not as demand."
             self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)
         world.ledger.record(lines, lags, ~(odd | lines.markdown))
-        # A return is not put back on the shelf; a voided sale never left it.
-        moved = np.flatnonzero(~odd & np.where(lines.void, units < 0, units > 0))
+        # A return is not put back on the shelf; a voided or mis-keyed sale never left it.
+        moved = np.flatnonzero(odd | np.where(lines.void, units < 0, units > 0))
         self._orders.record_sales(rows[moved], lines.at[moved], lines.thousandths[moved])
 
         first = np.flatnonzero(np.diff(lines.receipt, prepend=~lines.receipt[0]))

@@ -59,7 +59,7 @@ class _Watched(Streamed):
             self.looks.append(
                 drafts.with_columns(
                     day=day,
-                    sold=shard.world.ledger.sales.net[rows, 0] / 1000,
+                    sold=shard.world.ledger.sales.demand[rows, 0] / 1000,
                     tomorrow=shard.forecast(rows).daily[:, 1],
                 )
             )

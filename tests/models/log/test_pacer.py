@@ -73,3 +73,23 @@ def test_the_wall_clock_ticks_only_once_the_feed_is_live():
     assert pacer.idle(wall).tick.wall == wall
     restarted = Pacer(**asdict(pacer))
     assert restarted.idle(wall + 3 * DAY + HOUR).tick.at == wall + 3 * DAY + HOUR
+
+
+@pytest.mark.parametrize("wrong", [3, 20])
+def test_a_till_with_the_wrong_date_makes_no_store_late(wrong):
+    astray = trade([90], hours=[9] * wrong, A=1)
+    shop = Shop(*trade([0, 1], A=1), *astray, *trade(range(2, 8), "other", A=1))
+    assert (shop.shard.clock, shop.table("dead_letters")) == (ms(7, 19.5), [])
+
+
+def test_a_sparse_feed_moves_the_clock_to_its_last_sale():
+    assert Shop(*trade(range(0, 10, 2), hours=[9], A=5)).shard.clock == ms(8, 9.5)
+
+
+def test_a_lone_count_far_ahead_moves_no_clock_and_further_still_is_refused():
+    def count(day):
+        return event("inventory", at(day), store_id="s", item_id="A", kind="count", quantity=7)
+
+    shop = Shop(*trade([0], A=1), count(6)).feed(count(200))
+    assert shop.shard.clock == ms(0, 19.5)
+    assert ["ahead" in letter["reason"] for letter in shop.table("dead_letters")] == [True]

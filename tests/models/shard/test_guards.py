@@ -108,3 +108,17 @@ def test_a_closed_day_is_neither_silence_nor_demand(shop):
 def test_a_weekday_that_is_always_shut_is_learned():
     shop = Shop(*tills([day for day in range(21) if day % 7 != 6], count=1)).advance(21)
     assert shop.observe("A").is_open[0, :8].tolist() == [True] * 6 + [False, True]
+
+
+def test_a_new_store_that_falls_silent_is_noticed():
+    assert Shop(*tills([0, 1])).advance(3, 1).alerts() == ["silent_store"]
+
+
+def test_a_bulk_sale_is_not_demand_but_does_leave_the_shelf(shop):
+    count = event("inventory", at(14, 7), store_id="s", item_id="A", kind="count", quantity=500)
+    assert shop.feed(count, sale(at(14, 8), A=200)).draft("A")["on_hand"] == 300
+    assert shop.observe("A").sold[0, 0] == 0
+
+
+def test_cutoffs_lost_in_a_long_gap_are_reported():
+    assert "missed_cutoffs" in Shop(*trade([0, 12], A=1), mode="replay", model=True).alerts()

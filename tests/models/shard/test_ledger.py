@@ -95,3 +95,9 @@ def test_a_silent_day_is_unknown_and_an_unsold_item_is_zero():
     shop = Shop(*trade([0], A=1, B=1), *trade([2], A=1)).advance(3)
     assert shop.observe("B").exposure[0, 1:5].tolist() == pytest.approx([1, 0, 1, 0])
     assert shop.observe("B").sold[0, 1:4].tolist() == [0, 0, 12]
+
+
+def test_a_day_of_millions_of_units_is_still_exact():
+    totals = [sale(at(0, 23), A=999_999.999, day_total=True) for _ in range(5)]
+    shop = Shop(*totals[:2]).feed(*totals[2:]).advance(2).feed(sale(at(0, 23), A=0.005))
+    assert shop.daily_sales() == {("s", "A", 0): 5_000_000}

@@ -113,4 +113,5 @@ def test_markdown_sales_are_not_demand():
     )
     seen = shop.observe("A")
     assert shop.daily_sales()["s", "A", 3] == 9 + 8 + 20
+    assert shop.feed(sale(at(3, 9), A=0.1)).daily_sales()["s", "A", 3] == 37.1
     assert seen.sold[0, 1] / seen.exposure[0, 1] == pytest.approx(12, rel=0.03)
