@@ -22,6 +22,16 @@ ASSUMED_ARRIVAL = 6 * HOUR
 _ROWS_AT_ONCE = 16_384
 
 
+def row_alerts(world: World, kind: str, rows: Array, at: Array, message: pl.Series) -> pl.DataFrame:
+    subjects = {
+        "store_id": world.stores.ids.text_of(world.rows.store[rows]),
+        "item_id": world.catalog.ids.text_of(world.rows.item[rows]),
+        "at": at,
+        "message": message,
+    }
+    return alerts(kind, pl.DataFrame(subjects))
+
+
 class _Feeds(Columns):
     last_delivery_day = Column(np.int32, fill=-DELIVERY_FEED_DAYS)
 
@@ -76,6 +86,10 @@ class Inventory(Part):
             for name in ("delivery_date", "expires_on")
         )
 
+        expires = np.clip(expires, 0, UNDATED - 1)
+        due = np.where(due > 0, due, day)
+        remembered = due >= today - LATE_STOCK_DAYS
+
         def of(kind: str) -> Array:
             return (events["kind"] == kind).to_numpy()
 
@@ -101,12 +115,15 @@ class Inventory(Part):
             # A negative delivery is a return to the supplier, and no truck.
             came = came & (quantity >= 0)
             np.maximum.at(self.feeds.last_delivery_day, stores[came], day[came].astype(np.int32))
-            closes = np.where(due > 0, due, day)
-            came &= closes >= today
-            self.orders.close(rows[came], closes[came])
+            came &= remembered
+            self.orders.close(rows[came], due[came])
 
-        if (placed := of("order") & (due >= today)).any():
+        if (placed := of("order") & remembered).any():
             self.orders.state_order(rows[placed], due[placed], at[placed], quantity[placed])
+
+        if (late := (came | placed) & (due < today)).any():
+            entries = self.orders.entries(rows[late], due[late])
+            self._book_assumed(entries[self.orders.assumed_at[entries] != NEVER])
 
     def record_overrides(self, events: pl.DataFrame, rows: Array) -> None:
         due = events["delivery_date"].to_physical().to_numpy().astype(np.int64)
@@ -129,6 +146,21 @@ class Inventory(Part):
         morning = self._world.stores.to_utc(stores, days * DAY + ASSUMED_ARRIVAL)
         has_feed = days - self.feeds.last_delivery_day[stores] < DELIVERY_FEED_DAYS
         return np.where(has_feed, FOREVER, np.maximum(morning, self.orders.final_at[entries] + 1))
+
+    def _book_assumed(self, entries: Array) -> None:
+        """Brings the stock in line with past orders that are taken to have arrived. A late
+        delivery or order event corrects what was booked, at the instant that it was booked."""
+        orders, at = self.orders, self.orders.assumed_at[entries]
+        at = np.where(at == NEVER, self._assumed_arrivals(entries), at)
+        entries, at = entries[at < FOREVER], at[at < FOREVER]
+        change = orders.outstanding(entries) - orders.assumed[entries]
+        orders.assumed[entries] += change
+        orders.assumed_at[entries] = at
+        entries, at, change = (values[change != 0] for values in (entries, at, change))
+        rows = orders.row_of(entries)
+        self.stock.move(rows, at, change)
+        self.stock.account_for_spoiled(rows, at, -change)
+        self.lots.receive(rows, orders.day_of(entries), change, np.full(len(rows), UNDATED))
 
     def position(self, rows: Array) -> Position:
         now = self._world.stores.clocks.as_of[self._world.rows.store[rows]]
@@ -184,13 +216,14 @@ class Inventory(Part):
         and alerts for the orders that lapse."""
         world, levels = self._world, self.stock.levels
         entries, owners = self.orders.of_rows(rows)
-        entries = entries[self.orders.day_of(entries) <= self._today(rows[owners])]
-        quantity, arrival = self.orders.outstanding(entries), self._assumed_arrivals(entries)
-        ordered = self.orders.row_of(entries)
-        came, lapsed = (quantity > 0) & (arrival < FOREVER), (quantity > 0) & (arrival == FOREVER)
-        self._receive(ordered[came], arrival[came], quantity[came], np.full(came.sum(), UNDATED))
-        overdue = self._overdue(ordered[lapsed], quantity[lapsed])
-        self.orders.keep(~np.isin(np.arange(len(self.orders)), entries, kind="table"))
+        age = self._today(rows[owners]) - self.orders.day_of(entries)
+        self._book_assumed(entries[(age >= 0) & (age <= LATE_STOCK_DAYS)])
+        quantity = self.orders.outstanding(entries)
+        by_event = self.orders.assumed_at[entries] == NEVER
+        lapsed = by_event & (age == 0) & (quantity > 0)
+        overdue = self._overdue(rows[owners[lapsed]], quantity[lapsed])
+        settled = entries[age >= np.where(by_event, 0, LATE_STOCK_DAYS)]
+        self.orders.keep(~np.isin(np.arange(len(self.orders)), settled, kind="table"))
 
         counted = rows[levels.counted_at[rows] != NEVER]
         for part in np.array_split(counted, len(counted) // _ROWS_AT_ONCE + 1):
@@ -212,14 +245,8 @@ class Inventory(Part):
         levels.spoiled[rows] = book - np.minimum(np.rint(lasting * 1000.0), usable)
 
     def _overdue(self, rows: Array, thousandths: Array) -> pl.DataFrame:
-        world, stores = self._world, self._world.rows.store[rows]
-        message = "An order of " + pl.Series(thousandths / 1000).cast(pl.String).str.strip_suffix(
-            ".0"
-        )
-        subjects = {
-            "store_id": world.stores.ids.text_of(stores),
-            "item_id": world.catalog.ids.text_of(world.rows.item[rows]),
-            "at": world.stores.clocks.as_of[stores],
-            "message": message + " units did not arrive on its day, and is no longer counted on.",
-        }
-        return alerts("overdue_order", pl.DataFrame(subjects))
+        units = pl.Series(thousandths / 1000).cast(pl.String).str.strip_suffix(".0")
+        message = "An order of " + units
+        message += " units did not arrive on its day, and is no longer counted on."
+        now = self._world.stores.clocks.as_of[self._world.rows.store[rows]]
+        return row_alerts(self._world, "overdue_order", rows, now, message)

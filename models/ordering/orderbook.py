@@ -1,4 +1,4 @@
-"""What is known about each coming delivery: the order placed, our final order, an override."""
+"""Each recent or coming delivery: the order placed, our final order, an override."""
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class OrderBook(Keyed):
     override_cases = Column(np.int32, fill=-1)
     override_at = Column(np.int64, fill=NEVER)
     delivered = Column(np.bool_)
+    # What went into the stock, and when, because the store has no delivery feed.
+    assumed = Column(np.int64)
+    assumed_at = Column(np.int64, fill=NEVER)
 
     def row_of(self, entries: Array | slice) -> Array:
         return self.key[entries] >> _DAY_BITS
@@ -42,6 +45,10 @@ class OrderBook(Keyed):
         final = self.final[entries] * (self.final_at[entries] > self.stated_at[entries])
         quantity: Array = (self.stated[entries] + final) * ~self.delivered[entries]
         return quantity
+
+    def entries(self, rows: Array, days: Array) -> Array:
+        """The distinct entries of these deliveries, which are in the book."""
+        return np.unique(self.find(_keys(rows, days)))
 
     def overrides(self, rows: Array, days: Array) -> Array:
         """Cases, or -1."""

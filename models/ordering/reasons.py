@@ -15,6 +15,7 @@ class Reason(Enum):
     STOCK_UNKNOWN = "The stock is unknown, so the order assumes none. Count the item."
     STOCK_NEGATIVE = "More has sold than the stock records allow. Count the item."
     STALE_FEED = "The sales feed is stale, so stock is run down by the forecast."
+    NO_SALES = "The store has not reported a sale yet, so the forecast is a guess."
     NOT_IN_CATALOG = "The item is not in the catalog, so default terms apply."
     IMPLAUSIBLE = "The order is implausibly large for what the item usually sells."
 
@@ -35,6 +36,7 @@ HOLDING = (
     Reason.STOCK_UNKNOWN,
     Reason.STOCK_NEGATIVE,
     Reason.STALE_FEED,
+    Reason.NO_SALES,
     Reason.NOT_IN_CATALOG,
     Reason.IMPLAUSIBLE,
 )

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.arrays import Array
-from shelfcast.models.clock import DAY, PLAN_DAYS
+from shelfcast.models.clock import DAY, NEVER, PLAN_DAYS
 from shelfcast.models.demand.world import World
 from shelfcast.models.forecasting.forecast import Forecast
-from shelfcast.models.ordering.inventory import Inventory
+from shelfcast.models.ordering.inventory import Inventory, row_alerts
 from shelfcast.models.ordering.outlook import outlook
 from shelfcast.models.ordering.reasons import Reason, hold_and_reasons
 from shelfcast.models.ordering.rule import order_quantity
@@ -46,7 +46,6 @@ class Replenishment(Part):
         self.inventory, self.timetable = Inventory(world), Timetable(world)
         self.record_sales = self.inventory.record_sales
         self.record_inventory = self.inventory.record
-        self.record_overrides = self.inventory.record_overrides
         self.empty_shelves = self.inventory.empty_shelves
         self.close_day = self.inventory.close_day
         self.next_freeze = self.timetable.next_freeze
@@ -54,6 +53,17 @@ class Replenishment(Part):
     def grow(self, size: int) -> None:
         self.inventory.grow(size)
         self.timetable.finals.grow(size)
+
+    def record_overrides(self, events: pl.DataFrame, rows: Array) -> pl.DataFrame:
+        """Returns alerts for those that find no order to change."""
+        self.inventory.record_overrides(events, rows)
+        days = events["delivery_date"].to_physical().to_numpy()
+        missed = ~self.timetable.has_draft(rows, days)
+        events = events.filter(missed)
+        message = "An override for " + events["delivery_date"].cast(pl.String)
+        message += " has no effect: that order is already frozen, or nothing is delivered then."
+        at = events["at"].to_numpy()
+        return row_alerts(self._world, "ignored_override", rows[missed], at, message)
 
     def due(self, stores: Array, at: int, wall: int | None) -> Array:
         """The rows whose order freezes at `at`, unless by `wall` its delivery day is over."""
@@ -66,10 +76,10 @@ class Replenishment(Part):
         """The final orders of `due` rows. From now on they count as placed."""
         orders = self._orders(rows, forecast, None, final_at=wall or 0)
         days = orders["delivery_date"].to_physical().to_numpy()
-        self.timetable.mark_final(rows, days)
+        clocks, stores = self._world.stores.clocks, self._world.rows.store[rows]
+        self.timetable.finals.issue(rows, clocks.today[stores], days)
         thousandths = np.rint(orders["units"].to_numpy() * 1000).astype(np.int64)
-        now = self._world.stores.clocks.as_of[self._world.rows.store[rows]]
-        placed = (rows, days, now, thousandths)
+        placed = (rows, days, clocks.as_of[stores], thousandths)
         self.inventory.orders.place_final(*(values[thousandths > 0] for values in placed))
         return orders
 
@@ -105,6 +115,7 @@ class Replenishment(Part):
             Reason.STOCK_UNKNOWN: np.isnan(stock.on_hand),
             Reason.STOCK_NEGATIVE: stock.impossible,
             Reason.STALE_FEED: stock.stale,
+            Reason.NO_SALES: world.stores.sales_through(stores) == NEVER,
             Reason.NOT_IN_CATALOG: np.isnan(fields["listed"]),
             Reason.IMPLAUSIBLE: (units > plausible) & (cases > np.maximum(terms.min_cases, 2)),
             Reason.MINIMUM: quantity.adjustment > 0,

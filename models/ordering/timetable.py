@@ -1,9 +1,10 @@
 """The ordering schedule on the stores' own clocks and calendars."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shelfcast.models.arrays import Array
-from shelfcast.models.clock import DAY, FOREVER
+from shelfcast.models.clock import DAY, FOREVER, weekday
 from shelfcast.models.demand.world import World
 from shelfcast.models.ordering.schedule import SEARCH_DAYS, Deliveries, freeze_time, next_deliveries
 from shelfcast.models.ordering.terms import cutoffs, whole
@@ -12,13 +13,35 @@ from shelfcast.models.state.columns import Column, Columns, Part
 
 # A cutoff just after midnight freezes on the evening before, so the next may be two days ahead.
 _DAYS_TO_NEXT_FREEZE = 3
+_NO_DAY = np.iinfo(np.int32).max
 
 
 class _Finals(Columns):
-    """Each store-item's last final order."""
+    """The first and last delivery days with a final order, and the day that the last one froze.
+
+    A store's clock can be set back before its first sale. The days issued until then are kept
+    apart as `ahead`, so that the days before them are still ordered for.
+    """
 
     frozen_on = Column(np.int32)
+    first_day = Column(np.int32, fill=_NO_DAY)
     delivery_day = Column(np.int32, fill=-1)
+    ahead_first = Column(np.int32, fill=_NO_DAY)
+    ahead_last = Column(np.int32, fill=-1)
+
+    def seen_from(self, rows: Array, today: Array) -> tuple[Array, Array, Array]:
+        """The last delivery day issued so far, and the first and last of those `ahead`."""
+        set_back, last = self.frozen_on[rows] > today, self.delivery_day[rows]
+        return (
+            np.where(set_back, -1, last),
+            np.minimum(self.ahead_first[rows], np.where(set_back, self.first_day[rows], _NO_DAY)),
+            np.maximum(self.ahead_last[rows], np.where(set_back, last, -1)),
+        )
+
+    def issue(self, rows: Array, today: Array, delivery_days: Array) -> None:
+        last, self.ahead_first[rows], self.ahead_last[rows] = self.seen_from(rows, today)
+        self.first_day[rows] = np.where(last < 0, delivery_days, self.first_day[rows])
+        self.frozen_on[rows], self.delivery_day[rows] = today, delivery_days
 
 
 class Timetable(Part):
@@ -72,12 +95,28 @@ class Timetable(Part):
             np.isin(self._world.rows.store[rows].astype(np.int64) * DAY + by_row[rows], hit)
         ]
         due, order_by = self.upcoming(rows, including_now=True)
-        chosen = due.possible & (freeze_time(order_by) == at)
+        today = self._world.stores.clocks.today[self._world.rows.store[rows]]
+        _, ahead_first, ahead_last = self.finals.seen_from(rows, today)
+        new = (today + due.first < ahead_first) | (today + due.first > ahead_last)
+        chosen = new & due.possible & (freeze_time(order_by) == at)
         return rows[chosen], due.first[chosen]
 
-    def mark_final(self, rows: Array, delivery_days: Array) -> None:
-        self.finals.frozen_on[rows] = self._world.stores.clocks.today[self._world.rows.store[rows]]
-        self.finals.delivery_day[rows] = delivery_days
+    def _undeliverable(self) -> Array:
+        """[store, day from today]"""
+        world = self._world
+        shut: Array = ~world.traffic.open_days(np.arange(len(world.stores)), AHEAD_DAYS)
+        return shut | world.calendar.ahead("no_delivery")
+
+    def has_draft(self, rows: Array, days: Array) -> Array:
+        """Whether an order for each delivery day is yet to be frozen."""
+        world, stores = self._world, self._world.rows.store[rows]
+        ahead = days - world.stores.clocks.today[stores]
+        order_day = weekday(days - whole(world, "lead_time_days", rows))
+        planned = whole(world, "order_days", rows) >> order_day & 1 == 1
+        shut = self._undeliverable()[stores, np.clip(ahead, 0, AHEAD_DAYS - 1)]
+        found: Array = planned & ~(shut & (ahead < AHEAD_DAYS))
+        found &= ahead >= self.upcoming(rows)[0].first
+        return found
 
     def upcoming(self, rows: Array, including_now: bool = False) -> tuple[Deliveries, Array]:
         """The next order that is not yet frozen, and its cutoff."""
@@ -87,13 +126,12 @@ class Timetable(Part):
         freezes = freeze_time(self._instants(stores, np.arange(2)[:, None], cutoff))
         frozen = (freezes <= clocks.as_of[stores] - including_now).sum(axis=0)
         # A delivery has one final order, even if its cutoff or lead time changes afterwards.
-        # Only a store whose clock was set back, before its first sale, has one from the future.
-        last = np.where(self.finals.frozen_on[rows] <= today, self.finals.delivery_day[rows], -1)
+        last, ahead_first, ahead_last = self.finals.seen_from(rows, today)
         earliest = np.maximum(frozen + lead, last + 1 - today)
+        issued = (ahead_first <= today + earliest) & (today + earliest <= ahead_last)
+        earliest = np.where(issued, ahead_last + 1 - today, earliest)
 
-        shut = ~world.traffic.open_days(np.arange(len(clocks)), AHEAD_DAYS)
-        shut |= world.calendar.ahead("no_delivery")
-        spans = np.lib.stride_tricks.sliding_window_view(shut, SEARCH_DAYS, axis=1)
+        spans = sliding_window_view(self._undeliverable(), SEARCH_DAYS, axis=1)
         undeliverable = spans[stores, np.minimum(earliest, spans.shape[1] - 1)]
         due = next_deliveries(
             today, earliest, lead, whole(world, "order_days", rows), undeliverable

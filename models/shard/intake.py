@@ -125,7 +125,8 @@ class Intake:
         self._drafts.touch(rows)
 
     def _overrides(self, batch: Admitted) -> None:
-        self._orders.record_overrides(batch.frame.with_columns(at=batch.at), batch.rows)
+        ignored = self._orders.record_overrides(batch.frame.with_columns(at=batch.at), batch.rows)
+        self._outbox.add("alerts", ignored)
         self._outbox.add("overrides", batch.frame.with_columns(occurred_at=batch.at))
         self._drafts.touch(batch.rows)
 

@@ -91,6 +91,27 @@ def test_with_no_delivery_feed_an_order_is_taken_to_arrive(recount, expected):
     assert shop.alerts() == []
 
 
+@pytest.mark.parametrize(
+    ("kind", "when", "quantity"),
+    [("delivery", at(1, 7), 20), ("delivery", at(4, 7), 20), ("order", at(0, 18), 0),
+     ("order", at(0, 18), 30)],
+)  # fmt: skip
+def test_a_late_report_corrects_an_order_that_was_taken_to_arrive(kind, when, quantity):
+    placed = stock("order", at(0, 9), 24, delivery_date=day(1))
+    shop = Grocer(stock("count", at(0, 1), 5), placed, mode="history").advance(4, 10)
+    assert shop.order()["on_hand"] == 29
+    shop.feed(stock(kind, when, quantity, delivery_date=day(1)))
+    assert shop.order()["on_hand"] == shop.advance(10).order()["on_hand"] == 5 + quantity
+    assert (len(shop.shard.orders.inventory.orders), shop.alerts()) == (0, [])
+
+
+@pytest.mark.parametrize("kind", ["delivery", "count"])
+def test_stock_that_expires_in_9999_lasts(kind):
+    events = (stock("count", at(0, 1), 0), stock(kind, at(0, 6), 60, expires_on="9999-12-31"))
+    shop = Grocer(*events, mode="history", shelf_life_days=1)
+    assert shop.advance(3, 8).order()["usable_stock"] == 51
+
+
 def test_a_stockout_lasts_until_stock_or_a_sale_is_seen():
     def emptied():
         return Grocer(stock("count", at(0, 1), 50), stock("stockout", at(0, 9), 0))

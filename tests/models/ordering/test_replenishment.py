@@ -29,6 +29,7 @@ def test_the_order_that_the_docs_work_by_hand():
     shop = Grocer(
         stock("delivery", at(-2, 6), 24),
         stock("delivery", at(0, 6), 5),
+        sale(at(0, 12), A=1),
         stock("count", at(0, 13), 17),
         mode="history",
         service_level=0.8,
@@ -144,7 +145,8 @@ def test_a_later_cutoff_does_not_issue_a_delivery_twice():
 
 def test_history_issues_and_places_nothing():
     shop = counted(mode="history").advance(3)
-    assert (shop.finals(), shop.order()["on_order"], shop.order()["on_hand"]) == ([], 0, 12)
+    assert (shop.finals(), shop.order()["on_order"]) == ([], 0)
+    assert shop.shard.orders.inventory.position(shop.rows("A")).book == 12
 
 
 def test_a_late_final_says_so_and_one_past_its_delivery_is_not_issued():
@@ -163,6 +165,27 @@ def test_the_latest_override_sets_its_delivery_only():
     assert (first["cases"], first["units"], first["override_cases"]) == (7, 14, 7)
     assert first["recommended_cases"] == 5
     assert second["override_cases"] is None
+    assert shop.alerts() == ["ignored_override"]
+
+
+def test_an_override_for_a_day_with_no_delivery_alerts():
+    shop = counted(order_days=["mon", "thu"])
+    shop.feed(*(override(at(0, 9), 7, delivery) for delivery in (1, 2, 4, 400)))
+    (alert,) = shop.table("alerts")
+    assert alert["kind"] == "ignored_override" and day(2) in alert["message"]
+
+
+def test_a_store_that_has_never_sold_is_held():
+    order = Grocer(stock("count", at(0, 8), 0)).order()
+    assert order["hold"] and "not reported a sale" in order["reasons"][0]
+
+
+def test_a_clock_that_is_set_back_repeats_no_final_and_loses_none():
+    shop = Grocer(stock("count", at(20, 8), 0)).advance(23, 8)
+    for number in (17, *range(18, 27)):
+        shop.shard.apply(Record(tick=Tick(ms(number, 8), ms(number, 8), simulated=True)))
+    days = [day_number(final["delivery_date"]) for final in shop.feed().finals()]
+    assert days == [21, 22, 23, 18, 19, 20, 24, 25, 26]
 
 
 def test_a_block_overrules_an_override():
