@@ -107,7 +107,7 @@ def _windows(
     return [
         head.with_columns(
             days=pl.lit(days, pl.Int8),
-            holiday=seen.plan.holiday[:, :days].any(axis=1),
+            holiday=seen.plan.holiday[:, :days].sum(axis=1) > 0,
             **{name: values[:, days - 1].astype(np.float64) for name, values in curves.items()},
         )
         for days in sorted(set(trial.days))

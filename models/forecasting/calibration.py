@@ -13,6 +13,9 @@ SPANS = (1, 3, 7)
 _SHARES = np.array([np.interp(np.arange(PLAN_DAYS), (0, 1.5, 4), unit) for unit in np.eye(3)]).T
 # Outer quantiles are missed rarely, so each miss must count for more.
 _PACES = 0.07 / np.sqrt(LEVELS * (1 - LEVELS))
+# Slow, middling and fast movers, by purchases a day.
+_CLASS_EDGES = (2, 12)
+_CLASSES = 3
 _LARGEST_LOG = 0.3
 _FEW_ROWS = 30
 _LEAST_SEEN = 0.7
@@ -31,18 +34,22 @@ class _Logs(Columns):
 
 
 class Calibration(Part):
-    """Online quantile regression with river's quantile loss and one weight per level and span."""
+    """Quantile regression with river's loss, and a weight per class, span and level."""
 
     def __init__(self) -> None:
         self.windows = _Windows()
-        self.factors = _Logs(len(SPANS))
+        self.factors = _Logs(_CLASSES * len(SPANS))
 
-    def apply(self, quantiles: Array, daily_factor: Array) -> Array:
+    @property
+    def _logs(self) -> Array:
+        return self.factors.log.reshape(_CLASSES, len(SPANS), len(LEVELS))
+
+    def apply(self, seen: Observation, quantiles: Array, daily_factor: Array) -> Array:
         """Scale each day's addition to each quantile. Neither levels nor days can then cross."""
         by_level = quantiles.T
         steps = by_level.copy(order="C")
         steps[:, 1:] -= by_level[:, :-1]
-        steps *= np.exp(_SHARES @ self.factors.log).T.astype(np.float32)[..., None]
+        steps *= np.exp(_SHARES @ self._logs).T.astype(np.float32).take(_classes(seen), axis=2)
         steps *= daily_factor.T
         np.maximum(steps[0], 0, out=steps[0])
         for level in range(1, len(LEVELS)):
@@ -67,27 +74,40 @@ class Calibration(Part):
 
     def learn(self, rows: Array, seen: Observation, share: float) -> None:
         """From the windows that closed last midnight, if shelves were stocked for most of them."""
-        from river import optim  # A second of scipy, which only midnight needs.
-
-        windows = self.windows
+        windows, size, classes = self.windows, _purchase_size(seen), _classes(seen)
         frozen = windows.quantiles.reshape(-1, len(SPANS), len(LEVELS))
         for place, span in enumerate(SPANS):
             days, past = windows.open_days[rows, place], slice(1, span + 1)
             exposure = seen.exposure[:, past].sum(axis=1)
-            closed = (windows.opened[rows, place] == seen.today - span) & (days > 0)
-            closed = np.flatnonzero(closed & (exposure > _LEAST_SEEN * days))
-            if not len(closed):
-                continue
-            # Busy windows are the ones that sell out, so leaving those out would bias the rest.
-            demand = seen.sold[closed, past].sum(axis=1) * days[closed] / exposure[closed]
-            quantiles = frozen[rows[closed], place] * windows.scale[rows[closed], place, None]
-            # A quantile near 0 covers every empty window whatever its factor, and has no say.
-            size = np.minimum(np.nan_to_num(seen.line_size[closed], nan=1), 1)[:, None]
-            weights = np.minimum(quantiles / size, 3) * np.sqrt(1 + quantiles / size / 10) + 1e-9
-            gradient = [
-                np.average(optim.losses.Quantile(level).gradient(demand, q), weights=w)  # type: ignore[arg-type]
-                for level, q, w in zip(LEVELS, quantiles.T, weights.T, strict=True)
-            ]
-            pace = share * len(closed) / (len(closed) + _FEW_ROWS * share) * min(3 / span, 1)
-            logs = optim.SGD(pace).step(self.factors.log[place].copy(), _PACES * gradient)
-            self.factors.log[place] = np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG)  # type: ignore[arg-type]
+            usable = (windows.opened[rows, place] == seen.today - span) & (days > 0)
+            usable &= exposure > _LEAST_SEEN * days
+            for group in np.unique(classes[usable]):
+                done = np.flatnonzero(usable & (classes == group))
+                # Busy windows are the ones that sell out, so leaving those out would be a bias.
+                demand = seen.sold[done, past].sum(axis=1) * days[done] / exposure[done]
+                quantiles = frozen[rows[done], place] * windows.scale[rows[done], place, None]
+                # A quantile near 0 covers every empty window whatever its factor, and has no say.
+                weights = np.minimum(quantiles / size[done, None], 3) + 1e-9
+                pace = share * len(done) / (len(done) + _FEW_ROWS * share) * min(3 / span, 1)
+                logs = self._logs[group, place]
+                logs[:] = _stepped(logs, demand, quantiles, weights, pace)
+
+
+def _purchase_size(seen: Observation) -> Array:
+    size: Array = np.clip(np.nan_to_num(seen.line_size, nan=1), 1e-3, 1)
+    return size
+
+
+def _classes(seen: Observation) -> Array:
+    return np.digitize(seen.baseline / _purchase_size(seen), _CLASS_EDGES)
+
+
+def _stepped(logs: Array, demand: Array, quantiles: Array, weights: Array, pace: float) -> Array:
+    from river import optim  # A second of scipy, which only midnight needs.
+
+    gradient = [
+        np.average(optim.losses.Quantile(level).gradient(demand, q), weights=w)
+        for level, q, w in zip(LEVELS, quantiles.T, weights.T, strict=True)
+    ]
+    stepped = np.asarray(optim.SGD(pace).step(logs.copy(), _PACES * gradient))
+    return np.clip(stepped, -_LARGEST_LOG, _LARGEST_LOG)

@@ -1,5 +1,7 @@
 """How much of the network's recent error carries over into the days ahead."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from shelfcast.models.arrays import Array, sum_by
@@ -65,11 +67,12 @@ class CarryOver(Part):
         state.lasting[rows] = _LASTING_MEMORY * state.lasting[rows] + day * ~promoted[:, None]
         state.promotion[rows] = (0.7 * state.promotion[rows] + day) * promoted[:, None]
         prior = 0.3 * scale + np.minimum(np.nan_to_num(seen.line_size, nan=1), 1)
+        lasting, promotion = state.lasting[rows].T, state.promotion[rows].T
         logs = [
             log_ratio(sold, expected, prior) * ~promoted,
-            log_ratio(*state.lasting[rows].T, 6 * prior),
+            log_ratio(lasting[0], lasting[1], 6 * prior),
             # Only a gain is carried, so that ending a promotion can never raise a forecast.
-            np.maximum(log_ratio(*state.promotion[rows].T, prior), 0),
+            np.maximum(log_ratio(promotion[0], promotion[1], prior), 0),
         ]
         state.logs[rows] = np.clip(np.column_stack(logs), -1, 1)
 
@@ -88,7 +91,9 @@ class CarryOver(Part):
         # river has no stored format but pickle, so its weights are kept here.
         regression._weights.update(dict(zip(_CAUSES, self.weights.weight.tolist(), strict=True)))
         for mass, error, *sums in totals[totals[:, 0] > 0].tolist():
-            sample = {cause: total / mass for cause, total in zip(_CAUSES, sums, strict=True)}
+            sample: dict[Hashable, float] = {
+                cause: total / mass for cause, total in zip(_CAUSES, sums, strict=True)
+            }
             regression.learn_one(sample, error / mass, w=mass)
         learnt = [regression.weights[cause] for cause in _CAUSES]
         self.weights.weight[:] = np.clip(learnt, _LOWEST, _HIGHEST)

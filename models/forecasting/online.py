@@ -43,7 +43,7 @@ class Online(Part):
         factor = self.carry_over.factor(rows, seen)
         return replace(
             forecast,
-            quantiles=self.calibration.apply(forecast.quantiles, factor),
+            quantiles=self.calibration.apply(seen, forecast.quantiles, factor),
             daily=forecast.daily * factor,
             own=forecast.own * factor,
         )

@@ -69,24 +69,25 @@ def collect(
     """About `most` examples from the days before `until`; None if there are none."""
     rng, start = np.random.default_rng(seed), start or history.first_day
     days = np.arange(day_number(start), day_number(until) + 1)
-    hours = np.zeros((len(days), 1), int)
+    # A day's weather arrives as it begins, and daily totals only as it ends.
+    hours = np.full((len(days), 1), 0.25 * history.lines.is_empty())
     if not history.lines.is_empty():
         drawn = [rng.integers(*span, len(days)) for span in _TRADING_HOURS]
         hours = np.sort(np.column_stack([hours, *drawn]), axis=1)
-    stops = sorted({(int(d), int(h)) for d, each in zip(days, hours, strict=True) for h in each})
-    stops = [stop for stop in stops if stop <= (days[-1], 0)]
+    stops = sorted({(int(d), float(h)) for d, each in zip(days, hours, strict=True) for h in each})
+    stops = [stop for stop in stops if stop < (days[-1], 1)]
 
     shard = Shard(outputs=False)
     world, taken = shard.world, []
     closed: dict[int, list[tuple[Array, Array, Array]]] = {}
     for (day, hour), rows in moments(shard, history, stops, start, until):
-        if hour == 0:
+        if hour < 1:
             closed.setdefault(day - 1, []).append((rows, *_yesterday(world, rows)))
             on_progress((day - days[0]) / len(days))
         if day == days[-1] or not len(rows):
             continue
         # Midnight is one stop in four, but as important as the rest together.
-        share = 1 if hours.shape[1] == 1 else 0.4 if hour == 0 else 0.2
+        share = 1 if hours.shape[1] == 1 else 0.4 if hour < 1 else 0.2
         stress = _stress(world)
         appeal = np.sqrt(world.baseline.usual.level + 0.2) * stress
         chance = np.minimum(most * share / len(days) * appeal[rows] / appeal.sum(), 1)
@@ -103,7 +104,7 @@ def collect(
         for rows, *values in parts if day >= days[0] else ():
             outcomes[:, rows, day - days[0]] = values
     examples = Examples.concat([_labelled(*each, outcomes, int(days[0])) for each in taken])
-    useful = examples.exposure.any(axis=1)
+    useful = examples.exposure.sum(axis=1) > 0
     return _balanced(examples.take(useful)) if useful.any() else None
 
 

@@ -20,7 +20,7 @@ P80 = level_index(0.8)
 _LEVELS = torch.tensor(LEVELS, dtype=torch.float32)[:, None, None]
 _LEVEL_WEIGHTS = (1 + 2 * (torch.arange(len(LEVELS)) == P80)[:, None, None]) / (len(LEVELS) + 2)
 _HORIZONS = torch.arange(1.0, PLAN_DAYS + 1)[:, None]
-_STAGE_WEIGHTS = torch.tensor([0.04, 0.04, 0.06])[:, None, None]
+_STAGE_WEIGHTS = torch.tensor([0.04, 0.04, 0.14])[:, None, None]
 # A window is learnt from only if this much of its demand could show.
 _LEAST_SEEN = 0.7
 _ID_DROPOUT = 0.25
@@ -103,6 +103,8 @@ def _loss(
     pinball = pinball * (usable / _HORIZONS**0.8 / length.clamp(min=0.15) ** 0.6)
     expected = outputs.daily * seen
     poisson = ((expected - sold * (expected + 1e-5).log()) * _STAGE_WEIGHTS).sum(0) / _HORIZONS**0.7
+    # What is left of today would otherwise count for too little.
+    poisson = poisson / length.clamp(0.15, 1) ** 0.8
     return ((pinball + poisson).sum(0) / volume).mean()
 
 

@@ -105,7 +105,7 @@ class Network(nn.Module):
             self.register_buffer(name, value, persistent=False)
 
     def forward(self, features: Tensor, item: Tensor, store: Tensor) -> Outputs:
-        parts = (features * self.kept).split(list(self.sizes.values()))
+        parts = torch.split(features * self.kept, list(self.sizes.values()))
         x = dict(zip(self.sizes, parts, strict=True))
         days = x["day"].reshape(self.day_inputs, PAST_DAYS + PLAN_DAYS, -1)
         levers = x["lever"].reshape(self.levers, _SEEN + PLAN_DAYS + 1, -1)

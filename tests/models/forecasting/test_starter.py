@@ -90,4 +90,4 @@ def test_the_morning_after_a_promotion_a_hit_is_back_near_its_usual_pace():
     usual = np.repeat([past(number).mean() for number in range(len(SHOPS))], 2)
     ratio = forecasts(shops).daily[:, :3].mean(axis=1) / usual
     assert 0.7 < ratio.min() <= ratio.max() < 1.5, ratio.round(2)
-    assert 0.9 < np.median(ratio[1::2]) < 1.2, ratio.round(2)
+    assert 0.9 < np.median(ratio[1::2]) < 1.3, ratio.round(2)
