@@ -14,7 +14,6 @@ import polars as pl
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from shelfcast.models.clock import DAY, NEVER, STEP
-from shelfcast.models.log.letters import alerts
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import (
     KafkaUnavailableError,
@@ -83,23 +82,6 @@ class ActiveIngest:
         # Pausing outlives an assignment.
         consumer.resume([TopicPartition(*partition) for partition in starts])
         self._throttle()
-
-    def _starts(self) -> dict[Partition, int]:
-        starts = self._cluster.starts(self._cluster.partitions(self._feeds))
-        ends, asked = self._cluster.ends(starts), [TopicPartition(*key) for key in starts]
-        for committed in self._consumer.committed(asked, self._settings.stall_seconds):
-            partition = (committed.topic, committed.partition)
-            if 0 <= committed.offset < starts[partition]:
-                message = (
-                    f"{starts[partition] - committed.offset:,} messages of {partition[0]}:"
-                    f"{partition[1]} expired before they were read. Send that period again."
-                )
-                logger.error(message)
-                gap = pl.DataFrame({"at": [_wall()], "message": [message]})
-                publish(self._writer, self._topics, "alerts", alerts("feed_gap", gap))
-            if committed.offset <= ends[partition]:
-                starts[partition] = max(starts[partition], committed.offset)
-        return starts
 
     def step(self, messages: list[Message]) -> None:
         self._hold(messages)

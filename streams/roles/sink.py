@@ -14,7 +14,8 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from shelfcast.streams.kafka.clients import new_consumer, next_offsets, without_errors
 from shelfcast.streams.kafka.cluster import Cluster, Partition
-from shelfcast.streams.kafka.outputs import from_batch, from_json
+from shelfcast.streams.kafka.outputs import from_batch, from_json, to_json
+from shelfcast.streams.kafka.resuming import resume_points
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.settings import Topics
@@ -61,6 +62,7 @@ class Sink:
         self._warehouse: Warehouse | None = None
         self._joined = self._migrated = False
         self._read_to: dict[Partition, int] = {}
+        self._gaps: list[bytes] = []
         self._consumer = new_consumer(cluster.settings, "sink")
         names = [*self._topics.json_outputs.values(), self._topics.tables]
         self._partitions = cluster.partitions(names)
@@ -68,6 +70,10 @@ class Sink:
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._joined = True
+        if own := [(each.topic, each.partition) for each in partitions]:
+            advice = "ClickHouse lacks those rows."
+            gaps = resume_points(self._cluster, consumer, own, "sink_gap", advice)[1]
+            self._gaps += to_json("alerts", gaps)
 
     def run(self) -> None:
         self._store({})
@@ -101,6 +107,9 @@ class Sink:
                 fresh = [value or b"" for value in map(Message.value, run)]
                 values[topic or ""] += fresh
                 size += sum(map(len, fresh))
+        if self._gaps:
+            values[self._topics.json_outputs["alerts"]] += self._gaps
+            self._gaps = []
         return values
 
     def _store(self, tables: dict[str, pl.DataFrame]) -> bool:

@@ -35,8 +35,8 @@ _BACKLOG_MEMORY_SECONDS = 3
 _BACKLOG_RECORDS = 10
 # After an hour closes, the sweep waits for the pool's totals, which would age every row again.
 _POOL_SECONDS = 4
-_TOUCHED_ROWS = 4_096
-_STALE_ROWS = 2_048
+_TOUCHED_ROWS = 8_192
+_STALE_ROWS = 4_096
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
 
 

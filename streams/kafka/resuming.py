@@ -1,0 +1,38 @@
+"""Where a consumer goes on from, and what retention took before it got there."""
+
+import logging
+import time
+from collections.abc import Iterable
+
+import polars as pl
+from confluent_kafka import Consumer, TopicPartition
+
+from shelfcast.models.log.letters import alerts
+from shelfcast.streams.kafka.cluster import Cluster, Partition
+
+logger = logging.getLogger(__name__)
+
+
+def resume_points(
+    cluster: Cluster, consumer: Consumer, partitions: Iterable[Partition], kind: str, advice: str
+) -> tuple[dict[Partition, int], pl.DataFrame]:
+    """The next offset of each partition, and an alert of `kind` for each that lost messages.
+
+    Left alone, a consumer skips expired messages without a word.
+    """
+    starts = cluster.starts(partitions)
+    ends, asked = cluster.ends(starts), [TopicPartition(*key) for key in starts]
+    gaps = []
+    for committed in consumer.committed(asked, cluster.settings.stall_seconds):
+        partition = (committed.topic, committed.partition)
+        if 0 <= committed.offset < starts[partition]:
+            gaps.append(
+                f"{starts[partition] - committed.offset:,} messages of {partition[0]}:"
+                f"{partition[1]} expired before they were read. {advice}"
+            )
+            logger.error(gaps[-1])
+        # An offset past the end is from before the topic was created again.
+        if committed.offset <= ends[partition]:
+            starts[partition] = max(starts[partition], committed.offset)
+    subjects = pl.DataFrame({"message": gaps}, {"message": pl.String})
+    return starts, alerts(kind, subjects.with_columns(at=time.time_ns() // 1_000_000))
