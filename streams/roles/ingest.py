@@ -68,7 +68,10 @@ class ActiveIngest:
         self._committed_clock = self._pacer.clock
         self._committed_at = self._ticked_at = 0.0
 
-        self._committed = starts = self._starts()
+        feeds, advice = cluster.partitions(self._feeds), "Send that period again."
+        starts, gaps = resume_points(cluster, consumer, feeds, "feed_gap", advice)
+        publish(writer, self._topics, "alerts", gaps)
+        self._committed = starts
         self._lanes = {partition: merging.Lane(start) for partition, start in starts.items()}
         self._survey = Survey(cluster.ends(starts), NEVER, _wall())
         self._catalog_ends = {

@@ -149,4 +149,4 @@ def wait_until_drained(settings, updaters, sink=True, role=None, on_wait=lambda:
 
     # Twice, since a message can be on its way between two stages while both look idle.
     for _ in range(2):
-        wait_for(drained, "the service to drain", 600)
+        wait_for(drained, "the service to drain", 300)
