@@ -24,6 +24,7 @@ from shelfcast.streams.kafka.clients import (
 )
 from shelfcast.streams.kafka.cluster import Cluster, Partition
 from shelfcast.streams.kafka.outputs import publish
+from shelfcast.streams.kafka.resuming import resume_points
 from shelfcast.streams.registry import Unframer
 from shelfcast.streams.roles import merging, metrics
 from shelfcast.streams.roles.decoding import RefusalWatch, decode
