@@ -82,7 +82,7 @@ class Ledger(Part):
         self.on_sale_from(rows, days)
 
     def _fits(self, rows: Array, lags: Array, thousandths: Array) -> Array:
-        """False for the lines of a day that could pass the two million units that `demand` holds."""
+        """False for the lines of a day that could pass the two million units `demand` holds."""
         room = np.iinfo(np.int32).max - np.abs(self.sales.demand[rows, lags])
         sizes = np.abs(thousandths)
         if sizes.sum() <= room.min():
