@@ -85,6 +85,7 @@ def promotions(seeds: int = 3, first_seed: int = 0, model: Path | None = None) -
         blind_coverage=coverage("p80_promotion_blind"),
     )
     level = table.filter(promo_day=-2)["loss"].item()
+    print(f"Losses are multiples of day -2, where the loss is {level:.3f}.")
     show(table.sort("promo_day").with_columns(pl.col("loss", "blind_loss") / level))
 
 

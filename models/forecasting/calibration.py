@@ -109,5 +109,5 @@ def _stepped(logs: Array, demand: Array, quantiles: Array, weights: Array, pace:
         np.average(optim.losses.Quantile(level).gradient(demand, q), weights=w)
         for level, q, w in zip(LEVELS, quantiles.T, weights.T, strict=True)
     ]
-    stepped = np.asarray(optim.SGD(pace).step(logs.copy(), _PACES * gradient))
-    return np.clip(stepped, -_LARGEST_LOG, _LARGEST_LOG)
+    stepped: Array = np.asarray(optim.SGD(pace).step(logs.copy(), _PACES * gradient))
+    return stepped.clip(-_LARGEST_LOG, _LARGEST_LOG)

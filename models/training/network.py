@@ -121,7 +121,7 @@ class Network(nn.Module):
         calendar = calendar + _by_day(traits[:7], x["given.weekday"])
         weights = _positive(logits) + self.least[: self.levers]
         effects = levers * weights[:, None]
-        past_lift, lift, ordinary = effects.sum(0).split([_SEEN, PLAN_DAYS, 1])
+        past_lift, lift, ordinary = torch.split(effects.sum(0), [_SEEN, PLAN_DAYS, 1])
         past_calendar, calendar = calendar[:_SEEN], calendar[PAST_DAYS:]
         planned = calendar + lift
 

@@ -1,12 +1,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from shelfcast.models.forecasting.bundle import MANIFEST, NETWORK, STARTER, Bundle
 from shelfcast.models.forecasting.features import Features
 from shelfcast.models.forecasting.forecast import LEVELS
+from shelfcast.models.forecasting.forecaster import Forecaster
 from shelfcast.schemas.errors import ShelfcastError
 from tests.support.events import Shop, trade
 
@@ -29,6 +31,12 @@ def test_the_starter_is_small_has_no_ids_and_matches_the_features():
 def test_a_bundle_keeps_its_name_on_disk_and_as_bytes(copy):
     bundle = Bundle.read(copy)
     assert Bundle.from_bytes(bundle.to_bytes()).name == bundle.name == Bundle.read().name
+
+
+def test_a_bundle_of_format_1_still_forecasts_a_steady_seller():
+    forecaster = Forecaster.load(Path(__file__).parents[2] / "samples" / "bundle-1")
+    seen = Shop(*trade(range(14), A=2)).advance(14, 6).observe("A")
+    assert forecaster.predict(seen).daily[0, 1] == pytest.approx(24, rel=0.1)
 
 
 def test_a_damaged_network_is_refused(copy):
