@@ -19,7 +19,8 @@ def find_sorted(haystack: Array, needles: Array) -> tuple[Array, Array]:
 def last_per_group(groups: Array, *order: Array) -> Array:
     """The index of each group's last member by `order` (first key first), then by position."""
     ranked = np.lexsort((*reversed(order), groups))
-    return ranked[np.diff(groups[ranked], append=-1) != 0]
+    last: Array = ranked[np.diff(groups[ranked], append=-1) != 0]
+    return last
 
 
 def expand_ranges(starts: Array, lengths: Array) -> tuple[Array, Array]:
@@ -31,7 +32,7 @@ def expand_ranges(starts: Array, lengths: Array) -> tuple[Array, Array]:
 def matches(left: Array, right: Array) -> tuple[Array, Array]:
     """Every pair of positions at which `left` and `right` hold the same value."""
     order = np.argsort(right, kind="stable")
-    first, end = (np.searchsorted(right[order], left, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, end = (np.searchsorted(right[order], left, side) for side in ("left", "right"))
     places, owners = expand_ranges(first, end - first)
     return owners, order[places]
 

@@ -28,7 +28,8 @@ _LAST_STEP = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp()) * 1000 // STEP
 
 def weekday(days: Array) -> Array:
     """Monday is 0."""
-    return (days + 3) % 7
+    weekdays: Array = (days + 3) % 7
+    return weekdays
 
 
 @lru_cache(maxsize=1 << 16)

@@ -31,9 +31,11 @@ _ID = core_schema.union_schema(
 def _number(lowest: float, highest: float) -> GetPydanticSchema:
     """A JSON number or a numeral in quotes. Pydantic's own lax mode would read `true` as 1."""
     bounds: dict[str, Any] = {"ge": lowest, "le": highest, "allow_inf_nan": False}
-    numeral = [core_schema.str_schema(strict=True), core_schema.float_schema(**bounds)]
+    numeral = core_schema.chain_schema(
+        [core_schema.str_schema(strict=True), core_schema.float_schema(**bounds)]
+    )
     schema = core_schema.union_schema(
-        [core_schema.float_schema(strict=True, **bounds), core_schema.chain_schema(numeral)],
+        [core_schema.float_schema(strict=True, **bounds), numeral],
         mode="left_to_right",
         custom_error_type="number",
         custom_error_message=f"Input should be a number from {lowest:,} to {highest:,}",

@@ -152,7 +152,7 @@ def _lately(world: World, rows: Array, verdict: Verdict, places: Array) -> Latel
     shape = world.baseline.usual.shape[rows].astype(np.float32)
     until = verdict.observed_hour
     recent = (before(until) - before(np.floor(until) - _RECENT_HOURS))[places]
-    timed = ~world.traffic.trade.whole_day[:, :3].any(axis=1)[stores]
+    timed = ~world.traffic.trade.whole_day[stores, :3].any(axis=1)
     midnight = world.stores.midnight(np.arange(len(world.stores)))[stores]
     last = np.clip((sales.last_sale[rows] - midnight) / HOUR, -24, 24).astype(np.float32)
 

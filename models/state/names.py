@@ -70,7 +70,8 @@ class Names(Part):
 
 def pair_keys(stores: Array | int, others: Array) -> Array:
     """One key for a store (-1 is the whole chain) and an item or a day."""
-    return (np.asarray(stores, np.int64) + 1) << 32 | others
+    keys: Array = (np.asarray(stores, np.int64) + 1) << 32 | others
+    return keys
 
 
 class Keyed(Columns):

@@ -115,7 +115,8 @@ class Prices(Schedule[_PriceSpans]):
         shape = (len(rows), days)
         showing, owners = self.showing(rows, first, days, started_by)
         if not len(owners):
-            return Offers(*np.full((2, *shape), np.nan, np.float32), np.zeros(shape, np.uint8))
+            unknown = np.full(shape, np.nan, np.float32)
+            return Offers(unknown, unknown.copy(), np.zeros(shape, np.uint8))
         layers = self.spans.layer[showing.max(axis=1)]
         below, above = np.full((2, *shape), -1)
         for target, layer in ((below, _REGULAR_LAYER), (above, _PROMOTION_LAYER)):
