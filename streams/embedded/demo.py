@@ -1,5 +1,6 @@
 """A simulated chain that orders by Shelfcast, and the story of its most surprising promotion."""
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ import polars as pl
 
 from shelfcast.models.clock import HOUR
 from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.log.parsing import parse
+from shelfcast.models.log.record import Record
 from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.models.simulation.loop import Shelves, run_loop
 from shelfcast.models.simulation.market import SETTLING_DAYS, WARM_UP_DAYS, Market, build_market
@@ -64,7 +67,16 @@ class _Watched(Streamed):
                 )
             )
         if (day, moment) == (_DAYS - 1, _LOOKS_AT[-1]):
+            self._ring_up_mistakes()
             raise _Lunchtime
+
+    def _ring_up_mistakes(self) -> None:
+        """An unknown barcode and a mis-keyed quantity, so that some orders need a look."""
+        shard = self._runner.shard
+        receipt = {"type": "sale", "event_id": "slip", "occurred_at": shard.clock}
+        lines = [{"item_id": "4000417025005", "quantity": 2}, {"item_id": "I003", "quantity": 999}]
+        message = json.dumps(receipt | {"store_id": "S002", "lines": lines}).encode()
+        shard.apply(Record(parse([message], "demo", [0])[0]))
 
 
 def run_demo(out: Path, seed: int, on_progress: Callable[[float], None]) -> Story:
