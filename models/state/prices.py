@@ -55,19 +55,26 @@ def is_named(offer: Array) -> Array:
     return named
 
 
+def _plausible_ratio(price: Array, reference: Array) -> tuple[Array, Array]:
+    """The ratio, and where it is known and believable. A giveaway is."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = price / reference
+    return ratio, (ratio <= IMPLAUSIBLE_FACTOR) & ((ratio >= 1 / IMPLAUSIBLE_FACTOR) | (ratio == 0))
+
+
 def is_implausible(price: Array, reference: Array) -> Array:
-    too_low = (price > 0) & (price * IMPLAUSIBLE_FACTOR < reference)
-    found: Array = too_low | (reference > 0) & (price > reference * IMPLAUSIBLE_FACTOR)
+    ratio, plausible = _plausible_ratio(price, reference)
+    found: Array = np.isfinite(ratio) & ~plausible
     return found
 
 
 def price_ratio(price: Array, offer: Array, reference: Array) -> Array:
     """Price over reference; 1 where either is unknown or the price is implausible."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = price / reference
-    usable = np.isfinite(ratio) & ~is_implausible(price, reference)
-    unpriced = np.where(np.isnan(reference) & (offer % ON_AD > 0), _ASSUMED_PROMOTION_RATIO, 1)
-    return np.where(usable, ratio, unpriced.astype(np.float32))
+    ratio, plausible = _plausible_ratio(price, reference)
+    ratio[~plausible] = 1
+    if (unpriced := np.isnan(reference)).any():
+        ratio[unpriced & (offer % ON_AD > 0)] = _ASSUMED_PROMOTION_RATIO
+    return ratio
 
 
 class Prices(Schedule[_PriceSpans]):
@@ -122,17 +129,12 @@ class Prices(Schedule[_PriceSpans]):
         for target, layer in ((below, _REGULAR_LAYER), (above, _PROMOTION_LAYER)):
             target[owners[layers == layer]] = showing[layers == layer]
         top = np.where(above >= 0, above, below)
-        # Position -1 of each extended column stands for no span.
-        price, regular = (
-            np.append(values, np.float32("nan"))
-            for values in (self.spans.price, self.spans.regular)
+        price, stated, offer = (
+            self.spans[name].take(top) for name in ("price", "regular", "offer")
         )
-        stated = regular[top]
-        return Offers(
-            price[top],
-            np.where(np.isnan(stated), np.fmax(price, regular)[below], stated),
-            np.append(self.spans.offer, np.uint8(0))[top],
-        )
+        price[top < 0], stated[top < 0], offer[top < 0] = np.nan, np.nan, 0
+        underlying = np.fmax(self.spans.price.take(below), self.spans.regular.take(below))
+        return Offers(price, np.where(np.isnan(stated) & (below >= 0), underlying, stated), offer)
 
     def in_force(self, rows: Array) -> tuple[Array, Array]:
         """The price on the shelf at `as_of`, markdowns included, and its place in PROMO_TYPES."""

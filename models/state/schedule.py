@@ -103,12 +103,11 @@ class Schedule(Part, Generic[S]):
 
     def of_rows(self, rows: Array) -> tuple[Array, Array]:
         """The live spans of distinct `rows`, and each one's place in `rows`."""
-        places = np.full(len(self._rows), -1, np.int32)
-        places[rows] = np.arange(len(rows))
-        owners = places[self.spans.owner]
-        chosen = np.flatnonzero(owners >= 0)
+        wanted, places = np.zeros(len(self._rows), bool), np.empty(len(self._rows), np.int32)
+        wanted[rows], places[rows] = True, np.arange(len(rows))
+        chosen = np.flatnonzero(wanted.take(self.spans.owner))
         chosen = chosen[~self.spans.cancelled[chosen]]
-        return chosen, owners[chosen]
+        return chosen, places[self.spans.owner[chosen]]
 
     def showing(
         self, rows: Array, first: int, days: int, started_by: Array | None = None
