@@ -28,6 +28,8 @@ MOST_STEPS = 5_000
 _MOST_STORE_ITEM_DAYS = 50_000_000
 _VALIDATION_DAYS = 14
 _LEAST_FOR_CHOOSING = 3_000
+_FEW_EXAMPLES = 50_000
+_LEAST_TRUST = 0.1
 _FEW_ITEM_DAYS = 20_000
 _STEPS = 2_000
 _PASSES = 5
@@ -133,17 +135,23 @@ def _choose(
     model, gains = choose_groups(model, validation)
     trust = min((0.5, 0.75, 1), key=lambda t: validation.loss_of(_between(untrained, model, t)))
 
+    as_started = untrained.keeping(name for name, kept in start.manifest.groups.items() if kept)
+    loss_at_start = validation.loss_of(as_started)
+    has_gained = validation.loss_of(_between(untrained, model, trust)) < loss_at_start
+    if not has_gained and len(earlier) < _FEW_EXAMPLES:
+        # A small history that taught nothing should leave the model almost as it was.
+        model, trust = model.keeping(as_started.groups), _LEAST_TRUST
+
     p80 = _between(untrained, model, trust).p80(validation.examples)
     blend = p80.copy()
     for span in TREE_DAYS:
         trees = Trees(earlier, span, recipe.seed).p80(validation.examples)
         blend[:, span - 1] += _TREE_SHARE * np.nan_to_num(trees - p80[:, span - 1])
     tree_days = [d for d in TREE_DAYS if validation.loss(blend, (d,)) < validation.loss(p80, (d,))]
-    as_started = untrained.keeping(name for name, kept in start.manifest.groups.items() if kept)
     metrics = {
         "validation_p80_loss": validation.loss(p80),
         "validation_p80_coverage": validation.coverage(p80),
-        "validation_p80_loss_at_start": validation.loss_of(as_started),
+        "validation_p80_loss_at_start": loss_at_start,
         **{f"gain_from_{name}": gain for name, gain in gains.items()},
     }
     return Choices(
