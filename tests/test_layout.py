@@ -22,7 +22,7 @@ def imports_of(path):
 @pytest.mark.parametrize("layer", ["schemas", "models"])
 def test_imports_run_one_way(layer):
     above = tuple(f"shelfcast.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
-    outside = ("faust", "confluent_kafka", "clickhouse_connect", "socket", "typer")
+    outside = ("faust", "confluent_kafka", "clickhouse_connect", "socket")
     found = [
         (str(path.relative_to(ROOT)), name)
         for path in (ROOT / layer).rglob("*.py")

@@ -17,6 +17,8 @@ from shelfcast.models.arrays import Array
 _FOLDS = 3
 _SHARED = {
     "verbosity": -1,
+    # Its threads spin while they wait for each other, which is ruinous on a busy machine.
+    "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
     "max_bin": 63,
@@ -90,7 +92,9 @@ def estimate(
 
     columns = [examples.columns.index(name) for name in _SPREAD_FEATURES]
     errors = lightgbm.Dataset(
-        np.column_stack([known[:, columns], unseen + np.log(known_scale)]), target - unseen
+        np.column_stack([known[:, columns], unseen + np.log(known_scale)]),
+        target - unseen,
+        params=_SHARED,
     )
     spread = _predict(
         lightgbm.train(_SHARED | _SPREAD, errors),
@@ -106,7 +110,7 @@ def estimate(
 
 
 def _predict(model: Any, rows: Array) -> Array:
-    return np.asarray(model.predict(rows))
+    return np.asarray(model.predict(rows, num_threads=1))
 
 
 def _matrix(frame: pl.DataFrame, examples: pl.DataFrame, words: list[str]) -> Array:
