@@ -15,7 +15,9 @@ def test_the_demo_shows_a_first_day_moving_the_forecast_and_the_order(tmp_path):
     assert int(last_forecast) > 1.2 * int(first_forecast)
     assert int(last_cases) > int(first_cases)
     with Warehouse.embedded(tmp_path / "demo") as warehouse:
-        assert warehouse.rows("SELECT count() AS n FROM latest_recommendations") == [{"n": 8 * 32 + 1}]
+        assert warehouse.rows("SELECT count() AS n FROM latest_recommendations") == [
+            {"n": 8 * 32 + 1}
+        ]
 
 
 def test_the_demo_leaves_a_folder_that_is_not_its_own_alone(tmp_path):
