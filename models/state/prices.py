@@ -125,7 +125,7 @@ class Prices(Schedule[_PriceSpans]):
             unknown = np.full(shape, np.nan, np.float32)
             return Offers(unknown, unknown.copy(), np.zeros(shape, np.uint8))
         layers = self.spans.layer[showing.max(axis=1)]
-        below, above = np.full((2, *shape), -1)
+        below, above = np.full(shape, -1), np.full(shape, -1)
         for target, layer in ((below, _REGULAR_LAYER), (above, _PROMOTION_LAYER)):
             target[owners[layers == layer]] = showing[layers == layer]
         top = np.where(above >= 0, above, below)

@@ -196,7 +196,8 @@ CREATE VIEW IF NOT EXISTS recommendations AS SELECT * FROM stored_recommendation
 
 CREATE VIEW IF NOT EXISTS final_orders AS SELECT * FROM stored_final_orders FINAL;
 
-CREATE VIEW IF NOT EXISTS daily_sales AS SELECT * FROM stored_daily_sales FINAL;
+CREATE VIEW IF NOT EXISTS daily_sales AS
+SELECT store_id, item_id, day, units FROM stored_daily_sales FINAL;
 
 CREATE VIEW IF NOT EXISTS closed_days AS SELECT * FROM stored_closed_days FINAL;
 

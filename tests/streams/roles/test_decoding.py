@@ -1,7 +1,7 @@
 import json
 
 import polars as pl
-from confluent_kafka import Message
+import pytest
 
 from shelfcast.streams.registry import UnreadableMessage
 from shelfcast.streams.roles.decoding import RefusalWatch, decode
@@ -12,17 +12,37 @@ SALE = json.dumps(
 ).encode()
 
 
-def message(topic, partition, offset, value):
-    return Message(topic=topic, partition=partition, offset=offset, value=value)
+class Message:
+    """confluent-kafka 2.12, which Quix Streams pins, lets only its own clients make one."""
+
+    def __init__(self, *fields):
+        self._fields = fields
+
+    def topic(self):
+        return self._fields[0]
+
+    def partition(self):
+        return self._fields[1]
+
+    def offset(self):
+        return self._fields[2]
+
+    def value(self):
+        return self._fields[3]
+
+
+@pytest.fixture(autouse=True)
+def plain_messages(monkeypatch):
+    monkeypatch.setattr("shelfcast.streams.roles.decoding.Message", Message)
 
 
 def test_interleaved_partitions_keep_their_own_events_and_letters():
     messages = [
-        message("sales", 1, 7, SALE),
-        message("catalog", 0, 0, SALE),
-        message("sales", 0, 3, None),
-        message("sales", 0, 4, SALE),
-        message("sales", 1, 8, SALE),
+        Message("sales", 1, 7, SALE),
+        Message("catalog", 0, 0, SALE),
+        Message("sales", 0, 3, None),
+        Message("sales", 0, 4, SALE),
+        Message("sales", 1, 8, SALE),
     ]
     sales, catalog = decode(messages, FEEDS, None)
     offsets = {key: part.tables["sale"]["position"].to_list() for key, part in sales.events.items()}
@@ -38,7 +58,7 @@ def test_a_framed_message_that_cannot_be_read_keeps_the_registrys_reason():
                 raise UnreadableMessage("schema: unknown id")
             return SALE
 
-    messages = [message("sales", 0, 0, b"\0good"), message("sales", 0, 1, b"\0bad")]
+    messages = [Message("sales", 0, 0, b"\0good"), Message("sales", 0, 1, b"\0bad")]
     (batch,) = decode(messages, FEEDS, Registry())
     assert len(batch.events["sales", 0]) == 1
     assert batch.letters["reason", "payload"].rows() == [("schema: unknown id", b"\0bad")]
