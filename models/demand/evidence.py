@@ -36,9 +36,6 @@ class _ByItem(Columns):
 
 class _Slots(Columns):
     day = Column(np.int32, fill=-1)
-    # Sold and baseline over all items, in this shard and in the others.
-    own = Column(np.float64, 2)
-    others = Column(np.float64, 2)
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,6 @@ class Pooled:
     recent_baseline: Array
     store_sold: Array
     store_baseline: Array
-    chain_sold: Array
-    chain_baseline: Array
 
 
 class Evidence(Part):
@@ -85,7 +80,7 @@ class Evidence(Part):
         if self.slots.day[slot] < day:
             self.slots.day[slot] = day
             for side in ("own", "others"):
-                self._cube(side)[:, slot] = self.slots[side][slot] = 0
+                self._cube(side)[:, slot] = 0
         return bool(self.slots.day[slot] == day)
 
     def report(self, rows: Array, sold: Array, baseline: Array) -> None:
@@ -117,7 +112,6 @@ class Evidence(Part):
         # What is left reaches back about a quarter of the trading so far.
         fade = np.minimum(earlier[:, 1:] / np.maximum(sums[:, 1:2], 1e-6), 1) ** 3
         sums[:, -2:] = np.maximum(sums[:, -2:] * fade + sums[:, :2] - earlier, 0)
-        self.slots.own[day % SLOTS] = cube[:, day % SLOTS, :2].sum(axis=0, dtype=np.float64)
         self._unsent[day] = through
 
     def take_unsent(self) -> pl.DataFrame:
@@ -145,7 +139,6 @@ class Evidence(Part):
             if self._claim(day):
                 chosen, others = usable & (days == day), self._cube("others")[:, day % SLOTS]
                 others[items[chosen]] = values[chosen]
-                self.slots.others[day % SLOTS] = others[:, :2].sum(axis=0, dtype=np.float64)
         return items[usable]
 
     def close_day(self, stores: Array, rows: Array) -> None:
@@ -167,7 +160,6 @@ class Evidence(Part):
         stores, items = self._rows.store[rows], self._rows.item[rows]
         days = self._stores.clocks.today[:, None] - np.arange(EVIDENCE_DAYS)
         held = self.slots.day[days % SLOTS] == days
-        whole_chain = (self.slots.own + self.slots.others)[days % SLOTS] * held[..., None]
         cells = items[:, None].astype(np.intp) * SLOTS + (days % SLOTS)[stores]
         own, others = (self.of_item[side].reshape(-1, len(MEASURES)) for side in ("own", "others"))
         sums = (own.take(cells, axis=0) + others.take(cells, axis=0)) * held[stores, :, None]
@@ -184,5 +176,4 @@ class Evidence(Part):
             recent[1] * (elsewhere > 0),
             self.of_store.sold[stores],
             self.of_store.baseline[stores],
-            *np.moveaxis(whole_chain.astype(np.float32)[stores], -1, 0),
         )

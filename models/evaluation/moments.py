@@ -1,7 +1,7 @@
 """Stops a replay of history at given times on each store's own clock."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -20,10 +20,6 @@ Moment = tuple[int, float]
 
 def day_number(day: date) -> int:
     return (day - _EPOCH).days
-
-
-def date_of(day: int) -> date:
-    return _EPOCH + timedelta(days=day)
 
 
 def wall_clock(moment: Moment) -> int:

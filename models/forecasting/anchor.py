@@ -74,7 +74,6 @@ class Anchor:
         # Until something has sold today, the latest offer that shoppers saw is yesterday's.
         has_traded = exposure[0] > 0
         self.last_cut = np.where(has_traded, self.past.cut[0], self.past.cut[1])
-        self.last_display = np.where(has_traded, self.past.display[0], self.past.display[1])
         self.is_deal = self.past.is_deal
         self.is_deal[0] = np.where(has_traded, self.is_deal[0], self.is_deal[1])
         self.running = self.is_deal.copy()

@@ -62,6 +62,13 @@ def history_events(
         yield Events.from_frames(chunk | {"sale": receipts(chunk["sale"])})
 
 
+def share_of_history(history: History, events: Events) -> float:
+    """How far through the history a batch of its events lies."""
+    first, last = np.array([history.first_day, history.last_day], "datetime64[ms]").astype(int)
+    reached = max((frame["occurred_at"][-1] for frame in events.tables.values()), default=first)
+    return float((reached - first) / (last + DAY - first))
+
+
 def _first_day_needed(start: date) -> date:
     if not isinstance(start, datetime):
         return start

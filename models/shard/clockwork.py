@@ -1,12 +1,10 @@
 """Moves the stores' clocks to a tick, stopping at every midnight and order freeze on the way."""
 
 import numpy as np
-import polars as pl
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
 from shelfcast.models.demand.world import World
-from shelfcast.models.log.letters import alerts
 from shelfcast.models.log.record import Tick
 from shelfcast.models.ordering.replenishment import Replenishment
 from shelfcast.models.shard.day_close import close_day, open_day
@@ -18,6 +16,10 @@ from shelfcast.models.shard.scoring import Scoring, in_chunks
 
 # Deeper inside a gap than this, days close without forecasts or orders.
 _LONG_GAP = 7 * DAY
+_GAP_MESSAGE = (
+    "The store's clock moved by over a week at once. "
+    "Cutoffs before that week passed with no final order."
+)
 
 
 class Clockwork:
@@ -43,7 +45,8 @@ class Clockwork:
         self._jump(np.flatnonzero(adrift & (clocks.last_sale == NEVER)), tick.at)
 
         if tick.wall is not None and not tick.shadow:
-            self._report_gaps(np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP), tick.at)
+            far_behind = np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP)
+            self._outbox.alert_stores("missed_cutoffs", far_behind, tick.at, _GAP_MESSAGE)
 
         first_version, first_day = self._outbox.version, clocks.today.copy()
         while len(stores := np.flatnonzero(clocks.as_of < tick.at)):
@@ -65,16 +68,6 @@ class Clockwork:
             # Once a store's history has run out, closing more empty days changes nothing.
             drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
             self._jump(np.flatnonzero(drained), tick.at)
-
-    def _report_gaps(self, stores: Array, at: int) -> None:
-        if len(stores):
-            message = (
-                "The store's clock moved by over a week at once. "
-                "Cutoffs before that week passed with no final order."
-            )
-            subjects = {"store_id": self._world.stores.ids.text_of(stores), "at": at}
-            gaps = pl.DataFrame(subjects | {"message": message})
-            self._outbox.add("alerts", alerts("missed_cutoffs", gaps))
 
     def _jump(self, stores: Array, at: int) -> None:
         if len(stores):

@@ -1,14 +1,12 @@
 """What happens as an hour ends: feeds are judged, empty shelves noted and evidence summed."""
 
 import numpy as np
-import polars as pl
 
 from shelfcast.models.arrays import Array
 from shelfcast.models.clock import DAY, NEVER, weekday
 from shelfcast.models.demand.hours import before
 from shelfcast.models.demand.traffic import LOW_TRAFFIC, LUMPED, OK, SILENT, STATUSES, Verdict
 from shelfcast.models.demand.world import World
-from shelfcast.models.log.letters import alerts
 from shelfcast.models.shard.outbox import Outbox
 from shelfcast.models.shard.scoring import in_chunks
 from shelfcast.models.state.prices import is_named, price_ratio
@@ -52,15 +50,11 @@ def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) ->
     alerted = world.traffic.trade.alerted_status
     changed = status != alerted[stores]
     alerted[stores] = status
-    for kind, message in _MESSAGES.items() if changed.any() and outbox.enabled else ():
-        if len(which := stores[changed & (status == kind)]):
-            subjects = {
-                "store_id": world.stores.ids.text_of(which),
-                "at": world.stores.clocks.as_of[which],
-                "message": message + " Forecasts do not learn from it.",
-            }
-            name = "silent_store" if kind == SILENT else STATUSES[kind]
-            outbox.add("alerts", alerts(name, pl.DataFrame(subjects)))
+    for kind, message in _MESSAGES.items():
+        which = stores[changed & (status == kind)]
+        name = "silent_store" if kind == SILENT else STATUSES[kind]
+        at = world.stores.clocks.as_of[which]
+        outbox.alert_stores(name, which, at, message + " Forecasts do not learn from it.")
 
 
 def _hide_empty_shelves(

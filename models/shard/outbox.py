@@ -47,6 +47,11 @@ class Outbox:
             subjects = pl.DataFrame(self.ids(rows) | {"at": at, "message": message})
             self.add("alerts", alerts(kind, subjects))
 
+    def alert_stores(self, kind: str, stores: Array, at: Array | int, message: str) -> None:
+        if len(stores) and self.enabled:
+            subjects = {"store_id": self._world.stores.ids.text_of(stores), "at": at}
+            self.add("alerts", alerts(kind, pl.DataFrame(subjects | {"message": message})))
+
     def sold_on(self, rows: Array, days: Array) -> None:
         if self.enabled:
             self._sold.append(rows.astype(np.int64) << 32 | days)

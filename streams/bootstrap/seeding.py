@@ -12,7 +12,7 @@ import polars as pl
 from shelfcast.models.clock import DEFAULT_ZONE, HISTORY_DAYS
 from shelfcast.models.forecasting.bundle import Bundle
 from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.history.events import history_events
+from shelfcast.models.history.events import history_events, share_of_history
 from shelfcast.models.history.folder import read_history
 from shelfcast.models.log.record import Record
 from shelfcast.schemas.errors import ShelfcastError
@@ -24,7 +24,6 @@ from shelfcast.streams.kafka.clients import Writer, plain_errors
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.models import ModelStore
 from shelfcast.streams.kafka.outputs import publish
-from shelfcast.streams.kafka.sending import share_of_history
 from shelfcast.streams.kafka.topics import create_topics, planned_topics
 from shelfcast.streams.kafka.trial import try_out
 from shelfcast.streams.settings import Settings

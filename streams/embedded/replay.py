@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from shelfcast.models.clock import DAY, HOUR
 from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.history.events import history_events
+from shelfcast.models.history.events import history_events, share_of_history
 from shelfcast.models.history.folder import read_history
 from shelfcast.models.log.parsing import parse
 from shelfcast.schemas.errors import ShelfcastError
@@ -41,11 +39,10 @@ def replay(
 
     if source.is_dir():
         history = read_history(source)
-        first, last = np.array([history.first_day, history.last_day], "datetime64[ms]").astype(int)
         with Runner(out, forecaster, "history", identity, every) as runner:
             for events in history_events(history):
                 runner.feed(events)
-                on_progress((runner.pacer.clock - first) / (last + DAY - first))
+                on_progress(share_of_history(history, events))
             runner.finish()
         return runner
 

@@ -9,13 +9,12 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.clock import DAY, NEVER
-from shelfcast.models.history.events import history_events
+from shelfcast.models.history.events import history_events, share_of_history
 from shelfcast.models.history.folder import read_history
 from shelfcast.models.log.events import Events, wire_form
 from shelfcast.models.log.parsing import parse
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
-from shelfcast.schemas.history import History
 from shelfcast.streams.embedded.events_file import read_batches
 from shelfcast.streams.kafka.clients import Writer, plain_errors
 from shelfcast.streams.kafka.cluster import Cluster
@@ -110,10 +109,3 @@ def send_source(
             sender.send_invalid(letters["payload"])
         on_progress(batch.bytes_read / max(source.stat().st_size, 1))
     return sender
-
-
-def share_of_history(history: History, events: Events) -> float:
-    """How far through the history a batch of its events lies."""
-    first, last = np.array([history.first_day, history.last_day], "datetime64[ms]").astype(int)
-    reached = max((frame["occurred_at"][-1] for frame in events.tables.values()), default=first)
-    return float((reached - first) / (last + DAY - first))
