@@ -14,15 +14,15 @@ import numpy as np
 import polars as pl
 import typer
 
-from shelfcast.models.evaluation.ablations import ABLATIONS
-from shelfcast.models.evaluation.backtest import Trial, backtest
-from shelfcast.models.evaluation.moments import day_number, moments
-from shelfcast.models.evaluation.scores import TIME, coverage, quantile_loss
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.history.folder import read_history
-from shelfcast.models.log.events import stable_hashes
-from shelfcast.models.shard.shard import Shard
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.offline.evaluation.ablations import ABLATIONS
+from shelfcast.models.offline.evaluation.backtest import Trial, backtest
+from shelfcast.models.offline.evaluation.moments import day_number, moments
+from shelfcast.models.offline.evaluation.scores import TIME, coverage, quantile_loss
+from shelfcast.models.offline.history.folder import read_history
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM
 
 app = typer.Typer(help=__doc__, add_completion=False)
@@ -128,11 +128,11 @@ def lost_sales(history: Path, stockouts: Path, first: datetime, share: float = 0
 def new_stores(history: Path, first: datetime, steps: int = 2_000) -> None:
     """Every fourth store, under a model that trained on it and one that did not. Both start from
     random weights, since the starter has seen every store of dingdong, and both use ids."""
-    from shelfcast.models.training.examples import collect
-    from shelfcast.models.training.export import new_model, to_bundle
-    from shelfcast.models.training.fitting import Recipe, fit
-    from shelfcast.models.training.groups import GENERAL, IDS
-    from shelfcast.models.training.train import small_matrices
+    from shelfcast.models.offline.training.examples import collect
+    from shelfcast.models.offline.training.export import new_model, to_bundle
+    from shelfcast.models.offline.training.fitting import Recipe, fit
+    from shelfcast.models.offline.training.groups import GENERAL, IDS
+    from shelfcast.models.offline.training.train import small_matrices
 
     past = read_history(history)
     left_out = past.sales["store_id"].unique().sort().gather_every(4)

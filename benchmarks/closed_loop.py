@@ -6,10 +6,10 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.history.folder import read_history
-from shelfcast.models.simulation.comparison import Scenario, compare
-from shelfcast.models.simulation.report import RIVALS
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.offline.history.folder import read_history
+from shelfcast.models.offline.simulation.comparison import Scenario, compare
+from shelfcast.models.offline.simulation.report import RIVALS
 
 
 def main(

@@ -54,9 +54,9 @@ _ON_KAFKA = {"send", "bootstrap"}
 
 def write_inputs(folder: Path, stores: int, items: int) -> int:
     """Returns the number of sale lines."""
-    from shelfcast.models.history.events import history_events
-    from shelfcast.models.history.folder import write_history
-    from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+    from shelfcast.models.offline.history.events import history_events
+    from shelfcast.models.offline.history.folder import write_history
+    from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 
     history = simulate_chain(ChainSpec(stores, items, DAYS, start=FIRST_DAY)).history()
     write_history(history, folder / "parquet")

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.shard.shard import Shard
-from shelfcast.models.simulation.comparison import Scenario
-from shelfcast.models.simulation.loop import run_loop
-from shelfcast.models.simulation.streamed import Streamed
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.offline.simulation.comparison import Scenario
+from shelfcast.models.offline.simulation.loop import run_loop
+from shelfcast.models.offline.simulation.streamed import Streamed
 
 
 def main() -> None:

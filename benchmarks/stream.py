@@ -20,7 +20,7 @@ from benchmarks.streaming import ageing, backlog, live, peers
 from benchmarks.streaming.load import TODAY, Chain, Load, trading
 from benchmarks.streaming.service import warm_service
 from benchmarks.streaming.sizing import sizing
-from shelfcast.models.clock import HOUR, MINUTE
+from shelfcast.models.core.clock import HOUR, MINUTE
 from tests.support.kafka import Broker
 
 PARTS = ("throughput", "peers", "live", "variants", "ageing")

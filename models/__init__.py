@@ -1,1 +1,1 @@
-"""The pure core (no sockets, no clock), and the training and simulation that drive it."""
+"""Forecasting and ordering: `core` serves, and `offline` works on files."""

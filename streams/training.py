@@ -4,7 +4,7 @@ from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
 
-from shelfcast.models.forecasting.bundle import FILES, Bundle
+from shelfcast.models.core.forecasting.bundle import FILES, Bundle
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
 from shelfcast.streams.progress import share_bar
@@ -25,7 +25,7 @@ def require_extra(extra: str, otherwise: str = "") -> None:
 def train_with_progress(
     history: History, until: date | None, start: Bundle | None = None, seed: int = 0
 ) -> Bundle:
-    from shelfcast.models.training.train import train
+    from shelfcast.models.offline.training.train import train
 
     with share_bar("Training") as on_progress:
         return train(history, until, start=start, seed=seed, on_progress=on_progress)

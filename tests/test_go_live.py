@@ -12,8 +12,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from shelfcast.models.history.folder import write_history
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.offline.history.folder import write_history
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.streams.warehouse.client import Warehouse
 from tests.support.kafka import wait_for
 from tests.support.service import COMMAND, Workers, read_json, shelfcast, wait_until_drained

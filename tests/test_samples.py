@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from shelfcast.models.log.record import Record, Tick
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.log.record import Record, Tick
+from shelfcast.models.core.shard.shard import Shard
 from shelfcast.streams.embedded.replay import replay
 from shelfcast.streams.warehouse.client import Warehouse
 from tests.support.events import at, ms, sale, write_events

@@ -8,10 +8,10 @@ from prometheus_client import REGISTRY
 
 from benchmarks.streaming.load import TODAY, Chain
 from benchmarks.streaming.warm import catalog, counts, day_of_sales
-from shelfcast.models.clock import DAY
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.shard.playback import Playback
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.clock import DAY
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.shard.playback import Playback
+from shelfcast.models.core.shard.shard import Shard
 
 _READINGS = 4
 

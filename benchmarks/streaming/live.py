@@ -11,10 +11,10 @@ from confluent_kafka import TopicPartition
 from benchmarks.streaming.load import FREEZE, TODAY, Chain, as_messages, produce, trading
 from benchmarks.streaming.service import Service, WrongTotalsError
 from benchmarks.streaming.verify import STORE_ITEM, ends_of, read_from
-from shelfcast.models.clock import DAY, MINUTE
-from shelfcast.models.log.pacer import Pacer
-from shelfcast.models.log.record import Record
-from shelfcast.models.shard.outbox import STEPS_PER_OFFSET
+from shelfcast.models.core.clock import DAY, MINUTE
+from shelfcast.models.core.log.pacer import Pacer
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.outbox import STEPS_PER_OFFSET
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.checkpoints import last_checkpoint
 from shelfcast.streams.kafka.clients import Writer, new_consumer

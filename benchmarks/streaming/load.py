@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from shelfcast.models.clock import HOUR, MINUTE
+from shelfcast.models.core.clock import HOUR, MINUTE
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.settings import Topics
 

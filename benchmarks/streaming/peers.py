@@ -31,7 +31,7 @@ def quix_counter(address: str, folder: Path, load: Load, python: str) -> dict[st
 
 
 def faust_per_event(address: str, folder: Path, load: Load) -> dict[str, float]:
-    network = files("shelfcast.models.forecasting") / "starter" / "model.onnx"
+    network = files("shelfcast.models.core.forecasting") / "starter" / "model.onnx"
     return _run("faust_per_event", sys.executable, address, folder, load, str(network))
 
 

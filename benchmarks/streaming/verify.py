@@ -7,7 +7,7 @@ from confluent_kafka import Message
 
 from benchmarks.streaming.load import TODAY
 from benchmarks.streaming.service import Service, WrongTotalsError
-from shelfcast.models.clock import DAY
+from shelfcast.models.core.clock import DAY
 from shelfcast.streams.kafka.cluster import Partition
 from shelfcast.streams.kafka.outputs import from_batch
 from shelfcast.streams.kafka.reading import PartitionReader

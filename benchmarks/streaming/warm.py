@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.streaming.load import CUTOFF, TODAY, Chain
-from shelfcast.models.clock import DAY, MINUTE
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.log.events import Events
-from shelfcast.models.log.record import Record
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.clock import DAY, MINUTE
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.shard import Shard
 from shelfcast.schemas.fields import MAX_RECEIPT_LINES
 from shelfcast.streams.bootstrap.builder import MODEL_DAYS, Builder
 

@@ -13,9 +13,9 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 
-from shelfcast.models.history.events import history_events
-from shelfcast.models.log.events import Events
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.offline.history.events import history_events
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.sending import Sender
 from shelfcast.streams.settings import Settings

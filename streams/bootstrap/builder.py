@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import polars as pl
 
-from shelfcast.models.clock import DAY, EVIDENCE_DAYS, FOREVER
-from shelfcast.models.demand.pool import Pool
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.log.events import Events
-from shelfcast.models.log.pacer import Pacer
-from shelfcast.models.log.record import Record
-from shelfcast.models.log.routing import route
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.clock import DAY, EVIDENCE_DAYS, FOREVER
+from shelfcast.models.core.demand.pool import Pool
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.log.pacer import Pacer
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.log.routing import route
+from shelfcast.models.core.shard.shard import Shard
 
 # Earlier days only fill the ledger. These also teach the online corrections.
 MODEL_DAYS = 2 * EVIDENCE_DAYS

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from shelfcast.models.clock import NEVER
-from shelfcast.models.log.chunks import to_chunks
-from shelfcast.models.log.pacer import Pacer
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.clock import NEVER
+from shelfcast.models.core.log.pacer import Pacer
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.core.state.chunks import to_chunks
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.checkpoints import Checkpoint, CheckpointWriter

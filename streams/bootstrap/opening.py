@@ -7,11 +7,11 @@ from typing import NotRequired
 import polars as pl
 from typing_extensions import TypedDict
 
-from shelfcast.models.history.ids import with_event_ids
-from shelfcast.models.history.layout import Layout
-from shelfcast.models.history.table import read_table
-from shelfcast.models.history.zones import utc_to_wall
-from shelfcast.models.log.events import Events
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.offline.history.ids import with_event_ids
+from shelfcast.models.offline.history.layout import Layout
+from shelfcast.models.offline.history.table import read_table
+from shelfcast.models.offline.history.zones import utc_to_wall
 from shelfcast.schemas.fields import Capacity, Day, Id
 from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, Table
 

@@ -9,12 +9,13 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from shelfcast.models.clock import DEFAULT_ZONE, HISTORY_DAYS
-from shelfcast.models.forecasting.bundle import Bundle
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.history.events import history_events, share_of_history
-from shelfcast.models.history.folder import read_history
-from shelfcast.models.log.record import Record
+from shelfcast.models.core.clock import DEFAULT_ZONE, HISTORY_DAYS
+from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.trial_run import try_out
+from shelfcast.models.offline.history.events import history_events, share_of_history
+from shelfcast.models.offline.history.folder import read_history
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
 from shelfcast.streams.bootstrap.builder import Builder
@@ -25,7 +26,6 @@ from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.models import ModelStore
 from shelfcast.streams.kafka.outputs import publish
 from shelfcast.streams.kafka.topics import create_topics, planned_topics
-from shelfcast.streams.kafka.trial import try_out
 from shelfcast.streams.settings import Settings
 
 

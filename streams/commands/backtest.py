@@ -40,12 +40,12 @@ def backtest(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from shelfcast.models.evaluation import backtest as testing
-    from shelfcast.models.evaluation import report as reporting
-    from shelfcast.models.evaluation.scores import TIME, summary
-    from shelfcast.models.forecasting.bundle import Bundle
-    from shelfcast.models.forecasting.forecaster import Forecaster
-    from shelfcast.models.history.folder import read_history
+    from shelfcast.models.core.forecasting.bundle import Bundle
+    from shelfcast.models.core.forecasting.forecaster import Forecaster
+    from shelfcast.models.offline.evaluation import backtest as testing
+    from shelfcast.models.offline.evaluation import report as reporting
+    from shelfcast.models.offline.evaluation.scores import TIME, summary
+    from shelfcast.models.offline.history.folder import read_history
     from shelfcast.streams import training
     from shelfcast.streams.progress import share_bar
 

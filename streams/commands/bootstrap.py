@@ -49,8 +49,8 @@ def bootstrap(
 
     With --replace and another SHELFCAST_SHARDS, it also changes the number of shards.
     """
+    from shelfcast.streams.arguments import parse_moment
     from shelfcast.streams.bootstrap import seeding
-    from shelfcast.streams.kafka.sending import parse_moment
     from shelfcast.streams.progress import share_bar
     from shelfcast.streams.settings import Settings
 

@@ -20,10 +20,10 @@ def check(
     ] = False,
 ) -> None:
     """Look for gaps, lumped days, outliers and wrong prices in history, before training on it."""
-    from shelfcast.models.history.folder import read_history
-    from shelfcast.models.history.quality import KINDS, check_history
-    from shelfcast.models.history.quality_page import quality_page
-    from shelfcast.models.reports.files import write_table
+    from shelfcast.models.offline.history.folder import read_history
+    from shelfcast.models.offline.history.quality import KINDS, check_history
+    from shelfcast.models.offline.history.quality_page import quality_page
+    from shelfcast.models.offline.reports.files import write_table
 
     history = read_history(folder)
     quality = check_history(history, date.today())

@@ -33,9 +33,9 @@ def activate(
     force: Annotated[bool, typer.Option("--force", help="Skip the comparison.")] = False,
 ) -> None:
     """Swap a model in, with no restart. A corrupt, unfitting or worse one is refused."""
-    from shelfcast.models.forecasting.bundle import Bundle
-    from shelfcast.streams.kafka.trial import try_out
-    from shelfcast.streams.kafka.vetting import vet
+    from shelfcast.models.core.forecasting.bundle import Bundle
+    from shelfcast.models.core.shard.trial_run import try_out
+    from shelfcast.streams.vetting import vet
 
     candidate = Bundle.read(bundle)
     try_out(candidate)
@@ -54,7 +54,7 @@ def rollback() -> None:
 
 def list_models() -> None:
     """Show each change of model, oldest first, and the active one."""
-    from shelfcast.models.forecasting.bundle import Bundle
+    from shelfcast.models.core.forecasting.bundle import Bundle
 
     with _model_store() as store:
         starter, activations = Bundle.read(None).name, store.activations()

@@ -60,10 +60,10 @@ def plan(
         raise typer.BadParameter("Give --promotions FILE with --out F, or --evaluate-from DATE.")
     if (report or as_json) and not evaluate_from:
         raise typer.BadParameter("--report and --json describe a backtest: add --evaluate-from.")
-    from shelfcast.models.history.folder import read_history
-    from shelfcast.models.planning.evaluation import evaluate
-    from shelfcast.models.planning.promotions import planned_rows
-    from shelfcast.models.reports.files import check_table_path, write_table
+    from shelfcast.models.offline.history.folder import read_history
+    from shelfcast.models.offline.planning.evaluation import evaluate
+    from shelfcast.models.offline.planning.promotions import planned_rows
+    from shelfcast.models.offline.reports.files import check_table_path, write_table
     from shelfcast.streams.progress import share_bar
 
     if out:
@@ -88,9 +88,13 @@ def plan(
 
 
 def _plan(history: "History", folder: Path, file: Path, out: Path, horizon_days: int) -> str:
-    from shelfcast.models.planning.planner import plan_promotions
-    from shelfcast.models.planning.promotions import planned_rows, read_promotions, supplier_totals
-    from shelfcast.models.reports.files import write_table
+    from shelfcast.models.offline.planning.planner import plan_promotions
+    from shelfcast.models.offline.planning.promotions import (
+        planned_rows,
+        read_promotions,
+        supplier_totals,
+    )
+    from shelfcast.models.offline.reports.files import write_table
     from shelfcast.streams.progress import share_bar
 
     rows, columns = read_promotions(file, folder, history)

@@ -28,7 +28,8 @@ def send(
 
     The service may be running, or start later. Set SHELFCAST_KAFKA_BOOTSTRAP.
     """
-    from shelfcast.streams.kafka.sending import parse_moment, send_source
+    from shelfcast.streams.arguments import parse_moment
+    from shelfcast.streams.kafka.sending import send_source
     from shelfcast.streams.progress import share_bar
 
     first = None if start is None else parse_moment("--from", start)

@@ -46,10 +46,10 @@ def simulate(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from shelfcast.models.forecasting.forecaster import Forecaster
-    from shelfcast.models.history.folder import read_history
-    from shelfcast.models.simulation import report as reporting
-    from shelfcast.models.simulation.comparison import Scenario, compare
+    from shelfcast.models.core.forecasting.forecaster import Forecaster
+    from shelfcast.models.offline.history.folder import read_history
+    from shelfcast.models.offline.simulation import report as reporting
+    from shelfcast.models.offline.simulation.comparison import Scenario, compare
     from shelfcast.streams.progress import share_bar
 
     with share_bar("Simulating") as on_progress:

@@ -46,7 +46,7 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on a retailer's own history, and write it as a bundle."""
-    from shelfcast.models.forecasting.bundle import Bundle
+    from shelfcast.models.core.forecasting.bundle import Bundle
     from shelfcast.schemas.errors import ShelfcastError
     from shelfcast.streams import training
 
@@ -66,7 +66,7 @@ def train(
 
 def _read(folder: Path | None, db: Path | None, until: date | None) -> "History":
     if folder is not None:
-        from shelfcast.models.history.folder import read_history
+        from shelfcast.models.offline.history.folder import read_history
 
         return read_history(folder)
     from shelfcast.streams.warehouse import history

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.streams.doctor.feeds import check_feeds
 from shelfcast.streams.doctor.findings import Finding, guarded
 from shelfcast.streams.kafka.cluster import Cluster

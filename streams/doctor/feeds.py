@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import polars as pl
 from confluent_kafka import Message
 
-from shelfcast.models.log.pacer import Pacer
+from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.streams.doctor.findings import Finding
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader

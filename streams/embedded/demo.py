@@ -11,14 +11,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from shelfcast.models.clock import HOUR
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.log.parsing import parse
-from shelfcast.models.log.record import Record
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
-from shelfcast.models.simulation.loop import Shelves, run_loop
-from shelfcast.models.simulation.market import SETTLING_DAYS, WARM_UP_DAYS, Market, build_market
-from shelfcast.models.simulation.streamed import Streamed
+from shelfcast.models.core.clock import HOUR
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.log.parsing import parse
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.offline.simulation.loop import Shelves, run_loop
+from shelfcast.models.offline.simulation.market import (
+    SETTLING_DAYS,
+    WARM_UP_DAYS,
+    Market,
+    build_market,
+)
+from shelfcast.models.offline.simulation.streamed import Streamed
 from shelfcast.schemas.history import STORE_ITEM
 from shelfcast.streams.embedded.runner import Runner
 

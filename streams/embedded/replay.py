@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from shelfcast.models.clock import DAY, HOUR
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.history.events import history_events, share_of_history
-from shelfcast.models.history.folder import read_history
-from shelfcast.models.log.parsing import parse
+from shelfcast.models.core.clock import DAY, HOUR
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.log.parsing import parse
+from shelfcast.models.offline.events_file import read_batches
+from shelfcast.models.offline.history.events import history_events, share_of_history
+from shelfcast.models.offline.history.folder import read_history
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.embedded.events_file import read_batches
 from shelfcast.streams.embedded.runner import Runner
 
 

@@ -10,14 +10,15 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
-from shelfcast.models.arrays import Array
-from shelfcast.models.clock import DAY
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.log.events import Events, stable_hashes
-from shelfcast.models.log.pacer import Pacer
-from shelfcast.models.log.record import Record
-from shelfcast.models.shard.shard import Shard
-from shelfcast.models.state.dedup import Seen
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.log.pacer import Pacer
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.core.state.dedup import Seen
 from shelfcast.streams.embedded.state_folder import StateFolder
 from shelfcast.streams.warehouse.client import Warehouse
 

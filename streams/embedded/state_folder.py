@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from shelfcast.models.arrays import Array
-from shelfcast.models.log.chunks import Manifest, from_chunks, to_chunks
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.state.chunks import Manifest, from_chunks, to_chunks
 from shelfcast.schemas.errors import ShelfcastError
 
 FORMAT = 1

@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from confluent_kafka import KafkaError, KafkaException
 
-from shelfcast.models.arrays import Array
-from shelfcast.models.log.chunks import Manifest, from_chunks
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.state.chunks import Manifest, from_chunks
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import KafkaUnavailableError, Writer
 from shelfcast.streams.kafka.cluster import Cluster

@@ -10,15 +10,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from shelfcast.models.forecasting.bundle import Bundle
-from shelfcast.models.log.record import Record
+from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.trial_run import try_out
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.kafka.topics import prepare_cluster
-from shelfcast.streams.kafka.trial import try_out
 from shelfcast.streams.settings import Settings
 
 logger = logging.getLogger(__name__)

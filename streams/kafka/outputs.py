@@ -8,7 +8,7 @@ from itertools import repeat
 
 import polars as pl
 
-from shelfcast.models.log.record import frame_to_bytes
+from shelfcast.models.core.log.record import frame_to_bytes
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.outputs import OUTPUT_TABLES

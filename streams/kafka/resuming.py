@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import polars as pl
 from confluent_kafka import Consumer, TopicPartition
 
-from shelfcast.models.log.letters import alerts
+from shelfcast.models.core.alerts import alerts
 from shelfcast.streams.kafka.cluster import Cluster, Partition
 
 logger = logging.getLogger(__name__)

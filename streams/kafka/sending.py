@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from shelfcast.models.clock import DAY, NEVER
-from shelfcast.models.history.events import history_events, share_of_history
-from shelfcast.models.history.folder import read_history
-from shelfcast.models.log.events import Events, wire_form
-from shelfcast.models.log.parsing import parse
+from shelfcast.models.core.clock import DAY, NEVER
+from shelfcast.models.core.log.events import Events, wire_form
+from shelfcast.models.core.log.parsing import parse
+from shelfcast.models.offline.events_file import read_batches
+from shelfcast.models.offline.history.events import history_events, share_of_history
+from shelfcast.models.offline.history.folder import read_history
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
-from shelfcast.streams.embedded.events_file import read_batches
 from shelfcast.streams.kafka.clients import Writer, plain_errors
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.topics import create_topics
@@ -72,17 +72,6 @@ def _stretches(events: Events) -> Iterator[Events]:
     steady = np.minimum(times, np.minimum(np.roll(times, -1), np.roll(times, -2)))
     stretch = np.maximum.accumulate(steady) // _STRETCH
     yield from events.split_at(seq[np.flatnonzero(np.diff(stretch, prepend=NEVER))][1:])
-
-
-def parse_moment(flag: str, text: str) -> datetime:
-    """Without an offset, it is on each store's own clock."""
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise ShelfcastError(
-            f"{flag} {text!r} is no date or time. Write 2025-03-01, 2025-03-01T06:00 "
-            "(each store's clock) or 2025-03-01T06:00Z."
-        ) from None
 
 
 @plain_errors()

@@ -3,9 +3,9 @@
 import json
 from dataclasses import asdict
 
-from shelfcast.models.log.pacer import Pacer
-from shelfcast.models.log.record import Record
-from shelfcast.models.log.routing import route
+from shelfcast.models.core.log.pacer import Pacer
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.log.routing import route
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
 from shelfcast.streams.kafka.cluster import Cluster

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from confluent_kafka import Message
 
-from shelfcast.models.log.events import Events
-from shelfcast.models.log.letters import alerts
-from shelfcast.models.log.parsing import parse
+from shelfcast.models.core.alerts import alerts
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.log.parsing import parse
 from shelfcast.streams.kafka.clients import KafkaUnavailableError
 from shelfcast.streams.kafka.cluster import Partition
 from shelfcast.streams.registry import RegistryUnavailable, Unframer, UnreadableMessage

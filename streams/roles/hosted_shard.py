@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from shelfcast.models.log.chunks import to_chunks
-from shelfcast.models.log.record import Record
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.core.state.chunks import to_chunks
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.checkpoints import Checkpoint, CheckpointWriter, read_state

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from shelfcast.models.clock import DAY, NEVER, STEP
+from shelfcast.models.core.clock import DAY, NEVER, STEP
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import (
     KafkaUnavailableError,

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shelfcast.models.arrays import Array
-from shelfcast.models.clock import FOREVER, NEVER
-from shelfcast.models.log.events import Events
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import FOREVER, NEVER
+from shelfcast.models.core.log.events import Events
 from shelfcast.streams.kafka.cluster import Partition
 
 # Up to half this many odd times in a row neither hold a partition back nor pull it ahead.

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Mapping
 
-from shelfcast.models.demand.pool import Pool
-from shelfcast.models.log.record import Record
+from shelfcast.models.core.demand.pool import Pool
+from shelfcast.models.core.log.record import Record
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster

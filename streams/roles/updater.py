@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.shard.shard import Shard
 from shelfcast.streams.kafka.checkpoints import CheckpointWriter, FencedError
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster

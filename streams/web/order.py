@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from shelfcast.models.reports.charts import Series, band, line_chart
+from shelfcast.models.offline.reports.charts import Series, band, line_chart
 from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.warehouse.explanation import Explanation, Step, local_time
 from shelfcast.streams.web import queries

@@ -7,11 +7,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from shelfcast.models.clock import HISTORY_DAYS
-from shelfcast.models.ordering.reasons import HOLDING
-from shelfcast.models.reports.charts import Series, line_chart
-from shelfcast.models.reports.page import Figure
-from shelfcast.models.reports.render import environment
+from shelfcast.models.core.clock import HISTORY_DAYS
+from shelfcast.models.core.ordering.reasons import HOLDING
+from shelfcast.models.offline.reports.charts import Series, line_chart
+from shelfcast.models.offline.reports.page import Figure
+from shelfcast.models.offline.reports.render import environment
 from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.warehouse.explanation import (
     UnknownOrder,

@@ -10,7 +10,7 @@ from benchmarks.streaming.load import TODAY, Chain, trading
 from benchmarks.streaming.service import WrongTotalsError
 from benchmarks.streaming.verify import require_totals
 from benchmarks.streaming.warm import warm_shards
-from shelfcast.models.clock import HOUR
+from shelfcast.models.core.clock import HOUR
 from shelfcast.schemas.events import EVENT_TYPES
 
 CHAIN = Chain(stores=3, items=50)

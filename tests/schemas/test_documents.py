@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from shelfcast.models.log.parsing import parse
+from shelfcast.models.core.log.parsing import parse
 from shelfcast.schemas.documents import asyncapi, documents, json_schemas
 from shelfcast.streams.kafka.outputs import to_json
 from shelfcast.streams.settings import Topics

@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from shelfcast.models.log.parsing import parse
+from shelfcast.models.core.log.parsing import parse
 from shelfcast.streams.cli import build_app
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.outputs import publish

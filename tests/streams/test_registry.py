@@ -9,7 +9,7 @@ from io import BytesIO
 import fastavro
 import pytest
 
-from shelfcast.models.log.parsing import parse
+from shelfcast.models.core.log.parsing import parse
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.registry import (
     RegistrySettings,

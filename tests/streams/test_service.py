@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from shelfcast.models.history.folder import write_history
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.offline.history.folder import write_history
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.streams.embedded.replay import replay
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster

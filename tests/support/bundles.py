@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from shelfcast.models.forecasting.bundle import NETWORK, Bundle
+from shelfcast.models.core.forecasting.bundle import NETWORK, Bundle
 
 
 def scaled_starter(factor, **manifest):

@@ -8,11 +8,11 @@ from itertools import count
 import numpy as np
 import polars as pl
 
-from shelfcast.models.demand.observation import observe
-from shelfcast.models.forecasting.forecaster import Forecaster
-from shelfcast.models.log.parsing import parse
-from shelfcast.models.shard.playback import Playback
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.demand.observation import observe
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.log.parsing import parse
+from shelfcast.models.core.shard.playback import Playback
+from shelfcast.models.core.shard.shard import Shard
 
 START = datetime(2025, 3, 3)  # a Monday
 NOW = 1_790_000_000_000  # September 2026

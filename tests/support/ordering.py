@@ -4,10 +4,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from shelfcast.models.clock import PLAN_DAYS
-from shelfcast.models.forecasting.forecast import LEVELS, Forecast
-from shelfcast.models.shard.playback import Playback
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
+from shelfcast.models.core.shard.playback import Playback
+from shelfcast.models.core.shard.shard import Shard
 from tests.support.events import START, Shop, at, event
 
 SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])

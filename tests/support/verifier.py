@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from shelfcast.models.shard.shard import Shard
+from shelfcast.models.core.shard.shard import Shard
 from shelfcast.streams.kafka.checkpoints import last_checkpoint, read_state
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster

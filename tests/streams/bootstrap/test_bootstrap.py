@@ -5,10 +5,10 @@ from datetime import UTC, datetime, time, timedelta
 import polars as pl
 import pytest
 
-from shelfcast.models.forecasting.bundle import NETWORK, Bundle
-from shelfcast.models.history.folder import write_history
-from shelfcast.models.log.record import Record, Tick
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.core.forecasting.bundle import NETWORK, Bundle
+from shelfcast.models.core.log.record import Record, Tick
+from shelfcast.models.offline.history.folder import write_history
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.bootstrap.install import last_final_order
 from shelfcast.streams.bootstrap.seeding import Request, bootstrap

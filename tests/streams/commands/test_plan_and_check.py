@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from shelfcast.models.history.folder import write_history
+from shelfcast.models.offline.history.folder import write_history
 from shelfcast.streams.cli import build_app
 from tests.support.promotions import promoted_chain
 

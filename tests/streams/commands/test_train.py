@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from shelfcast.models.forecasting.bundle import Bundle
-from shelfcast.models.history.folder import write_history
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.offline.history.folder import write_history
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams import training
 from shelfcast.streams.cli import build_app

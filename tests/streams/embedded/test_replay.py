@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from shelfcast.models.history.folder import write_history
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.offline.history.folder import write_history
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.embedded import events_file, runner
 from shelfcast.streams.embedded.replay import replay

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from confluent_kafka.admin import NewTopic
 
-from shelfcast.models.log.chunks import to_chunks
+from shelfcast.models.core.state.chunks import to_chunks
 from shelfcast.streams.kafka.checkpoints import (
     Checkpoint,
     CheckpointWriter,

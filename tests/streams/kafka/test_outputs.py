@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from shelfcast.models.log.letters import dead_letters
+from shelfcast.models.core.log.letters import dead_letters
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import Recommendation
 from shelfcast.streams.kafka import outputs

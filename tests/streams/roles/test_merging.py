@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shelfcast.models.clock import DAY, FOREVER, HOUR
-from shelfcast.models.log.parsing import parse
+from shelfcast.models.core.clock import DAY, FOREVER, HOUR
+from shelfcast.models.core.log.parsing import parse
 from shelfcast.streams.roles import merging
 from shelfcast.streams.roles.merging import Lane, full_lanes, release, watermark
 

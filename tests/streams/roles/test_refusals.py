@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
-from shelfcast.models.log.record import Record, Tick
+from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import KafkaUnavailableError, Writer

@@ -3,8 +3,8 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
-from shelfcast.models.history.events import history_events
-from shelfcast.models.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.models.offline.history.events import history_events
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.warehouse.history import read_history
 from tests.support.events import START, Shop, at, event, in_order, sale, trade

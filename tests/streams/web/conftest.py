@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from shelfcast.models.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.streams.embedded.runner import Runner
 from tests.support.events import at, event, in_order, parsed, sale, trade
 

@@ -1,0 +1,57 @@
+"""Time in the core: instants are epoch milliseconds, days are local dates since 1970-01-01."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+
+MINUTE = 60_000
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+# Every midnight, change of clocks and order freeze lies on this grid.
+STEP = 15 * MINUTE
+NEVER = -(2**62)
+FOREVER = 2**62
+DEFAULT_ZONE = "UTC"
+
+HISTORY_DAYS = 57  # today and eight weeks
+PLAN_DAYS = 15  # today and two weeks
+EVIDENCE_DAYS = 8  # today and one week
+LATE_SALE_DAYS = 28
+LATE_STOCK_DAYS = 7
+
+_LAST_STEP = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp()) * 1000 // STEP
+
+
+def weekday(days: Array) -> Array:
+    """Monday is 0."""
+    weekdays: Array = (days + 3) % 7
+    return weekdays
+
+
+@lru_cache(maxsize=1 << 16)
+def _offset(zone: str, step: int, on_wall_clock: bool) -> int:
+    moment = datetime.fromtimestamp(step * STEP // 1000, UTC)
+    info = ZoneInfo(zone)
+    offset = (moment.replace(tzinfo=info) if on_wall_clock else moment.astimezone(info)).utcoffset()
+    return int(offset.total_seconds()) * 1000 if offset else 0
+
+
+def utc_offsets(names: list[str], zones: Array, times: Array, on_wall_clock: bool = False) -> Array:
+    """Local time minus UTC at each time; `zones` indexes `names`.
+
+    A wall-clock time that happens twice is read as the first.
+    """
+    pairs = np.clip(times // STEP, 0, _LAST_STEP) * len(names) + zones
+    if pairs.size and pairs.min() == pairs.max():
+        distinct, which = pairs.ravel()[:1], np.zeros(pairs.shape, np.intp)
+    else:
+        distinct, which = np.unique(pairs, return_inverse=True)
+    offsets = [
+        _offset(names[pair % len(names)], pair // len(names), on_wall_clock)
+        for pair in distinct.tolist()
+    ]
+    return np.array(offsets, np.int64)[which].reshape(pairs.shape)

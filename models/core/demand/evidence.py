@@ -1,0 +1,179 @@
+"""What each item sold against its baseline across the chain, in closed hours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.clock import EVIDENCE_DAYS
+from shelfcast.models.core.state.catalog import Catalog
+from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
+from shelfcast.models.core.state.rows import Rows
+from shelfcast.models.core.state.stores import Stores
+
+# `promoted` and `discount` are sums over stores of the baseline times each.
+# The `recent_` two are `sold` and `baseline` with the day's earlier hours fading out.
+MEASURES = ("sold", "baseline", "stores", "promoted", "discount", "recent_sold", "recent_baseline")
+EVIDENCE_SCHEMA = pl.Schema(
+    {"item_id": pl.String, "day": pl.Int32, "through": pl.Int64}
+    | dict.fromkeys(MEASURES, pl.Float32)
+)
+# Stores in other time zones can be a day apart.
+SLOTS = EVIDENCE_DAYS + 2
+
+
+class _Reported(Columns):
+    sold = Column(np.float32, EVIDENCE_DAYS)
+    baseline = Column(np.float32, EVIDENCE_DAYS)
+
+
+class _ByItem(Columns):
+    # [slot, measure], flattened. A day's slot is the day modulo SLOTS.
+    own = Column(np.float32, SLOTS * len(MEASURES))
+    others = Column(np.float32, SLOTS * len(MEASURES))
+
+
+class _Slots(Columns):
+    day = Column(np.int32, fill=-1)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """[rows, EVIDENCE_DAYS] in lag order; today's column runs to the last closed hour.
+
+    `sold`, `baseline` and `stores` are the same item in other stores. `promoted` and `discount`
+    are its mean promotion share and price cut over all stores, and the `recent_` two its
+    latest hours in all stores. The rest are over all items.
+    """
+
+    sold: Array
+    baseline: Array
+    stores: Array
+    promoted: Array
+    discount: Array
+    recent_sold: Array
+    recent_baseline: Array
+    store_sold: Array
+    store_baseline: Array
+
+
+class Evidence(Part):
+    def __init__(self, stores: Stores, rows: Rows, catalog: Catalog) -> None:
+        self._stores, self._rows, self._catalog = stores, rows, catalog
+        self.of_row, self.of_store = _Reported(), _Reported()
+        self.of_item = _ByItem()
+        self.slots = _Slots(SLOTS)
+        self._unsent: dict[int, int] = {}
+
+    def grow(self) -> None:
+        self.of_row.grow(len(self._rows))
+        self.of_store.grow(len(self._stores))
+        self.of_item.grow(len(self._catalog.ids))
+
+    def _cube(self, side: str) -> Array:
+        return self.of_item[side].reshape(-1, SLOTS, len(MEASURES))
+
+    def _claim(self, day: int) -> bool:
+        """Give `day` its slot, unless a later day holds it."""
+        slot = day % SLOTS
+        if self.slots.day[slot] < day:
+            self.slots.day[slot] = day
+            for side in ("own", "others"):
+                self._cube(side)[:, slot] = 0
+        return bool(self.slots.day[slot] == day)
+
+    def report(self, rows: Array, sold: Array, baseline: Array) -> None:
+        self.of_row.sold[rows, 0], self.of_row.baseline[rows, 0] = sold, baseline
+
+    def rows_on(self, day: int) -> tuple[Array, Array]:
+        """The rows whose store has reached `day` and still remembers it, and how long ago it is."""
+        lags = (self._stores.clocks.today - day)[self._rows.store]
+        rows = np.flatnonzero((lags >= 0) & (lags < EVIDENCE_DAYS))
+        return rows, lags[rows]
+
+    def total(self, day: int, through: int, promoted: Array, discount: Array) -> None:
+        """Sum what `rows_on(day)` reported; `promoted` and `discount` are theirs."""
+        rows, lags = self.rows_on(day)
+        sold, baseline = self.of_row.sold[rows, lags], self.of_row.baseline[rows, lags]
+        store_lags = self._stores.clocks.today - day
+        stores = np.flatnonzero((store_lags >= 0) & (store_lags < EVIDENCE_DAYS))
+        for name, values in (("sold", sold), ("baseline", baseline)):
+            sums = sum_by(self._rows.store[rows], values, len(self._stores))
+            self.of_store[name][stores, store_lags[stores]] = sums[stores]
+        if not self._claim(day):
+            return
+        cube, items = self._cube("own"), self._rows.item[rows]
+        measures = (sold, baseline, baseline > 0, baseline * promoted, baseline * discount)
+        sums = cube[:, day % SLOTS]
+        earlier = sums[:, :2].copy()
+        for place, values in enumerate(measures):
+            sums[:, place] = sum_by(items, values, len(cube))
+        # What is left reaches back about a quarter of the trading so far.
+        fade = np.minimum(earlier[:, 1:] / np.maximum(sums[:, 1:2], 1e-6), 1) ** 3
+        sums[:, -2:] = np.maximum(sums[:, -2:] * fade + sums[:, :2] - earlier, 0)
+        self._unsent[day] = through
+
+    def take_unsent(self) -> pl.DataFrame:
+        """This shard's totals for the days that changed, for the pool."""
+        frames = [pl.DataFrame(schema=EVIDENCE_SCHEMA)]
+        for day, through in self._unsent.items():
+            if self.slots.day[day % SLOTS] == day:
+                sums = self._cube("own")[:, day % SLOTS]
+                head = {
+                    "item_id": self._catalog.ids.series[: len(sums)],
+                    "day": day,
+                    "through": through,
+                }
+                frame = pl.DataFrame(head | dict(zip(MEASURES, sums.T, strict=True)))
+                frames.append(frame.cast(EVIDENCE_SCHEMA))
+        self._unsent = {}
+        return pl.concat(frames)
+
+    def receive(self, totals: pl.DataFrame, now: int) -> Array:
+        """Take the other shards' totals, for hours that ended here too. Returns their items."""
+        items = self._catalog.ids.find(totals["item_id"])
+        days, values = totals["day"].to_numpy(), totals.select(MEASURES).to_numpy()
+        usable = (items >= 0) & (totals["through"].to_numpy() <= now)
+        for day in np.unique(days[usable]).tolist():
+            if self._claim(day):
+                chosen, others = usable & (days == day), self._cube("others")[:, day % SLOTS]
+                others[items[chosen]] = values[chosen]
+        return items[usable]
+
+    def close_day(self, stores: Array, rows: Array) -> None:
+        for table, which in ((self.of_row, rows), (self.of_store, stores)):
+            shift_days(table.sold, which)
+            shift_days(table.baseline, which)
+
+    def pace_today(self, rows: Array) -> Array:
+        """How the rows' items are selling in all stores, as a shrunk ratio to their baselines."""
+        today = self._stores.clocks.today[self._rows.store[rows]]
+        cells = (self._rows.item[rows], today % SLOTS)
+        sold, baseline = (
+            self._cube("own")[(*cells, measure)] + self._cube("others")[(*cells, measure)]
+            for measure in (0, 1)
+        )
+        return np.where(self.slots.day[today % SLOTS] == today, (sold + 1) / (baseline + 1), 1)
+
+    def pooled(self, rows: Array) -> Pooled:
+        stores, items = self._rows.store[rows], self._rows.item[rows]
+        days = self._stores.clocks.today[:, None] - np.arange(EVIDENCE_DAYS)
+        held = self.slots.day[days % SLOTS] == days
+        cells = items[:, None].astype(np.intp) * SLOTS + (days % SLOTS)[stores]
+        own, others = (self.of_item[side].reshape(-1, len(MEASURES)) for side in ("own", "others"))
+        sums = (own.take(cells, axis=0) + others.take(cells, axis=0)) * held[stores, :, None]
+        sold, baseline, count, promoted, discount, *recent = np.moveaxis(sums, -1, 0)
+        own_baseline, everywhere = self.of_row.baseline[rows], np.maximum(baseline, 1e-6)
+        elsewhere = np.maximum(count - (own_baseline > 0), 0)
+        return Pooled(
+            np.maximum(sold - self.of_row.sold[rows], 0) * (elsewhere > 0),
+            np.maximum(baseline - own_baseline, 0) * (elsewhere > 0),
+            elsewhere,
+            promoted / everywhere,
+            discount / everywhere,
+            recent[0] * (elsewhere > 0),
+            recent[1] * (elsewhere > 0),
+            self.of_store.sold[stores],
+            self.of_store.baseline[stores],
+        )

@@ -1,0 +1,61 @@
+"""What surrounds a store-item: its department's trade, and promotions on similar items."""
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.state.catalog import Catalog
+from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.names import pair_keys
+from shelfcast.models.core.state.prices import ON_AD, Prices
+from shelfcast.models.core.state.rows import Rows
+
+LATELY_DAYS = 14
+_ROWS_AT_ONCE = 65_536
+
+
+class Neighbours(Columns):
+    """Fixed each midnight. Rivals are the other items of the same category in the same store."""
+
+    # Units a day over the last four weeks.
+    department_sales = Column(np.float32)
+    rivals = Column(np.uint8)
+    # How many rivals are promoted today and on each day after, and on an average recent day.
+    promoted = Column(np.uint8, PLAN_DAYS)
+    promoted_lately = Column(np.float16)
+    # The share of the rivals promoted today that usually outsell the item.
+    rank = Column(np.float16)
+
+    def fix(self, rows: Array, level: Array, keys: Rows, catalog: Catalog, prices: Prices) -> None:
+        """`rows` are whole stores, and `level` their baselines."""
+        stores, items = keys.store[rows], keys.item[rows]
+
+        def groups(field: str) -> Array:
+            labels = np.nan_to_num(catalog.field(field, stores, items), nan=-1).astype(np.int64)
+            found: Array = np.unique(pair_keys(stores, labels + 1), return_inverse=True)[1]
+            return found
+
+        department, cell = groups("department"), groups("category")
+        self.department_sales[rows] = np.bincount(department, level)[department]
+        size = np.bincount(cell)
+        self.rivals[rows] = np.minimum(size[cell] - 1, 255)
+        if not len(rows):
+            return
+
+        def among_rivals(values: Array) -> Array:
+            others: Array = sum_by(cell, values, len(size))[cell] - values
+            return np.clip(others, 0, 255)
+
+        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        planned = np.concatenate([prices.plan(part, PLAN_DAYS).offer % ON_AD > 0 for part in parts])
+        for day in range(PLAN_DAYS):
+            self.promoted[rows, day] = among_rivals(planned[:, day])
+        lately = prices.history.offer[rows, 1 : LATELY_DAYS + 1] % ON_AD > 0
+        self.promoted_lately[rows] = among_rivals(lately.mean(axis=1))
+
+        order = np.lexsort((-level, cell))
+        earlier = np.cumsum(planned[order, 0]) - planned[order, 0]
+        ahead = earlier - earlier[np.cumsum(size) - size][cell[order]]
+        self.rank[rows[order]] = np.minimum(ahead, 255) / np.maximum(
+            self.promoted[rows[order], 0], 1
+        )

@@ -1,0 +1,172 @@
+"""What the forecaster sees of some store-items. Reading it changes nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, PLAN_DAYS, weekday
+from shelfcast.models.core.demand.evidence import Pooled
+from shelfcast.models.core.demand.hours import before
+from shelfcast.models.core.demand.traffic import Verdict
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.state.prices import ON_AD, price_ratio
+
+WEATHER_LAGS = 7
+_RECENT_HOURS = 3
+
+
+@dataclass(frozen=True)
+class Days:
+    """[rows, days]. `price_ratio` is price over reference; `promo` a place in PROMO_TYPES."""
+
+    price_ratio: Array
+    promo: Array
+    on_ad: Array
+    display: Array
+    holiday: Array
+
+
+@dataclass(frozen=True)
+class Lately:
+    """[rows]. Sales in the last hours and their share of a day; then the shares of today and of
+    yesterday that have passed since the last sale."""
+
+    sold: Array
+    exposure: Array
+    quiet_today: Array
+    quiet_yesterday: Array
+
+
+@dataclass(frozen=True)
+class Observation:
+    # [rows]
+    store_key: Array  # a stable hash of the id
+    item_key: Array
+    today: Array
+    hour: Array
+    elapsed: Array  # the share of today's demand that lies before `as_of`
+    baseline: Array
+    baseline_days: Array
+    long_baseline: Array
+    line_size: Array  # NaN before the first sale
+    reference_price: Array
+    # [rows, HISTORY_DAYS]: today so far, then each day before. `sold` is demand at the full price
+    # within `exposure`, the share of the day in which it could show.
+    sold: Array
+    exposure: Array
+    past: Days
+    # [rows, PLAN_DAYS]: today, then each day after.
+    plan: Days
+    is_open: Array
+    weekday_factor: Array
+    # [rows, WEATHER_LAGS + PLAN_DAYS] in order of time; NaN where unknown.
+    temperature: Array
+    precipitation: Array
+    lately: Lately
+    neighbours: dict[str, Array]
+    pooled: Pooled
+
+
+def observe(world: World, rows: Array) -> Observation:
+    """`rows` are distinct."""
+    stores, calendar = world.rows.store[rows], world.calendar
+    verdict, places = world.judge(rows)
+    today = world.today(rows, verdict, places)
+    sold, exposure = world.history(rows, verdict, places, today)
+
+    offers, displays = world.prices.plan(rows, PLAN_DAYS), world.displays.capacity(rows, PLAN_DAYS)
+    reference = world.prices.reference(rows, offers)
+    (price, offer), display = world.prices.past(rows), world.displays.past(rows)
+    price[:, 0], offer[:, 0], display[:, 0] = offers.price[:, 0], offers.offer[:, 0], displays[:, 0]
+    # Today's sales are read against the offer that most of them saw, not one that came after.
+    changed, halfway = _changed_today(world, rows, verdict, places)
+    if len(changed):
+        earlier = world.prices.plan(rows[changed], 1, started_by=halfway)
+        price[changed, 0], offer[changed, 0] = earlier.price[:, 0], earlier.offer[:, 0]
+        display[changed, 0] = world.displays.capacity(rows[changed], 1, started_by=halfway)[:, 0]
+
+    def weather(name: str) -> Array:
+        days = (calendar.past(name)[:, WEATHER_LAGS:0:-1], calendar.ahead(name)[:, :PLAN_DAYS])
+        values: Array = np.hstack(days, dtype=np.float32)[stores]
+        return values
+
+    def days(price: Array, offer: Array, display: Array, holiday: Array) -> Days:
+        ratio = price_ratio(price, offer, reference[:, None])
+        return Days(ratio, offer & ON_AD - 1, offer >= ON_AD, display, holiday[stores])
+
+    past = days(price, offer, display, calendar.past("holiday")[:, :HISTORY_DAYS])
+    baseline, baseline_days = world.baseline.level(rows, sold, exposure, past.promo > 0)
+    clocks = world.stores.clocks
+    weekdays = weekday(clocks.today[:, None] + np.arange(PLAN_DAYS))
+    return Observation(
+        store_key=world.stores.ids.hashes[stores],
+        item_key=world.catalog.ids.hashes[world.rows.item[rows]],
+        today=clocks.today[stores],
+        hour=verdict.hour[places],
+        elapsed=today.elapsed,
+        baseline=baseline,
+        baseline_days=baseline_days,
+        long_baseline=world.baseline.long_level(rows, baseline),
+        line_size=world.baseline.line_size(rows),
+        reference_price=reference,
+        sold=sold,
+        exposure=exposure,
+        past=past,
+        plan=days(offers.price, offers.offer, displays, calendar.ahead("holiday")[:, :PLAN_DAYS]),
+        is_open=world.traffic.open_days(np.arange(len(clocks)))[stores],
+        weekday_factor=np.take_along_axis(world.traffic.trade.weekday_factor, weekdays, 1)[stores],
+        temperature=weather("temperature"),
+        precipitation=weather("precipitation"),
+        lately=_lately(world, rows, verdict, places),
+        neighbours=world.neighbours.take(rows),
+        pooled=world.evidence.pooled(rows),
+    )
+
+
+def _changed_today(
+    world: World, rows: Array, verdict: Verdict, places: Array
+) -> tuple[Array, Array]:
+    """The places in `rows` whose price or display for today starts after the middle of the trading
+    so far, and that instant."""
+    stores, clocks = world.rows.store[rows], world.stores.clocks
+    hour = np.zeros(len(clocks), np.float32)
+    hour[stores] = verdict.observed_hour[places]
+    traded = (world.traffic.trade.shape * before(hour)).cumsum(axis=1)
+    middle = np.minimum((traded < traded[:, -1:] / 2).sum(axis=1) + 0.5, hour)
+    halfway = world.stores.midnight(np.arange(len(clocks))) + (middle * HOUR).astype(np.int64) - 1
+    halfway[hour == 0] += 2 * DAY
+    changed = np.zeros(len(world.rows), bool)
+    for spans in (world.prices.spans, world.displays.spans):
+        near = np.flatnonzero(
+            (spans.start > halfway.min()) & (spans.first_day <= clocks.today.max())
+        )
+        owners = spans.owner[near]
+        changed[owners[spans.start[near] > halfway[world.rows.store[owners]]]] = True
+    which = np.flatnonzero(changed[rows])
+    return which, halfway[stores[which]]
+
+
+def _lately(world: World, rows: Array, verdict: Verdict, places: Array) -> Lately:
+    stores, sales = world.rows.store[rows], world.ledger.sales
+    shape = world.baseline.usual.shape[rows].astype(np.float32)
+    until = verdict.observed_hour
+    recent = (before(until) - before(np.floor(until) - _RECENT_HOURS))[places]
+    timed = ~world.traffic.trade.whole_day[stores, :3].any(axis=1)
+    midnight = world.stores.midnight(np.arange(len(world.stores)))[stores]
+    last = np.clip((sales.last_sale[rows] - midnight) / HOUR, -24, 24).astype(np.float32)
+
+    def share(hours: Array) -> Array:
+        found: Array = np.maximum(np.einsum("nh,nh->n", shape, hours), 0) * timed
+        return found
+
+    exposure = share(recent)
+    sold = np.einsum("nh,nh->n", sales.demand_by_hour[rows].astype(np.float32), np.ceil(recent))
+    since = share(1 - before(np.where(last < 0, last + 24, last)))
+    so_far = share(before(until)[places])
+    return Lately(
+        np.maximum(sold, 0) * np.float32(0.001) * (exposure > 0),
+        exposure,
+        np.where(last < 0, so_far, np.maximum(since - (1 - so_far), 0)),
+        since * (last < 0),
+    )

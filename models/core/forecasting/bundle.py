@@ -1,0 +1,136 @@
+"""A trained model on disk: a folder with the ONNX network, its weights and a manifest."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.forecasting.features import FEATURE_VERSION
+from shelfcast.schemas.errors import ShelfcastError
+
+BUNDLE_FORMAT = 1
+STARTER = Path(__file__).with_name("starter")
+MANIFEST, NETWORK, WEIGHTS = FILES = ("manifest.json", "model.onnx", "weights.npz")
+MAX_BYTES = 64 << 20
+_RETRAIN = "Write a new bundle with `shelfcast train`."
+
+
+class _Versions(BaseModel):
+    format: int
+    feature_version: int
+
+
+class Manifest(_Versions):
+    # Each input's name and width, in order.
+    features: dict[str, int]
+    # Whether each optional group of features was kept.
+    groups: dict[str, bool]
+    levels: list[float]
+    # The sorted hashes of the ids that have an embedding.
+    item_keys: list[int]
+    store_keys: list[int]
+    training: dict[str, Any]
+    metrics: dict[str, float]
+    versions: dict[str, str]
+    sha256: dict[str, str]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    files: Mapping[str, bytes]
+
+    @property
+    def name(self) -> str:
+        """A short hash of everything that decides its forecasts."""
+        decisive = self.manifest.model_dump_json(include={"sha256", "item_keys", "store_keys"})
+        return _digest(decisive.encode())[:12]
+
+    @classmethod
+    def build(cls, network: bytes, weights: Mapping[str, Array], **manifest: Any) -> "Bundle":
+        """`weights` are the network's again, for later training to start from."""
+        packed = io.BytesIO()
+        np.savez(packed, allow_pickle=False, **weights)
+        files = {NETWORK: network, WEIGHTS: packed.getvalue()}
+        described = Manifest(
+            format=BUNDLE_FORMAT,
+            feature_version=FEATURE_VERSION,
+            sha256={name: _digest(content) for name, content in files.items()},
+            **manifest,
+        )
+        return cls(described, files | {MANIFEST: described.model_dump_json(indent=1).encode()})
+
+    @classmethod
+    def read(cls, path: Path | str | None = None) -> "Bundle":
+        """The packaged starter by default."""
+        folder = STARTER if path is None else Path(path)
+        for name in FILES:
+            if not (folder / name).is_file():
+                raise ShelfcastError(
+                    f"{folder} is not a model bundle: it has no {name}. "
+                    "Name a folder that `shelfcast train` wrote."
+                )
+            if (folder / name).stat().st_size > MAX_BYTES:
+                raise ShelfcastError(f"{folder / name} is over {MAX_BYTES >> 20} MiB. {_RETRAIN}")
+        return cls._checked({name: (folder / name).read_bytes() for name in FILES}, str(folder))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Bundle":
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                files = {name: archive.open(name).read(MAX_BYTES) for name in FILES}
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise ShelfcastError(f"The model bundle is damaged ({error}). {_RETRAIN}") from None
+        return cls._checked(files, "The model bundle")
+
+    @classmethod
+    def _checked(cls, files: dict[str, bytes], source: str) -> "Bundle":
+        try:
+            versions = _Versions.model_validate_json(files[MANIFEST])
+            if (versions.format, versions.feature_version) != (BUNDLE_FORMAT, FEATURE_VERSION):
+                raise ShelfcastError(
+                    f"{source} has format {versions.format} and feature version "
+                    f"{versions.feature_version}; this release reads {BUNDLE_FORMAT} and "
+                    f"{FEATURE_VERSION}. {_RETRAIN}"
+                )
+            manifest = Manifest.model_validate_json(files[MANIFEST])
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"])) or "the file"
+            raise ShelfcastError(
+                f"{source} has an unreadable {MANIFEST} ({place}: {fault['msg']}). {_RETRAIN}"
+            ) from None
+        for name in (NETWORK, WEIGHTS):
+            if _digest(files[name]) != manifest.sha256.get(name):
+                raise ShelfcastError(
+                    f"{source} is damaged: {name} does not match the hash in its manifest. "
+                    "Copy the bundle again."
+                )
+        return cls(manifest, files)
+
+    def weights(self) -> dict[str, Array]:
+        return dict(np.load(io.BytesIO(self.files[WEIGHTS]), allow_pickle=False))
+
+    def to_bytes(self) -> bytes:
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for name in FILES:
+                archive.writestr(zipfile.ZipInfo(name), self.files[name], zipfile.ZIP_DEFLATED)
+        return packed.getvalue()
+
+    def write(self, folder: Path) -> None:
+        """The manifest goes last, so a write that is cut short fails the hash check."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in reversed(FILES):
+            (folder / name).write_bytes(self.files[name])

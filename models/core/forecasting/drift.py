@@ -1,0 +1,87 @@
+"""Notices when a store's forecasts have become worse, or lean one way."""
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.alerts import alerts
+from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
+
+WATCHED_DAYS = 28
+_LEAST_DAYS = 10
+# In units of the store's own usual variation from day to day.
+_TOLERANCE, _THRESHOLD = 0.7, 8.0
+_LEAST_VARIATION = 0.06
+_MESSAGES = (
+    "Sales have moved away from their forecasts: the last day sold {:.0%} of what was expected.",
+    "Forecast errors have grown: on the last day they were {:.0%} of what was expected.",
+)
+
+
+class _Watched(Columns):
+    # The day being summed, its rows so far, and their sold, expected and absolute error.
+    day = Column(np.int32, fill=-1)
+    rows = Column(np.int32)
+    sums = Column(np.float64, 3)
+    # Lag order; NaN before the first day and the last alert.
+    bias = Column(np.float32, WATCHED_DAYS, np.nan)
+    error = Column(np.float32, WATCHED_DAYS, np.nan)
+
+
+class Drift(Part):
+    """Runs river's Page-Hinkley test afresh over each store's last days, so none is stored."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.stores = _Watched()
+
+    def learn(self, rows: Array, today: Array, sold: Array, expected: Array) -> pl.DataFrame | None:
+        """A store is judged once all its rows have come. Returns alerts."""
+        world, watched = self._world, self.stores
+        count, stores = len(world.stores), world.rows.store[rows]
+        watched.grow(count)
+        begun = watched.day[stores] != today
+        watched.rows[stores[begun]] = watched.sums[stores[begun]] = 0
+        watched.day[stores] = today
+        values = np.column_stack([sold, expected, np.abs(sold - expected)])
+        watched.sums[:] += sum_by(stores, values, count)
+        arrived = np.bincount(stores, minlength=count)
+        watched.rows[:] += arrived.astype(np.int32)
+        complete = (arrived > 0) & (watched.rows >= np.bincount(world.rows.store, minlength=count))
+        judged = np.flatnonzero(complete & (watched.sums[:, 1] > 0))
+
+        total_sold, total_expected, error = watched.sums[judged].T
+        shares = (total_sold / total_expected, error / total_expected)
+        found: dict[int, str] = {}
+        for series, share, mode, message in zip(
+            (watched.bias, watched.error), shares, ("both", "up"), _MESSAGES, strict=True
+        ):
+            shift_days(series, judged, np.log(share + 0.1))
+            for store, days, last in zip(judged.tolist(), series[judged], share, strict=True):
+                if store not in found and _has_drifted(days[~np.isnan(days)][::-1], mode):
+                    found[store] = message.format(last) + " If it lasts, train a new model."
+        if not found:
+            return None
+        drifted = np.array(list(found))
+        watched.bias[drifted] = watched.error[drifted] = np.nan
+        subjects = {
+            "store_id": world.stores.ids.text_of(drifted),
+            "at": world.stores.clocks.as_of[drifted],
+            "message": list(found.values()),
+        }
+        return alerts("drift", pl.DataFrame(subjects))
+
+
+def _has_drifted(days: Array, mode: str) -> bool:
+    from river.drift import PageHinkley  # A second of scipy, which only midnight needs.
+
+    if len(days) < _LEAST_DAYS:
+        return False
+    earlier = days[:-3]
+    # One odd day, such as a holiday, is not drift.
+    scores = np.clip((days - earlier.mean()) / max(earlier.std(), _LEAST_VARIATION), -5, 5)
+    test = PageHinkley(_LEAST_DAYS, _TOLERANCE, _THRESHOLD, mode=mode)
+    for score in scores.tolist():
+        test.update(score)
+    return test.drift_detected

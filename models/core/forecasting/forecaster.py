@@ -1,0 +1,73 @@
+"""Serves a model bundle with onnxruntime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from shelfcast.models.core.arrays import Array, find_sorted
+from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.demand.observation import Observation
+from shelfcast.models.core.forecasting.bundle import NETWORK, Bundle
+from shelfcast.models.core.forecasting.features import Features
+from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
+from shelfcast.schemas.errors import ShelfcastError
+
+# The network's intermediate results for this many rows stay in the processor's cache.
+_ROWS_PER_RUN = 256
+
+
+def id_numbers(known: Array, keys: Array) -> Array:
+    """Each key's row of an embedding table; 0 for a key that is not among the sorted `known`."""
+    places, found = find_sorted(known, keys)
+    numbers: Array = (places + 1).astype(np.int64) * found
+    return numbers
+
+
+class Forecaster:
+    """It runs on the calling thread, and holds no state that a forecast changes."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.name = bundle, bundle.name
+        self._items = np.array(bundle.manifest.item_keys, np.uint64)
+        self._stores = np.array(bundle.manifest.store_keys, np.uint64)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(
+                bundle.files[NETWORK], options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise ShelfcastError(
+                f"onnxruntime cannot load model {self.name} ({error}). "
+                "Write a new bundle with `shelfcast train`."
+            ) from None
+
+    @classmethod
+    def load(cls, path: Path | str | None = None) -> "Forecaster":
+        """The packaged starter by default."""
+        return cls(Bundle.read(path))
+
+    def predict(self, seen: Observation) -> Forecast:
+        features, count = Features(seen), len(seen.today)
+        item, store = (
+            id_numbers(self._items, seen.item_key),
+            id_numbers(self._stores, seen.store_key),
+        )
+        quantiles = np.empty((len(LEVELS), PLAN_DAYS, count), np.float32)
+        daily = np.empty((PLAN_DAYS, count), np.float32)
+        factors = np.empty((5, PLAN_DAYS, count), np.float32)
+        for start in range(0, count, _ROWS_PER_RUN):
+            part = slice(start, start + _ROWS_PER_RUN)
+            inputs = {
+                "features": features.matrix[:, part],
+                "item": item[part],
+                "store": store[part],
+            }
+            quantiles[..., part], stages, factors[..., part] = self._session.run(None, inputs)
+            daily[:, part] = stages[-1]
+        quantiles *= features.level
+        daily *= features.level
+        factors[0] *= features.level / seen.baseline
+        return Forecast(quantiles.T, daily.T, seen.baseline, *(factor.T for factor in factors))

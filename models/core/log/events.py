@@ -1,0 +1,167 @@
+"""Validated events as columns."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.schemas.columnar import INSTANT, columns_of
+from shelfcast.schemas.events import EVENT_TYPES
+
+# These add up, so an id counts once. The others state a value, and a feed that reuses an id at a
+# later time is stating it anew.
+ADDITIVE_TYPES = ("sale", "inventory")
+
+
+@cache
+def instant_fields(kind: str) -> tuple[str, ...]:
+    return tuple(name for name, dtype in columns_of(EVENT_TYPES[kind]).items() if dtype == INSTANT)
+
+
+@cache
+def field_schema(kind: str) -> pl.Schema:
+    """An instant is epoch milliseconds; where `NAME_local` is true, on the store's wall clock."""
+    schema = dict(columns_of(EVENT_TYPES[kind]))
+    del schema["type"]
+    for name in instant_fields(kind):
+        schema |= {name: pl.Int64(), f"{name}_local": pl.Boolean()}
+    return pl.Schema(schema)
+
+
+def event_keys(kind: str, frame: pl.DataFrame) -> pl.Series:
+    store = pl.col("store_id").fill_null("")
+    parts = [pl.lit(kind), store.str.len_bytes(), store, pl.col("event_id")]
+    if kind not in ADDITIVE_TYPES:
+        parts += ["occurred_at", *(["item_id"] if "item_id" in frame.columns else [])]  # type: ignore[list-item]
+    joined = frame.select(pl.concat_str(parts, separator=":")).to_series()
+    return pl.Series("key", stable_hashes(joined))
+
+
+@dataclass(frozen=True)
+class Events:
+    """One frame per event type, none empty, each sorted by `seq`: the order across types."""
+
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return sum(frame.height for frame in self.tables.values())
+
+    @staticmethod
+    def of(tables: Mapping[str, pl.DataFrame]) -> "Events":
+        return Events({kind: frame for kind, frame in tables.items() if frame.height})
+
+    @staticmethod
+    def from_frames(frames: Mapping[str, pl.DataFrame], origin: str = "history") -> "Events":
+        """Events from trusted frames with the contracts' columns, in order of time.
+
+        Times are Datetime columns; one without a zone is store-local.
+        """
+        kinds = [kind for kind in EVENT_TYPES if kind in frames and frames[kind].height]
+        events = Events({kind: _conform(kind, frames[kind], origin) for kind in kinds})
+        if not events:
+            return events
+        times = [frame["occurred_at"].to_numpy() for frame in events.tables.values()]
+        return events.sorted_by(np.concatenate(times))
+
+    @staticmethod
+    def concat(batches: Iterable["Events"]) -> "Events":
+        """The batches one after another, renumbered."""
+        parts: dict[str, list[pl.DataFrame]] = {}
+        start = 0
+        for batch in batches:
+            for kind, frame in batch.tables.items():
+                parts.setdefault(kind, []).append(frame.with_columns(pl.col("seq") + start))
+            start += batch.end
+        return Events({kind: pl.concat(frames, rechunk=True) for kind, frames in parts.items()})
+
+    @property
+    def end(self) -> int:
+        """One past the highest `seq`."""
+        return max((int(frame["seq"][-1]) + 1 for frame in self.tables.values()), default=0)
+
+    def sorted_by(self, keys: Array) -> "Events":
+        """Renumber by `keys`, which holds one value per event, table after table."""
+        ranks = np.empty(len(keys), np.int64)
+        ranks[np.argsort(keys, kind="stable")] = np.arange(len(keys))
+        ends = np.cumsum([frame.height for frame in self.tables.values()])
+        return Events(
+            {
+                kind: frame.with_columns(seq=seq).sort("seq")
+                for (kind, frame), seq in zip(
+                    self.tables.items(), np.split(ranks, ends[:-1]), strict=True
+                )
+            }
+        )
+
+    def split_at(self, cuts: Array) -> list["Events"]:
+        """One more batch than `cuts`; each cut is the first `seq` of the next batch."""
+        pieces: list[dict[str, pl.DataFrame]] = [{} for _ in range(len(cuts) + 1)]
+        for kind, frame in self.tables.items():
+            edges = np.concatenate(
+                [[0], np.searchsorted(frame["seq"].to_numpy(), cuts), [frame.height]]
+            )
+            for index in np.flatnonzero(np.diff(edges)):
+                pieces[index][kind] = frame[edges[index] : edges[index + 1]]
+        return [Events(tables) for tables in pieces]
+
+    def json_lines(self) -> pl.DataFrame:
+        """The wire form, in order: `type`, `store_id` and `json` (bytes)."""
+        frames = [
+            frame.select("seq", "store_id", type=pl.lit(kind), json=wire_form(kind, frame))
+            for kind, frame in self.tables.items()
+        ]
+        schema = {"seq": pl.Int64, "store_id": pl.String, "type": pl.String, "json": pl.Binary}
+        return pl.concat([pl.DataFrame(schema=schema), *frames]).sort("seq").drop("seq")
+
+
+def wire_form(kind: str, frame: pl.DataFrame) -> pl.Series:
+    """Each event's original bytes, or its JSON where it came from a table."""
+    if not frame["raw"].null_count():
+        return frame["raw"]
+    fields = [pl.lit(kind).alias("type")]
+    for name in columns_of(EVENT_TYPES[kind]):
+        if name == "type" or frame[name].null_count() == frame.height:
+            continue
+        value = pl.col(name)
+        if name in instant_fields(kind):
+            clock = value.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
+            value = pl.when(f"{name}_local").then(clock).otherwise(clock + "Z")
+        fields.append(value.alias(name))
+    rebuilt = pl.struct(fields).struct.json_encode().cast(pl.Binary)
+    return frame.select(pl.coalesce("raw", rebuilt)).to_series()
+
+
+def _conform(kind: str, frame: pl.DataFrame, origin: str) -> pl.DataFrame:
+    for name in set(instant_fields(kind)) & set(frame.columns):
+        dtype = frame.schema[name]
+        if isinstance(dtype, pl.Datetime):
+            local = pl.lit(dtype.time_zone is None).alias(f"{name}_local")
+            frame = frame.with_columns(pl.col(name).dt.epoch("ms"), local)
+    frame = frame.match_to_schema(
+        {name: frame.schema.get(name, dtype) for name, dtype in field_schema(kind).items()},
+        missing_columns="insert",
+        extra_columns="ignore",
+    )
+    if kind == "sale":
+        lines = frame["lines"].dtype.inner.to_schema()  # type: ignore[attr-defined]
+        wanted = field_schema(kind)["lines"].inner.to_schema()  # type: ignore[attr-defined]
+        filled = pl.struct(
+            (pl.element().struct.field(name) if name in lines else pl.lit(None))
+            .cast(dtype)
+            .alias(name)
+            for name, dtype in wanted.items()
+        )
+        frame = frame.with_columns(pl.col("lines").list.eval(filled))
+    frame = frame.cast(field_schema(kind))
+    keys = event_keys(kind, frame)
+    return frame.with_columns(
+        seq=pl.lit(0, pl.Int64),
+        key=keys,
+        origin=pl.lit(origin),
+        position=pl.lit(0, pl.Int64),
+        raw=pl.lit(None, pl.Binary),
+    )

@@ -1,0 +1,186 @@
+"""Raw messages to events. A bad message becomes a dead letter and costs no other its place."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from pydantic import Discriminator, TypeAdapter, ValidationError
+from pydantic_core import CoreConfig, SchemaValidator
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY
+from shelfcast.models.core.log.events import Events, event_keys, field_schema, instant_fields
+from shelfcast.models.core.log.letters import dead_letters, no_letters, refuse
+from shelfcast.schemas.events import EVENT_TYPES
+from shelfcast.schemas.fields import FIRST_DAY, LAST_DAY, MAX_MESSAGE_BYTES
+
+ALL_TYPES = tuple(EVENT_TYPES)
+_FIRST, _LAST = (int(np.datetime64(day, "ms").astype(np.int64)) for day in (FIRST_DAY, LAST_DAY))
+# This many messages' dicts stay in the processor's cache until Arrow has read them.
+_BLOCK_MESSAGES = 256
+_NO_TYPE = "type: Input should be one of "
+
+# What no single field can say, as (reason, fault).
+_BACKWARDS = (
+    "valid_to: Input should not be before valid_from",
+    pl.col("valid_to")
+    # A local time and a UTC one can be up to a day apart and still be in order.
+    + (pl.col("valid_to_local") != pl.col("valid_from_local")) * DAY
+    < pl.col("valid_from"),
+)
+_RULES: dict[str, list[tuple[str, pl.Expr]]] = {
+    "price": [
+        _BACKWARDS,
+        (
+            "pay_quantity: Input should not be more than buy_quantity",
+            pl.col("pay_quantity") > pl.col("buy_quantity"),
+        ),
+    ],
+    "display": [_BACKWARDS],
+    "inventory": [
+        (
+            "delivery_date: Field required for an order",
+            (pl.col("kind") == "order") & pl.col("delivery_date").is_null(),
+        ),
+        (
+            "quantity: Input should not be negative for a count or an order",
+            pl.col("kind").is_in(["count", "order"]) & (pl.col("quantity") < 0),
+        ),
+    ],
+    "item": [
+        (
+            "max_cases: Input should not be less than min_cases",
+            pl.col("max_cases") < pl.col("min_cases"),
+        )
+    ],
+}
+_OUT_OF_TIME = (
+    f"occurred_at: Input should be between {FIRST_DAY} and {LAST_DAY}; a number is milliseconds",
+    ~pl.col("occurred_at").is_between(_FIRST, _LAST),
+)
+
+
+def parse(
+    messages: Sequence[bytes],
+    origin: str | Sequence[str] | pl.Series,
+    positions: Sequence[int] | Array,
+    types: tuple[str, ...] = ALL_TYPES,
+) -> tuple[Events, pl.DataFrame]:
+    """Validate messages that may be of `types`. An event's `seq` is its message's index."""
+    reasons: dict[int, str] = {}
+    found: dict[str, _Found] = defaultdict(_Found)
+    for start in range(0, len(messages), _BLOCK_MESSAGES):
+        block = messages[start : start + _BLOCK_MESSAGES]
+        for kind, (indexes, events) in _validate(block, start, types, reasons).items():
+            found[kind].add(kind, indexes, events)
+
+    envelopes = pl.DataFrame(
+        {
+            "seq": np.arange(len(messages)),
+            "origin": origin if isinstance(origin, str) else pl.Series(origin, dtype=pl.String),
+            "position": np.asarray(positions, np.int64),
+            "raw": pl.Series(messages, dtype=pl.Binary),
+        }
+    )
+    letters = []
+    if reasons:
+        only_type = pl.lit(types[0] if len(types) == 1 else None)
+        failed = envelopes[list(reasons)].rename({"raw": "payload"})
+        reason = pl.Series(list(reasons.values()))
+        letters.append(dead_letters(failed.with_columns(type=only_type, reason=reason)))
+    tables = {}
+    for kind, valid in found.items():
+        frame = valid.frame(kind)
+        whole = frame.height == envelopes.height
+        seq, *rest = (envelopes if whole else envelopes[valid.indexes]).get_columns()
+        frame = frame.hstack([seq, event_keys(kind, frame), *rest])
+        for cause, fault in (_OUT_OF_TIME, *_RULES.get(kind, ())):
+            faulty = frame.select(fault.fill_null(False)).to_series()
+            if faulty.any():
+                letters.append(refuse(kind, frame.filter(faulty), cause))
+                frame = frame.filter(~faulty)
+        tables[kind] = frame
+    return Events.of(tables), pl.concat(letters) if letters else no_letters()
+
+
+def _validate(
+    block: Sequence[bytes], start: int, types: tuple[str, ...], reasons: dict[int, str]
+) -> dict[str, tuple[list[int], list[dict[str, Any]]]]:
+    """By type, the valid messages' indexes and contents. The others' faults go into `reasons`."""
+    validate = _validator(types)
+    indexes, events = [], []
+    for index, message in enumerate(block, start):
+        if len(message) > MAX_MESSAGE_BYTES:
+            reasons[index] = f"message: Longer than {MAX_MESSAGE_BYTES:,} bytes"
+            continue
+        try:
+            events.append(validate(message))
+            indexes.append(index)
+        except ValidationError as error:
+            reasons[index] = _reason(error, types)
+    if len(types) == 1:
+        return {types[0]: (indexes, events)} if events else {}
+    by_type: dict[str, tuple[list[int], list[dict[str, Any]]]] = defaultdict(lambda: ([], []))
+    for index, event in zip(indexes, events, strict=True):
+        own_indexes, own_events = by_type[event["type"]]
+        own_indexes.append(index)
+        own_events.append(event)
+    return by_type
+
+
+@cache
+def _validator(types: tuple[str, ...]) -> Callable[[bytes], Any]:
+    contract: Any = reduce(or_, (EVENT_TYPES[kind] for kind in types))
+    if len(types) > 1:
+        contract = Annotated[contract, Discriminator("type")]
+    # Ids are many and short-lived, so looking them up in the string cache only costs time.
+    config = CoreConfig(cache_strings="keys")
+    return SchemaValidator(TypeAdapter(contract).core_schema, config).validate_json
+
+
+def _reason(error: ValidationError, types: tuple[str, ...]) -> str:
+    first = error.errors(include_url=False, include_input=False)[0]
+    if first["type"].startswith("union_tag"):
+        return _NO_TYPE + ", ".join(types)
+    path = first["loc"][1:] if len(types) > 1 else first["loc"]
+    # List positions are left out, so that letters group by reason.
+    field = ".".join(part for part in path if isinstance(part, str)) or "message"
+    return f"{field}: {first['msg']}"
+
+
+@cache
+def _arrow_type(kind: str) -> pa.StructType:
+    schema = pl.DataFrame(schema=field_schema(kind)).to_arrow().schema
+    return pa.struct(
+        (field.name, pa.timestamp("ms") if field.name in instant_fields(kind) else field.type)
+        for field in schema
+        if not field.name.endswith("_local")
+    )
+
+
+class _Found:
+    """The valid events of one type, gathered as Arrow blocks."""
+
+    def __init__(self) -> None:
+        self.indexes: list[int] = []
+        self._blocks: list[pa.StructArray] = []
+        self._local: dict[str, list[bool]] = defaultdict(list)
+
+    def add(self, kind: str, indexes: list[int], events: list[dict[str, Any]]) -> None:
+        self.indexes += indexes
+        self._blocks.append(pa.array(events, _arrow_type(kind)))
+        for name in instant_fields(kind):
+            times = (event.get(name) for event in events)
+            self._local[name] += [time is not None and not time.tzinfo for time in times]
+
+    def frame(self, kind: str) -> pl.DataFrame:
+        frame = pl.Series(pa.concat_arrays(self._blocks)).struct.unnest()
+        for name in instant_fields(kind):
+            frame.replace_column(frame.get_column_index(name), frame[name].to_physical())
+            frame.hstack([pl.Series(f"{name}_local", self._local[name], pl.Boolean)], in_place=True)
+        return frame

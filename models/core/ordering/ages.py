@@ -1,0 +1,75 @@
+"""Stock by age. The oldest sells first, so what is on hand is the newest of what was delivered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.state.columns import Column, Columns
+
+SLOTS = 11  # a prime, so that weekly deliveries do not share a slot
+UNDATED = np.iinfo(np.uint16).max
+
+
+class Lots(Columns):
+    """Recent deliveries. A day's are one lot, which expires with the earliest of them."""
+
+    day = Column(np.uint16, SLOTS)
+    expires = Column(np.uint16, SLOTS, UNDATED)
+    thousandths = Column(np.int64, SLOTS)
+
+    def receive(self, rows: Array, days: Array, thousandths: Array, expires: Array) -> None:
+        days = np.clip(days, 0, UNDATED - 1).astype(np.uint16)
+        cells = (rows, days % SLOTS)
+        newer = days > self.day[cells]
+        replaced = (rows[newer], cells[1][newer])
+        self.thousandths[replaced], self.expires[replaced] = 0, UNDATED
+        np.maximum.at(self.day, cells, days)
+        current = days == self.day[cells]
+        np.add.at(self.thousandths, cells, thousandths * current)
+        np.minimum.at(self.expires, cells, np.where(current, expires, UNDATED).astype(np.uint16))
+
+
+@dataclass(frozen=True)
+class Count:
+    units: Array
+    day: Array
+    expires: Array  # the last day of sale, or 0
+
+
+def in_date_after(
+    lots: Lots, rows: Array, on_hand: Array, count: Count, life: Array, first: Array, days: int
+) -> Array:
+    """[day, row]: how much of `on_hand` can be sold after each of `days` days from `first`.
+
+    A count vouches for its stock on its day. Counted stock that no delivery explains is taken
+    to be of every age, so it expires evenly over a shelf life.
+    """
+    size = len(rows)
+    delivered, dated = lots.day[rows].T.astype(np.int32), lots.expires[rows].T
+    units = lots.thousandths[rows].T.astype(np.float32) / 1000
+    last_day = np.where(dated == UNDATED, delivered + life.astype(np.int32) - 1, dated)
+    before_count = delivered <= count.day
+    last_day = np.where(before_count, np.maximum(last_day, count.day), last_day)
+    if count.expires.any():
+        recounted = (delivered < count.day) & (count.expires > 0)
+        last_day = np.where(recounted, count.expires, last_day)
+
+    cells = np.clip(last_day - first, 0, days) * size + np.arange(size)
+    expiring = np.bincount(cells.ravel(), units.ravel(), (days + 1) * size).reshape(days + 1, size)
+    in_date = np.empty((days, size), np.float32)
+    in_date[-1] = expiring[-1]
+    for day in range(days - 2, -1, -1):
+        in_date[day] = in_date[day + 1] + expiring[day + 1]
+
+    unexplained = np.maximum(
+        np.maximum(on_hand - units.sum(axis=0), count.units - (units * before_count).sum(axis=0)), 0
+    )
+    is_dated = count.expires > 0
+    days_left = np.where(is_dated, count.expires, count.day + life - 1) - first
+    ahead = np.arange(days, dtype=np.float32)[:, None]
+    spread = np.where(is_dated, 1, life).astype(np.float32)
+    share = np.clip((days_left.astype(np.float32) - ahead) / spread, 0, 1)
+    in_date += unexplained.astype(np.float32) * share
+    capped: Array = np.minimum(in_date, on_hand.astype(np.float32))
+    return capped

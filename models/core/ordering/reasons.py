@@ -1,0 +1,56 @@
+"""Why an order is what it is, and whether a person should look at it first."""
+
+from collections.abc import Mapping
+from enum import Enum
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+
+
+class Reason(Enum):
+    LATE = "This final order came out after its cutoff."
+    STOCK_UNKNOWN = "The stock is unknown, so the order assumes none. Count the item."
+    STOCK_NEGATIVE = "More has sold than the stock records allow. Count the item."
+    STALE_FEED = "The sales feed is stale, so stock is run down by the forecast."
+    NO_SALES = "The store has not reported a sale yet, so the forecast is a guess."
+    NOT_IN_CATALOG = "The item is not in the catalog, so default terms apply."
+    IMPLAUSIBLE = "The order is implausibly large for what the item usually sells."
+
+    BLOCKED = "The item is blocked, so nothing is ordered."
+    DELISTED = "The item is delisted, so nothing is ordered."
+    ALIAS = "This barcode sells as another item, which is ordered in its place."
+    NO_DELIVERY = "The calendar allows no delivery in the next three weeks."
+    OVERRIDE = "A person's override sets the number of cases."
+    MINIMUM = "The order is raised to the minimum number of cases."
+    MAXIMUM = "The order is cut to the maximum number of cases."
+    SHORT_LIFE = "The item expires before the next delivery, so the order covers its shelf life."
+    UNPROFITABLE = "Even the smallest order would lose more to waste than it earns."
+    DISPLAY = "The order includes stock to fill a display."
+
+
+HOLDING = (
+    Reason.LATE,
+    Reason.STOCK_UNKNOWN,
+    Reason.STOCK_NEGATIVE,
+    Reason.STALE_FEED,
+    Reason.NO_SALES,
+    Reason.NOT_IN_CATALOG,
+    Reason.IMPLAUSIBLE,
+)
+_BITS = {reason: 1 << place for place, reason in enumerate(Reason)}
+_HOLD_BITS = sum(_BITS[reason] for reason in HOLDING)
+
+
+@lru_cache(maxsize=256)
+def _sentences(flags: tuple[int, ...]) -> pl.Series:
+    lists = [[reason.value for reason, bit in _BITS.items() if each & bit] for each in flags]
+    return pl.Series(lists, dtype=pl.List(pl.String))
+
+
+def hold_and_reasons(applies: Mapping[Reason, Array]) -> tuple[Array, pl.Series]:
+    flags = np.sum([where * _BITS[reason] for reason, where in applies.items()], axis=0)
+    distinct, which = np.unique(flags, return_inverse=True)
+    return flags & _HOLD_BITS > 0, _sentences(tuple(distinct.tolist())).gather(which)

@@ -1,0 +1,112 @@
+"""Book stock: the latest count plus the movements after it, in any order of arrival.
+
+Quantities are integer thousandths.
+"""
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array, find_sorted, last_per_group, sum_by
+from shelfcast.models.core.clock import NEVER
+from shelfcast.models.core.state.columns import Column, Columns, Part
+
+_LARGEST = np.iinfo(np.int32).max
+# Of the units that moved since a count: the share recorded wrongly, and the share lost steadily.
+RECORDING_ERRORS = 0.02
+SHRINKAGE = 0.01
+
+
+class _Journal(Columns):
+    """Recent movements, so that a count that arrives late can be brought up to date."""
+
+    row = Column(np.int32)
+    at = Column(np.int64)
+    quantity = Column(np.int32)
+
+    def restored(self) -> None:
+        self._settled, self._settled_through = self.size, int(self.at.max(initial=NEVER))
+
+    def after(self, rows: Array, instants: Array) -> tuple[Array, Array]:
+        """The movements of sorted `rows` after each one's instant: its place, and the quantity."""
+        earliest = instants.min()
+        start = self._settled if earliest >= self._settled_through else 0
+        recent = start + np.flatnonzero(self.at[start:] > earliest)
+        recent = recent[np.isin(self.row[recent], rows, kind="table")]
+        places, _ = find_sorted(rows, self.row[recent])
+        later = self.at[recent] > instants[places]
+        return places[later], self.quantity[recent[later]].astype(np.int64)
+
+
+class Levels(Columns):
+    counted = Column(np.int32)
+    counted_at = Column(np.int64, fill=NEVER)
+    count_expires = Column(np.int32)  # the last day of sale, or 0
+    # Where the count is the report of an empty shelf: when that ends.
+    stockout_until = Column(np.int64, fill=NEVER)
+    moved = Column(np.int64)
+    turnover = Column(np.int64)  # moved in either direction
+    last_moved_at = Column(np.int64, fill=NEVER)
+    # Expired by our reckoning, and not yet seen in a count or a waste event.
+    spoiled = Column(np.int64)
+
+
+class Stock(Part):
+    def __init__(self) -> None:
+        self.levels = Levels()
+        self.journal = _Journal()
+
+    def move(self, rows: Array, at: Array, quantity: Array) -> None:
+        levels = self.levels
+        quantity = np.clip(quantity, -_LARGEST, _LARGEST).astype(np.int64)
+        self.journal.append(row=rows, at=at, quantity=quantity)
+        np.maximum.at(levels.last_moved_at, rows, at)
+        since_count = quantity * (at > levels.counted_at[rows])
+        np.add.at(levels.moved, rows, since_count)
+        np.add.at(levels.turnover, rows, np.abs(since_count))
+
+    def account_for_spoiled(self, rows: Array, at: Array, quantity: Array) -> None:
+        """What was reckoned to have expired turns out to be thrown away, or to have sold."""
+        spoiled = self.levels.spoiled
+        np.subtract.at(spoiled, rows, np.maximum(quantity, 0) * (at > self.levels.counted_at[rows]))
+        spoiled[rows] = np.maximum(spoiled[rows], 0)
+
+    def count(self, rows: Array, at: Array, quantity: Array, expires: Array, until: Array) -> None:
+        """Of two counts at one instant the larger holds. `until` is NEVER but for a stockout."""
+        levels, held = self.levels, np.unique(rows)
+        columns = (levels.counted_at, levels.counted, levels.count_expires, levels.stockout_until)
+        stated = (at, np.clip(quantity, -_LARGEST, _LARGEST), expires, until)
+        rivals = [
+            np.concatenate([new, old[held]]) for new, old in zip(stated, columns, strict=True)
+        ]
+        winners = last_per_group(np.concatenate([rows, held]), *rivals)
+        is_new = winners < len(rows)
+        rows = held[is_new]
+        for column, values in zip(columns, rivals, strict=True):
+            column[rows] = values[winners[is_new]]
+        levels.moved[rows] = levels.turnover[rows] = levels.spoiled[rows] = 0
+
+        late = rows[levels.last_moved_at[rows] > levels.counted_at[rows]]
+        if len(late):
+            places, moved = self.journal.after(late, levels.counted_at[late])
+            levels.moved[late] = sum_by(places, moved, len(late))
+            levels.turnover[late] = sum_by(places, np.abs(moved), len(late))
+
+    def book(self, rows: Array) -> Array:
+        """May be negative. It means nothing for a row that was never counted."""
+        book: Array = self.levels.counted[rows] + self.levels.moved[rows]
+        return book
+
+    def known(self, rows: Array, book: Array, now: Array) -> Array:
+        """A stockout that has ended with no stock recorded leaves the level unknown."""
+        until = self.levels.stockout_until[rows]
+        ended = (until != NEVER) & (book <= 0) & ((book < 0) | (now >= until))
+        known: Array = (self.levels.counted_at[rows] != NEVER) & ~ended
+        return known
+
+    def doubt(self, rows: Array) -> Array:
+        """The standard deviation of the book's error, in units."""
+        units = self.levels.turnover[rows] / 1000
+        doubt: Array = np.sqrt(RECORDING_ERRORS * units + (SHRINKAGE * units) ** 2)
+        return doubt
+
+    def forget_before(self, instant: int) -> None:
+        self.journal.keep(self.journal.at >= instant)

@@ -1,0 +1,116 @@
+"""Moves the stores' clocks to a tick, stopping at every midnight and order freeze on the way."""
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.log.record import Tick
+from shelfcast.models.core.ordering.replenishment import Replenishment
+from shelfcast.models.core.shard.day_close import close_day, open_day
+from shelfcast.models.core.shard.drafts import Drafts
+from shelfcast.models.core.shard.hour_close import close_hour
+from shelfcast.models.core.shard.intake import Intake
+from shelfcast.models.core.shard.outbox import Outbox
+from shelfcast.models.core.shard.scoring import Scoring, in_chunks
+
+# Deeper inside a gap than this, days close without forecasts or orders.
+_LONG_GAP = 7 * DAY
+_GAP_MESSAGE = (
+    "The store's clock moved by over a week at once. "
+    "Cutoffs before that week passed with no final order."
+)
+
+
+class Clockwork:
+    def __init__(
+        self,
+        world: World,
+        orders: Replenishment,
+        scoring: Scoring,
+        drafts: Drafts,
+        intake: Intake,
+        outbox: Outbox,
+    ) -> None:
+        self._world, self._orders, self._scoring = world, orders, scoring
+        self._drafts, self._intake, self._outbox = drafts, intake, outbox
+
+    def advance(self, tick: Tick) -> None:
+        """A store that has sold never goes back, so an old or repeated tick changes nothing."""
+        world, clocks = self._world, self._world.stores.clocks
+        world.progress.last_tick[0] = tick.at
+        # One that has not takes any time it is given, but on a live feed no short step back.
+        gap, is_live = tick.at - clocks.as_of, tick.wall is not None and not tick.simulated
+        adrift = (np.abs(gap) > _LONG_GAP) | (gap < 0) & (not is_live)
+        self._jump(np.flatnonzero(adrift & (clocks.last_sale == NEVER)), tick.at)
+
+        if tick.wall is not None and not tick.shadow:
+            far_behind = np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP)
+            self._outbox.alert_stores("missed_cutoffs", far_behind, tick.at, _GAP_MESSAGE)
+
+        first_version, first_day = self._outbox.version, clocks.today.copy()
+        while len(stores := np.flatnonzero(clocks.as_of < tick.at)):
+            midnight = world.stores.midnight(stores, 1)
+            freeze = self._next_freeze(stores, tick)
+            hour = tick.at // HOUR * HOUR
+            stop = min(
+                tick.at,
+                max(int(np.minimum(midnight, freeze).min()), int(clocks.as_of[stores].min())),
+                hour if (clocks.as_of[stores] < hour).any() else FOREVER,
+            )
+            clocks.as_of[stores] = np.maximum(clocks.as_of[stores], stop)
+            days_closed = int((clocks.today - first_day).max())
+            self._outbox.version = first_version + min(days_closed, HISTORY_DAYS + 2)
+            hour_ended = clocks.hours_through[stores] < stop // HOUR * HOUR
+            self._close_hour(stores[hour_ended | (midnight <= stop)])
+            self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP)
+            self._freeze(stores[freeze <= stop], stop, tick)
+            # Once a store's history has run out, closing more empty days changes nothing.
+            drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
+            self._jump(np.flatnonzero(drained), tick.at)
+
+    def _jump(self, stores: Array, at: int) -> None:
+        if len(stores):
+            self._outbox.total_sales()
+            self._intake.set_clocks(stores, at)
+            self._intake.book_due_sales()
+
+    def _next_freeze(self, stores: Array, tick: Tick) -> Array:
+        if tick.wall is None or tick.shadow or not self._scoring.forecaster:
+            return np.full(len(stores), FOREVER)
+        earliest = max(tick.at - _LONG_GAP, self._world.progress.finals_through[0])
+        after = np.maximum(self._world.stores.clocks.as_of[stores], earliest)
+        return self._orders.next_freeze(stores, after)
+
+    def _close_hour(self, stores: Array) -> None:
+        if not len(stores):
+            return
+        world, status = self._world, self._world.traffic.trade.alerted_status
+        since, status_before = world.stores.clocks.hours_through[stores], status[stores]
+        close_hour(world, stores, self._orders.empty_shelves(), self._outbox)
+        if self._scoring.forecaster:
+            self._drafts.mark_moved(world, world.rows.of_stores(stores))
+            self._drafts.mark_stale(world.rows.of_stores(stores[status[stores] != status_before]))
+            self._drafts.touch(world.prices.changing(stores, since))
+
+    def _turn_day(self, stores: Array, with_model: bool) -> None:
+        if not len(stores):
+            return
+        world, rows = self._world, self._world.rows.of_stores(stores)
+        waste, overdue = self._orders.close_day(rows)
+        self._outbox.add("alerts", overdue)
+        close_day(world, stores, waste, self._scoring, self._outbox)
+        open_day(world, stores)
+        self._scoring.open_day(rows, with_model)
+        self._intake.book_due_sales()
+        self._drafts.mark_stale(rows)
+
+    def _freeze(self, stores: Array, at: int, tick: Tick) -> None:
+        if not len(stores):
+            return
+        wall = at if tick.simulated else tick.wall
+        for rows in in_chunks(self._world.ordered(self._orders.due(stores, at, wall))):
+            forecast = self._scoring.forecast(rows)
+            finals = self._orders.finalize(rows, forecast, wall)
+            self._outbox.add("recommendations", self._scoring.describe(rows, forecast, finals))
+            self._drafts.mark_stale(rows)

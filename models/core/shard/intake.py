@@ -1,0 +1,212 @@
+"""Applies events to the state. Between two ticks, the result does not depend on batching."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, FOREVER, HOUR, LATE_SALE_DAYS, NEVER
+from shelfcast.models.core.demand.guards import is_miskeyed
+from shelfcast.models.core.demand.ledger import NEW_ITEM_DAYS, Lines
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.ordering.replenishment import Replenishment
+from shelfcast.models.core.shard.admission import Admission, Admitted
+from shelfcast.models.core.shard.drafts import Drafts
+from shelfcast.models.core.shard.outbox import Outbox
+from shelfcast.models.core.shard.scoring import Scoring
+from shelfcast.schemas.fields import MAX_QUANTITY
+
+
+class Intake:
+    def __init__(
+        self, world: World, orders: Replenishment, scoring: Scoring, drafts: Drafts, outbox: Outbox
+    ) -> None:
+        self._world, self._orders, self._drafts, self._outbox = world, orders, drafts, outbox
+        self._growing = (orders, scoring, drafts)
+        self._admission = Admission(world, outbox)
+
+    def apply(self, events: Events) -> None:
+        handlers = {
+            "store": self._stores,
+            "item": self._items,
+            "calendar": self._days,
+            "weather": self._days,
+            "price": self._prices,
+            "display": self._displays,
+            "inventory": self._inventory,
+            "override": self._overrides,
+            "sale": self._sales,
+        }
+        world = self._world
+        for run in _commuting_runs(events):
+            known = len(world.stores)
+            stores = self._admission.number_stores(run)
+            world.grow()
+            self.set_clocks(np.arange(known, len(world.stores)), int(world.progress.last_tick[0]))
+            batches = self._admission.admit(run, stores)
+            world.grow()
+            for part in self._growing:
+                part.grow(len(world.rows))
+            for kind, handle in handlers.items():
+                if kind in batches:
+                    handle(batches[kind])
+
+    def set_clocks(self, stores: Array, at: int | Array) -> None:
+        """Set clocks without closing the days between: for stores with no history to keep."""
+        if not len(stores):
+            return
+        world, clocks = self._world, self._world.stores.clocks
+        clocks.as_of[stores] = at
+        clocks.hours_through[stores] = clocks.as_of[stores] // HOUR * HOUR
+        clocks.today[stores] = world.stores.to_local(stores, clocks.as_of[stores]) // DAY
+        world.calendar.changed()
+        rows = world.rows.of_stores(stores)
+        unsold = rows[world.ledger.sales.last_sale[rows] == NEVER]
+        world.ledger.sales.first_day[unsold] = (
+            clocks.today[world.rows.store[unsold]] + NEW_ITEM_DAYS
+        )
+        self._drafts.mark_stale(rows)
+
+    def _stores(self, batch: Admitted) -> None:
+        world, clocks = self._world, self._world.stores.clocks
+        world.stores.update(batch.stores, batch.at, batch.frame)
+        unsold = batch.stores[clocks.last_sale[batch.stores] == NEVER]
+        self.set_clocks(unsold, clocks.as_of[unsold])
+        world.calendar.changed()
+        world.catalog.revision += 1
+        self._drafts.mark_stale(world.rows.of_stores(batch.stores))
+        self._outbox.health_changed()
+
+    def _items(self, batch: Admitted) -> None:
+        catalog = self._world.catalog
+        catalog.update(batch.stores, batch.items, batch.at, batch.frame)
+        self._outbox.add("items", catalog.labels_of(batch.stores, batch.items))
+        self._drafts.touch(batch.rows[batch.rows >= 0])
+        self._drafts.touch(self._world.rows.of_items(batch.items[batch.rows < 0]))
+
+    def _days(self, batch: Admitted) -> None:
+        world = self._world
+        world.calendar.update(batch.stores, batch.at, batch.frame)
+        stores = np.arange(len(world.stores)) if (batch.stores < 0).any() else batch.stores
+        self._drafts.mark_stale(world.rows.of_stores(stores))
+
+    def _prices(self, batch: Admitted) -> None:
+        world = self._world
+        reached, odd = world.prices.update(batch.rows, batch.items, batch.at, batch.frame)
+        self._drafts.touch(reached)
+        message = "A new price is about a hundred times off the usual one; forecasts ignore it."
+        self._outbox.alert(
+            "implausible_price", odd, world.stores.midnight(world.rows.store[odd]), message
+        )
+
+    def _displays(self, batch: Admitted) -> None:
+        self._drafts.touch(
+            self._world.displays.update(batch.rows, batch.items, batch.at, batch.frame)
+        )
+
+    def _inventory(self, batch: Admitted) -> None:
+        world, rows, at = self._world, batch.rows, batch.at
+        quantity = _scaled(batch.frame["quantity"], batch.factors)
+        frame = batch.frame.with_columns(at=at, quantity=quantity)
+        self._orders.record_inventory(frame, rows)
+        stocked = frame["kind"].is_in(["count", "delivery"]).to_numpy() & (quantity > 0)
+        world.shelves.record_stock_seen(rows[stocked], at[stocked])
+        world.ledger.on_sale_from(rows[stocked], batch.local[stocked] // DAY + 1)
+        out = (frame["kind"] == "stockout").to_numpy()
+        if out.any():
+            ends = frame.filter(out)
+            local = (ends["until_local"] & ends["until"].is_not_null()).fill_null(False).to_numpy()
+            until = world.stores.resolve(
+                batch.stores[out], ends["until"].fill_null(FOREVER).to_numpy(), local
+            )
+            world.shelves.record_stockouts(rows[out], at[out], until)
+        self._drafts.touch(rows)
+
+    def _overrides(self, batch: Admitted) -> None:
+        ignored = self._orders.record_overrides(batch.frame.with_columns(at=batch.at), batch.rows)
+        self._outbox.add("alerts", ignored)
+        self._outbox.add("overrides", batch.frame.with_columns(occurred_at=batch.at))
+        self._drafts.touch(batch.rows)
+
+    def _sales(self, batch: Admitted) -> None:
+        receipts, frame = batch.events, batch.frame
+        lines = Lines(
+            row=batch.rows,
+            receipt=frame["key"].to_numpy().view(np.int64)[receipts],
+            at=batch.at[receipts],
+            local=batch.local[receipts],
+            thousandths=np.rint(_scaled(batch.lines["quantity"], batch.factors) * 1000).astype(
+                np.int64
+            ),
+            markdown=batch.lines["markdown"].fill_null(False).to_numpy(),
+            void=frame["voids_event_id"].is_not_null().to_numpy()[receipts],
+            whole_day=frame["day_total"].fill_null(False).to_numpy()[receipts],
+        )
+        self._outbox.sold_on(lines.row, lines.local // DAY)
+        ahead = (batch.local // DAY > self._world.stores.clocks.today[batch.stores])[receipts]
+        if ahead.any():
+            self._world.ledger.postpone(lines.where(ahead))
+            lines = lines.where(~ahead)
+        self._book(lines)
+
+    def book_due_sales(self) -> None:
+        """Book the lines that were dated ahead and whose day has now come."""
+        world = self._world
+        if len(world.ledger.ahead):
+            today = world.stores.clocks.today[world.rows.store]
+            lines = world.ledger.take_due(today[world.ledger.ahead.row])
+            self._book(lines.where(today[lines.row] - lines.local // DAY <= LATE_SALE_DAYS))
+
+    def _book(self, lines: Lines) -> None:
+        if not len(lines.row):
+            return
+        world, rows = self._world, lines.row
+        stores = world.rows.store[rows]
+        lags = world.stores.clocks.today[stores] - lines.local // DAY
+        units = lines.thousandths / 1000
+        odd = is_miskeyed(
+            units, world.baseline.line_size(rows), world.baseline.usual.level[rows], lines.whole_day
+        )
+        if odd.any():
+            message = (
+                "A line of " + pl.Series(units[odd]).cast(pl.String) + " units looks mis-keyed."
+            )
+            message += " It counts in daily sales, but not as demand."
+            self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)
+        world.ledger.record(lines, lags, ~(odd | lines.markdown))
+        # A return is not put back on the shelf; a voided or mis-keyed sale never left it.
+        moved = np.flatnonzero(odd | np.where(lines.void, units < 0, units > 0))
+        self._orders.record_sales(rows[moved], lines.at[moved], lines.thousandths[moved])
+
+        first = np.flatnonzero(np.diff(lines.receipt, prepend=~lines.receipt[0]))
+        world.traffic.record(
+            stores[first],
+            lags[first],
+            lines.local[first] % DAY,
+            lines.whole_day[first],
+            np.diff(first, append=len(rows)),
+            np.add.reduceat(lines.thousandths * ~odd, first),
+        )
+        np.maximum.at(world.stores.clocks.last_sale, stores[first], lines.at[first])
+        self._drafts.touch(rows)
+
+
+def _scaled(quantities: pl.Series, factors: Array) -> Array:
+    scaled: Array = np.clip(quantities.to_numpy() * factors, -(MAX_QUANTITY**2), MAX_QUANTITY**2)
+    return scaled
+
+
+def _commuting_runs(events: Events) -> Iterator[Events]:
+    """Cut around time zones and barcode aliases, which change how later events are read."""
+    if not events.tables.keys() & {"store", "item"}:
+        yield events
+        return
+    classes = []
+    for kind, frame in events.tables.items():
+        aliasing = pl.any_horizontal(pl.col("sells_as", "factor").is_not_null()) * 2
+        group = aliasing if kind == "item" else pl.lit(kind == "store")
+        classes.append(frame.select("seq", group=group.cast(pl.Int8)))
+    seq, groups = pl.concat(classes).sort("seq").to_numpy().T
+    yield from events.split_at(seq[1:][np.diff(groups) != 0])

@@ -1,0 +1,114 @@
+"""Forecasts for rows, and recommendations from forecasts and orders."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.demand.observation import observe
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.online import Online
+from shelfcast.models.core.shard.outbox import Outbox, instants_or_null, rounded
+from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.prices import PROMO_TYPES
+
+# Large enough to spread numpy's cost per call, small enough to keep temporaries near the cache.
+CHUNK_ROWS = 8_192
+_P50, _P80 = (int(np.abs(LEVELS - level).argmin()) for level in (0.5, 0.8))
+
+
+def in_chunks(rows: Array) -> Iterator[Array]:
+    for start in range(0, len(rows), CHUNK_ROWS):
+        yield rows[start : start + CHUNK_ROWS]
+
+
+class Expectations(Columns):
+    """What was forecast at midnight for the day, kept for the `closed_days` table."""
+
+    planned = Column(np.float32, fill=np.nan)
+    expected = Column(np.float32, fill=np.nan)
+    p50 = Column(np.float32, fill=np.nan)
+    p80 = Column(np.float32, fill=np.nan)
+    uncorrected_p80 = Column(np.float32, fill=np.nan)
+
+
+class Scoring:
+    def __init__(self, world: World, outbox: Outbox, learn_online: bool) -> None:
+        self._world, self._outbox, self._learn_online = world, outbox, learn_online
+        self.forecaster: Forecaster | None = None
+        self.online = Online(world)
+        self.expectations = Expectations()
+
+    @property
+    def model_name(self) -> str:
+        return self.forecaster.name if self.forecaster else ""
+
+    def grow(self, size: int) -> None:
+        self.online.grow(size)
+        self.expectations.grow(size)
+
+    def forecast(self, rows: Array) -> Forecast:
+        assert self.forecaster, "a shard with no model only keeps the ledger"
+        observation = observe(self._world, rows)
+        forecast = self.forecaster.predict(observation)
+        return self.online.correct(rows, observation, forecast) if self._learn_online else forecast
+
+    def open_day(self, rows: Array, with_model: bool) -> None:
+        """Learn from the day that closed, and freeze what is expected of the new one."""
+        frozen = self.expectations
+        for name in frozen.declared:
+            frozen[name][rows] = np.nan
+        if not (self.forecaster and with_model and (self._learn_online or self._outbox.enabled)):
+            return
+        for chunk in in_chunks(rows):
+            observation = observe(self._world, chunk)
+            forecast = raw = self.forecaster.predict(observation)
+            if self._learn_online:
+                self._outbox.add("alerts", self.online.turn_day(chunk, observation, raw))
+                forecast = self.online.correct(chunk, observation, raw)
+            frozen.expected[chunk] = forecast.daily[:, 0]
+            frozen.planned[chunk] = forecast.daily[:, 0] / (forecast.own * forecast.chain)[:, 0]
+            frozen.p50[chunk], frozen.p80[chunk] = forecast.quantiles[:, 0, [_P50, _P80]].T
+            frozen.uncorrected_p80[chunk] = raw.quantiles[:, 0, _P80]
+
+    def describe(self, rows: Array, forecast: Forecast, orders: pl.DataFrame) -> pl.DataFrame:
+        """Recommendations: `orders`, one for each row, with the forecast behind them."""
+        world, stores = self._world, self._world.rows.store[rows]
+        ahead = (
+            orders["next_delivery_date"].to_physical().to_numpy()
+            - world.stores.clocks.today[stores]
+        )
+        # Days past the forecast's last are taken to be like it.
+        days = np.arange(PLAN_DAYS)
+        weights = np.where(
+            days < PLAN_DAYS - 1, days < ahead[:, None], np.maximum(ahead[:, None] - days, 0)
+        )
+        demand = forecast.daily * weights.astype(np.float32)
+        causes = {
+            "from_chain_sales": forecast.chain,
+            "from_own_sales": forecast.own,
+            "from_display": forecast.display,
+            "from_promotion": forecast.promotion,
+            "from_calendar": forecast.calendar,
+        }
+        totals = [demand.sum(axis=1)]
+        for multiplier in causes.values():
+            demand = demand / multiplier
+            totals.append(demand.sum(axis=1))
+        price, promo = world.prices.in_force(rows)
+        columns = {
+            "as_of": world.stores.clocks.as_of[stores],
+            "sales_through": instants_or_null(world.stores.sales_through(stores)),
+            "baseline": rounded(forecast.baseline),
+            "correction": rounded((totals[0] + 1e-9) / (totals[2] + 1e-9)),
+            "price": rounded(price, 4),
+            "promo_type": PROMO_TYPES.gather(promo),
+            "from_baseline": rounded(totals[-1]),
+            **{name: rounded(totals[i] - totals[i + 1]) for i, name in enumerate(causes)},
+        }
+        described = orders.hstack(pl.DataFrame(self._outbox.ids(rows) | columns))
+        return described.with_columns(model=pl.lit(self.model_name))

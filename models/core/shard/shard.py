@@ -1,0 +1,192 @@
+"""One shard of stores. `apply` changes its state; scoring only reads it."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import NEVER
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.forecasting.forecast import Forecast
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.log.record import Record, Tick
+from shelfcast.models.core.ordering.replenishment import Replenishment
+from shelfcast.models.core.shard.clockwork import Clockwork
+from shelfcast.models.core.shard.drafts import STALE, TOUCHED, Drafts
+from shelfcast.models.core.shard.intake import Intake
+from shelfcast.models.core.shard.outbox import LAST_STEP, STEPS_PER_OFFSET, Outbox, conform
+from shelfcast.models.core.shard.scoring import Scoring, in_chunks
+from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.schemas.columnar import columns_of
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.outputs import Recommendation
+
+STATE_FORMAT = 1
+
+
+class _Header(Columns):
+    format = Column(np.int32, fill=STATE_FORMAT)
+    offset = Column(np.int64, fill=-1)
+    # The bundle that the log last named, if any.
+    model = Column("S128", fill=b"")
+
+
+class Shard:
+    """It touches no socket and no clock, and never raises on data: refusals are dead letters.
+
+    `forecaster` serves until a record names a model, which `load_model` then supplies. With no
+    model the shard only keeps the ledger. `learn_online` turns river's corrections off, and
+    `outputs` everything in `drain` but the dead letters.
+    """
+
+    def __init__(
+        self,
+        forecaster: Forecaster | None = None,
+        *,
+        load_model: Callable[[str], Forecaster] | None = None,
+        learn_online: bool = True,
+        outputs: bool = True,
+    ) -> None:
+        self.world, self._header, self._drafts = World(), _Header(1), Drafts()
+        self.orders = Replenishment(self.world)
+        self._load_model = load_model
+        self._outbox = Outbox(self.world, outputs)
+        self.scoring = Scoring(self.world, self._outbox, learn_online)
+        self.scoring.forecaster = forecaster
+        parts = (self.world, self.orders, self.scoring, self._drafts)
+        self._intake = Intake(*parts, self._outbox)
+        self._clockwork = Clockwork(*parts, self._intake, self._outbox)
+
+    @property
+    def offset(self) -> int:
+        """Of the last record applied; -1 before the first."""
+        return int(self._header.offset[0])
+
+    @property
+    def clock(self) -> int:
+        """The latest `as_of` of any store; NEVER before the first."""
+        return int(self.world.stores.clocks.as_of.max(initial=NEVER))
+
+    def apply(self, record: Record, offset: int | None = None) -> None:
+        """`offset` is the record's place in the log; by default, the next one."""
+        self._header.offset[0] = self.offset + 1 if offset is None else offset
+        self._outbox.version = self.offset * STEPS_PER_OFFSET
+        if record.model:
+            self._use_model(record.model)
+        if record.chain is not None:
+            items = self.world.evidence.receive(record.chain, self.clock)
+            self._drafts.mark_moved(self.world, self.world.rows.of_items(items))
+        tick = record.tick
+        if not tick and record.events and self.world.progress.last_tick[0] == NEVER:
+            first = min(record.events.tables.values(), key=lambda frame: frame["seq"][0])
+            tick = Tick(first["occurred_at"][0])
+        if tick:
+            self._clockwork.advance(tick)
+        self._outbox.version = self.offset * STEPS_PER_OFFSET + LAST_STEP
+        if record.events:
+            self._intake.apply(record.events)
+
+    def seal(self, until: int, local: bool = False) -> None:
+        """Refuse sales and stock movements before `until`, which history has already supplied.
+
+        With `local`, it is a time on each store's own wall clock.
+        """
+        self.world.progress.sealed_locally[0] = local
+        self.world.progress.sealed_until[0] = until
+
+    def skip_finals_through(self, at: int) -> None:
+        """Issue no final order that froze by `at`: the state that this one replaces did."""
+        self.world.progress.finals_through[0] = at
+
+    def drain(self) -> dict[str, pl.DataFrame]:
+        """The outputs of `apply` since the last call, by table. Its recommendations are finals."""
+        return self._outbox.take()
+
+    def take_evidence(self) -> pl.DataFrame:
+        """For the pool. Empty unless an hour has closed since the last call."""
+        return self.world.evidence.take_unsent()
+
+    def forecast(self, rows: Array) -> Forecast:
+        return self.scoring.forecast(rows)
+
+    def waiting(self) -> tuple[int, int]:
+        """How many rows an event has touched, and how many only time or the chain has aged."""
+        need = self._drafts.need
+        return int(np.count_nonzero(need == TOUCHED)), int(np.count_nonzero(need == STALE))
+
+    def recommend(
+        self, most_touched: int | None = None, most_stale: int | None = None
+    ) -> pl.DataFrame:
+        """Drafts for every touched row, and for stale rows whose draft changed materially."""
+        world, drafts = self.world, self._drafts
+        taken = drafts.next_rows(most_touched, most_stale)
+        # A barcode that became an alias needs one last draft to withdraw its order.
+        wanted = taken[world.is_ordered(taken) | (drafts.cases[taken] > 0)]
+        frames = [pl.DataFrame(schema=columns_of(Recommendation))]
+        for rows in in_chunks(wanted):
+            forecast = self.forecast(rows)
+            orders = self.orders.decide(rows, forecast, drafts.cases[rows])
+            news = drafts.publish(rows, world.stores.clocks.today[world.rows.store[rows]], orders)
+            if news.any():
+                described = self.scoring.describe(rows, forecast, orders).filter(news)
+                frames.append(conform("recommendations", described, self._outbox.version))
+        drafts.scored(world, taken)
+        return pl.concat(frames)
+
+    def republish(self) -> None:
+        """Publish each row when it is next scored, since what went out last is not known."""
+        self._drafts.day[:] = -1
+
+    def redraft(self) -> None:
+        """Score every row afresh, as if no draft had gone before."""
+        self._drafts.cases[:] = -1
+        self._drafts.touch(slice(None))
+
+    def export(self) -> dict[str, Array]:
+        """Views of all state: copy or write them before the next `apply` or `recommend`."""
+        return {
+            f"{prefix}.{name}": table[name]
+            for prefix, table in self._tables().items()
+            for name in table.declared
+        }
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        """Adopt writable arrays from `export`. Call it on a new shard."""
+        if (version := int(arrays["header.format"][0])) > STATE_FORMAT:
+            raise ShelfcastError(
+                f"The saved state has format {version}, and this release reads up to "
+                f"{STATE_FORMAT}. Upgrade Shelfcast."
+            )
+        for prefix, table in self._tables().items():
+            names = {name: f"{prefix}.{name}" for name in table.declared}
+            if saved := {name: arrays[key] for name, key in names.items() if key in arrays}:
+                table.load(saved)
+        self.world.restored()
+        for part in (self.orders, self.scoring, self._drafts):
+            part.grow(len(self.world.rows))
+        self._outbox.version = self.offset * STEPS_PER_OFFSET + LAST_STEP
+        if (name := self._header.model[0].decode()) and self._load_model:
+            self.scoring.forecaster = self._load_model(name)
+
+    def _tables(self) -> dict[str, Columns]:
+        parts = {
+            "world": self.world.tables(),
+            "orders": self.orders.tables(),
+            "online": self.scoring.online.tables(),
+        }
+        own = {
+            "header": self._header,
+            "drafts": self._drafts,
+            "expectations": self.scoring.expectations,
+        }
+        return own | {
+            f"{p}.{name}": table for p, tables in parts.items() for name, table in tables.items()
+        }
+
+    def _use_model(self, name: str) -> None:
+        self._header.model[0] = name.encode()
+        if name != self.scoring.model_name and self._load_model:
+            self.scoring.forecaster = self._load_model(name)
+            self.republish()
+            self._drafts.mark_stale(slice(None))

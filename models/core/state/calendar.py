@@ -1,0 +1,90 @@
+"""Holidays, closures, missed deliveries and weather, by store and day."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import HISTORY_DAYS
+from shelfcast.models.core.state.columns import Column, Part
+from shelfcast.models.core.state.names import Facts, pair_keys
+from shelfcast.models.core.state.stores import Stores
+
+FLAGS = ("holiday", "closed", "no_delivery")
+FIELDS = (*FLAGS, "temperature", "precipitation")
+AHEAD_DAYS = 96
+
+
+class _Days(Facts):
+    values = Column(np.float64, len(FIELDS), np.nan)
+    stated_at = Column(np.int64, len(FIELDS))
+
+
+@cache
+def public_holidays(country: str, year: int) -> Array:
+    """The days of a country's public holidays; none for a country that `holidays` lacks."""
+    import holidays  # A third of a second, which only chains that name a country need pay.
+
+    try:
+        dates = holidays.country_holidays(country, years=year)
+    except (NotImplementedError, TypeError):
+        dates = holidays.HolidayBase()
+    return np.array(list(dates), "datetime64[D]").astype(np.int64)
+
+
+class Calendar(Part):
+    """Flags are boolean; unknown weather is NaN. An event overrules the country's holidays."""
+
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        self.days = _Days()
+        self._window: dict[str, Array] = {}
+
+    def restored(self) -> None:
+        self.changed()
+
+    def changed(self) -> None:
+        """Call when a store is added or changes its day or its country."""
+        self._window = {}
+
+    def update(self, stores: Array, at: Array, events: pl.DataFrame) -> None:
+        values = events.select(
+            (pl.col(name) if name in events.columns else pl.lit(None)).cast(pl.Float64).alias(name)
+            for name in FIELDS
+        )
+        days = events["date"].to_physical().to_numpy()
+        self.days.merge(pair_keys(stores, days), at, values.to_numpy())
+        self.changed()
+
+    def forget_before(self, day: int) -> None:
+        self.days.keep(self.days.key & 0xFFFFFFFF >= day)
+
+    def past(self, name: str) -> Array:
+        """[stores, HISTORY_DAYS]: today, then each day before."""
+        return self._field(name)[:, HISTORY_DAYS - 1 :: -1]
+
+    def ahead(self, name: str) -> Array:
+        """[stores, AHEAD_DAYS]: today, then each day after."""
+        return self._field(name)[:, HISTORY_DAYS - 1 :]
+
+    def _field(self, name: str) -> Array:
+        if not self._window:
+            clocks = self._stores.clocks
+            days = np.maximum(clocks.today[:, None] + np.arange(1 - HISTORY_DAYS, AHEAD_DAYS), 0)
+            values = self.days.for_store(np.arange(len(clocks))[:, None], days)
+            self._window = dict(zip(FIELDS, np.moveaxis(values, -1, 0), strict=True))
+            holiday = self._window["holiday"]
+            self._window["holiday"] = np.where(np.isnan(holiday), self._public(days), holiday)
+            self._window |= {flag: self._window[flag] == 1 for flag in FLAGS}
+        return self._window[name]
+
+    def _public(self, days: Array) -> Array:
+        found = np.zeros(days.shape, bool)
+        countries = self._stores.clocks.country
+        for number, country in enumerate(self._stores.countries.texts):
+            own = days[countries == number]
+            years = np.unique(own[:, [0, -1]].astype("datetime64[D]").astype("datetime64[Y]"))
+            for year in years.astype(np.int64).tolist():
+                found[countries == number] |= np.isin(own, public_holidays(country, 1970 + year))
+        return found

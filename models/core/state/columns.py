@@ -1,0 +1,125 @@
+"""Growable tables of numpy columns. All state lives in these, so saving it is generic."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from shelfcast.models.core.arrays import Array
+
+
+class Column:
+    """Declares a column of a `Columns` table: one value a row, or `width` of them."""
+
+    def __init__(self, dtype: DTypeLike, width: int | None = None, fill: Any = 0) -> None:
+        self.dtype, self.fill = np.dtype(dtype), fill
+        self.shape = () if width is None else (width,)
+
+    def __set_name__(self, owner: type["Columns"], name: str) -> None:
+        self.name = name
+        owner.declared = {**owner.declared, name: self}
+
+    def __get__(self, table: "Columns", owner: type) -> Array:
+        return table.buffers[self.name][: table.size]
+
+
+class Columns:
+    """A table whose columns are views: assign into them, and do not hold one across `grow`.
+
+    A column that a checkpoint lacks gets its fill value, so adding one needs no migration.
+    """
+
+    declared: ClassVar[dict[str, Column]] = {}
+
+    def __init__(self, size: int = 0) -> None:
+        self.size = self.capacity = 0
+        self.buffers = {
+            name: np.empty((0, *column.shape), column.dtype)
+            for name, column in self.declared.items()
+        }
+        self.grow(size)
+        self.restored()
+
+    def restored(self) -> None:
+        """Rebuild whatever is derived from the columns."""
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, name: str) -> Array:
+        return self.buffers[name][: self.size]
+
+    def grow(self, size: int) -> None:
+        """Have at least `size` rows; new ones hold their fill values."""
+        if size <= self.size:
+            return
+        if size > self.capacity:
+            # Spare capacity is never written, so the system does not back it with memory.
+            self.capacity = size + size // 2
+            for name, column in self.declared.items():
+                larger = np.empty((self.capacity, *column.shape), column.dtype)
+                larger[: self.size] = self[name]
+                self.buffers[name] = larger
+        for name, column in self.declared.items():
+            self.buffers[name][self.size : size] = column.fill
+        self.size = size
+
+    def append(self, **values: Any) -> None:
+        """Add rows. The first value gives their number; later ones may be scalars."""
+        start = self.size
+        self.grow(start + len(next(iter(values.values()))))
+        for name, value in values.items():
+            self[name][start:] = value
+
+    def keep(self, which: Array) -> None:
+        """Keep the rows that a mask or an array of positions selects, in that order."""
+        places = np.flatnonzero(which) if which.dtype == bool else which
+        for name in self.declared:
+            self.buffers[name][: len(places)] = self[name][places]
+        self.size = len(places)
+        self.restored()
+
+    def take(self, which: Array | slice) -> dict[str, Array]:
+        return {name: self[name][which] for name in self.declared}
+
+    def load(self, arrays: Mapping[str, Array]) -> None:
+        """Adopt saved columns. They must be writable; they are not copied."""
+        self.size = self.capacity = max(map(len, arrays.values()), default=0)
+        for name, column in self.declared.items():
+            shape = (self.size, *column.shape)
+            self.buffers[name] = (
+                arrays[name].astype(column.dtype, copy=False).reshape(shape)
+                if name in arrays
+                else np.full(shape, column.fill, column.dtype)
+            )
+        self.restored()
+
+
+class Part:
+    """A piece of state. Its public tables and parts are saved under their attribute names."""
+
+    def _saved(self) -> dict[str, "Columns | Part"]:
+        members = vars(self).items()
+        return {n: m for n, m in members if isinstance(m, Columns | Part) and n[0] != "_"}
+
+    def tables(self) -> dict[str, Columns]:
+        found: dict[str, Columns] = {}
+        for name, member in self._saved().items():
+            if isinstance(member, Columns):
+                found[name] = member
+            else:
+                found |= {f"{name}.{inner}": table for inner, table in member.tables().items()}
+        return found
+
+    def restored(self) -> None:
+        """Rebuild whatever is derived from the tables."""
+        for member in self._saved().values():
+            if isinstance(member, Part):
+                member.restored()
+
+
+def shift_days(history: Array, rows: Array, today: Any = 0) -> None:
+    """Age a lag-ordered column by a day: column 0 becomes column 1, and the oldest drops out."""
+    history[rows, 1:] = history[rows, :-1]
+    history[rows, 0] = today

@@ -1,0 +1,73 @@
+"""Display capacity per store-item: announced, and as it was on past days."""
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.clock import HISTORY_DAYS
+from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.state.columns import Column, Columns, shift_days
+from shelfcast.models.core.state.rows import Rows
+from shelfcast.models.core.state.schedule import AMEND_DAYS, Schedule, Spans, span_columns
+from shelfcast.models.core.state.stores import Stores
+
+_LARGEST = float(np.finfo(np.float16).max)
+
+
+class _DisplaySpans(Spans):
+    units = Column(np.float32)
+
+
+class _Past(Columns):
+    units = Column(np.float16, HISTORY_DAYS)
+
+
+class Displays(Schedule[_DisplaySpans]):
+    def __init__(self, stores: Stores, rows: Rows) -> None:
+        super().__init__(_DisplaySpans, stores, rows)
+        self.history = _Past()
+
+    def grow(self) -> None:
+        self.history.grow(len(self._rows))
+        super().grow()
+
+    def update(self, rows: Array, items: Array, at: Array, events: pl.DataFrame) -> Array:
+        """Returns the rows reached."""
+        spans = span_columns(events, at)
+        names = events["display_id"].fill_null("primary")
+        spans |= {
+            "layer": stable_hashes(names).astype(np.uint32),
+            # Stating a display again from the same instant replaces it, and so can shorten it.
+            "identity": stable_hashes(names + pl.Series(spans["start"]).cast(pl.String)).astype(
+                np.uint32
+            ),
+            "units": events["capacity"].to_numpy(),
+        }
+        return self.add(rows, items, spans)[0]
+
+    def capacity(
+        self, rows: Array, days: int, first: int = 0, started_by: Array | None = None
+    ) -> Array:
+        """[rows, days] from today + `first`."""
+        spans, owners = self.showing(rows, first, days, started_by)
+        units = np.where(spans >= 0, self.spans.units[spans], 0)
+        return sum_by(owners, units, len(rows)).astype(np.float32)
+
+    def past(self, rows: Array) -> Array:
+        """[rows, HISTORY_DAYS] in lag order. Today's column is for the caller to fill."""
+        units = self.history.units[rows].astype(np.float32)
+        late = np.flatnonzero(self.amendments.days[rows])
+        if len(late):
+            amended = np.arange(AMEND_DAYS) < self.amendments.days[rows[late], None]
+            stated = self.capacity(rows[late], AMEND_DAYS, -AMEND_DAYS)[:, ::-1]
+            units[late, 1 : AMEND_DAYS + 1] = np.where(
+                amended, stated, units[late, 1 : AMEND_DAYS + 1]
+            )
+        return units
+
+    def close_day(self, rows: Array) -> None:
+        late = rows[self.amendments.days[rows] > 0]
+        self.history.units[late] = np.minimum(self.past(late), _LARGEST)
+        self.history.units[rows, 0] = np.minimum(self.capacity(rows, 1)[:, 0], _LARGEST)
+        shift_days(self.history.units, rows)
+        super().close_day(rows)

@@ -1,0 +1,141 @@
+"""Numbers for ids and keys, given out in order of first appearance."""
+
+import json
+from itertools import repeat
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array, find_sorted
+from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.state.columns import Column, Columns, Part
+
+
+class _Text(Columns):
+    json = Column(np.uint8)
+
+
+class Names(Part):
+    """Texts and their numbers. A null, an unknown text and one past `limit` are -1."""
+
+    def __init__(self, limit: int, *first: str) -> None:
+        self.limit = limit
+        self.saved = _Text()
+        self.restored()
+        self.add(pl.Series(first, dtype=pl.String))
+
+    def restored(self) -> None:
+        self.texts: list[str] = []
+        self._numbers: dict[str | None, int] = {}
+        self.series = pl.Series(dtype=pl.String)
+        self.hashes: Array = np.empty(0, np.uint64)
+        self._remember(json.loads(b"[%b]" % self.saved.json[:-1].tobytes()))
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def find(self, texts: pl.Series) -> Array:
+        return np.fromiter(
+            map(self._numbers.get, texts.to_list(), repeat(-1)), np.int32, len(texts)
+        )
+
+    def add(self, texts: pl.Series) -> Array:
+        numbers = self.find(texts)
+        missing = numbers < 0
+        if missing.sum() > texts.null_count():
+            unknown = texts.filter(missing)
+            new = unknown.drop_nulls().unique(maintain_order=True).head(self.limit - len(self))
+            if len(new):
+                encoded = json.dumps(new.to_list(), separators=(",", ":"))[1:-1].encode() + b","
+                self.saved.append(json=np.frombuffer(encoded, np.uint8))
+                self._remember(new.to_list())
+                numbers[missing] = self.find(unknown)
+        return numbers
+
+    def text_of(self, numbers: Array) -> pl.Series:
+        """Null where the number is negative or NaN."""
+        known = numbers >= 0
+        if known.all():
+            return self.series.gather(numbers.astype(np.uint32))
+        places = pl.Series(np.where(known, numbers, 0).astype(np.uint32))
+        return self.series.gather(places.scatter(np.flatnonzero(~known), None))
+
+    def _remember(self, new: list[str]) -> None:
+        self._numbers.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
+        self.texts += new
+        added = pl.Series(new, dtype=pl.String)
+        self.series = pl.concat([self.series, added], rechunk=True)
+        self.hashes = np.concatenate([self.hashes, stable_hashes(added)])
+
+
+def pair_keys(stores: Array | int, others: Array) -> Array:
+    """One key for a store (-1 is the whole chain) and an item or a day."""
+    keys: Array = (np.asarray(stores, np.int64) + 1) << 32 | others
+    return keys
+
+
+class Keyed(Columns):
+    """A table whose rows are found by an integer key."""
+
+    key = Column(np.int64)
+
+    def restored(self) -> None:
+        self._places = np.argsort(self.key).astype(np.int32)
+        self._sorted = self.key[self._places]
+
+    def find(self, keys: Array) -> Array:
+        """Each key's row, or -1."""
+        if not self.size:
+            return np.full(keys.shape, -1, np.int32)
+        places, found = find_sorted(self._sorted, keys)
+        return np.where(found, self._places[places], np.int32(-1))
+
+    def add(self, keys: Array, limit: int = 2**31 - 1) -> Array:
+        """Each key's row, new if need be; -1 once there are `limit` rows."""
+        rows = self.find(keys)
+        missing = rows < 0
+        if missing.any():
+            distinct, first = np.unique(keys[missing], return_index=True)
+            arrival = np.argsort(first)[: limit - self.size]
+            by_key = np.argsort(arrival)
+            new = distinct[arrival]
+            slots = np.searchsorted(self._sorted, new[by_key])
+            self._sorted = np.insert(self._sorted, slots, new[by_key])
+            self._places = np.insert(self._places, slots, self.size + by_key)
+            self.append(key=new)
+            rows[missing] = self.find(keys[missing])
+        return rows
+
+
+class Facts(Keyed):
+    """Fields per key, merged one by one: the latest statement of each holds. NaN is unstated.
+
+    A subclass declares `values` (float64) and `stated_at` (int64), one column a field.
+    """
+
+    def merge(self, keys: Array, at: Array, values: Array) -> None:
+        rows = self.add(keys)
+        order = np.argsort(at, kind="stable")
+        for field in np.flatnonzero(~np.isnan(values).all(axis=0)):
+            stated = order[~np.isnan(values[order, field])][::-1]
+            latest = stated[np.unique(rows[stated], return_index=True)[1]]
+            newer = latest[at[latest] >= self["stated_at"][rows[latest], field]]
+            self["values"][rows[newer], field] = values[newer, field]
+            self["stated_at"][rows[newer], field] = at[newer]
+
+    def get(self, keys: Array, field: int | slice = slice(None)) -> Array:
+        rows = self.find(keys)
+        table = self["values"][:, field]
+        if not self.size:
+            return np.full((*keys.shape, *table.shape[1:]), np.nan)
+        values: Array = table[rows]
+        values[rows < 0] = np.nan
+        return values
+
+    def for_store(self, stores: Array, others: Array, field: int | slice = slice(None)) -> Array:
+        """A store's own value, or else the chain's."""
+        chain = self.get(pair_keys(-1, others), field)
+        if not self.size or self._sorted[-1] < 1 << 32:
+            return chain
+        own = self.get(pair_keys(stores, others), field)
+        return np.where(np.isnan(own), chain, own)

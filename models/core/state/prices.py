@@ -1,0 +1,197 @@
+"""Prices per store-item, in layers: a markdown over a promotion over the regular price."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array, last_per_group, masked_median
+from shelfcast.models.core.clock import HISTORY_DAYS
+from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.state.columns import Column, Columns, shift_days
+from shelfcast.models.core.state.rows import Rows
+from shelfcast.models.core.state.schedule import AMEND_DAYS, Schedule, Spans, span_columns
+from shelfcast.models.core.state.stores import Stores
+from shelfcast.schemas.events import PromoType
+
+# A day's offer is one byte: its place in PROMO_TYPES, plus ON_AD.
+# The last is a price below the regular one that nobody called a promotion.
+PROMO_TYPES = pl.Series([None, *get_args(PromoType), "discount"])
+DISCOUNT, MULTIBUY, MARKDOWN, UNNAMED_CUT = 1, 2, 5, 6
+ON_AD = 8
+# A price this many times off its reference has lost or gained a decimal point.
+IMPLAUSIBLE_FACTOR = 40
+_REGULAR_LAYER, _PROMOTION_LAYER, _MARKDOWN_LAYER = range(3)
+_REFERENCE_DAYS = 42
+_ASSUMED_PROMOTION_RATIO = 0.8
+
+
+class _PriceSpans(Spans):
+    price = Column(np.float32)
+    regular = Column(np.float32, fill=np.nan)
+    offer = Column(np.uint8)
+
+
+class _Past(Columns):
+    price = Column(np.float32, HISTORY_DAYS, np.nan)
+    offer = Column(np.uint8, HISTORY_DAYS)
+    # What shoppers are used to paying, fixed each midnight.
+    reference = Column(np.float32, fill=np.nan)
+
+
+@dataclass(frozen=True)
+class Offers:
+    """[rows, days], markdowns aside. NaN where no price is known."""
+
+    price: Array
+    regular: Array
+    offer: Array
+
+
+def is_named(offer: Array) -> Array:
+    """Whether the sender called it a promotion."""
+    named: Array = (offer % ON_AD > 0) & (offer % ON_AD != UNNAMED_CUT)
+    return named
+
+
+def _plausible_ratio(price: Array, reference: Array) -> tuple[Array, Array]:
+    """The ratio, and where it is known and believable. A giveaway is."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = price / reference
+    return ratio, (ratio <= IMPLAUSIBLE_FACTOR) & ((ratio >= 1 / IMPLAUSIBLE_FACTOR) | (ratio == 0))
+
+
+def is_implausible(price: Array, reference: Array) -> Array:
+    ratio, plausible = _plausible_ratio(price, reference)
+    found: Array = np.isfinite(ratio) & ~plausible
+    return found
+
+
+def price_ratio(price: Array, offer: Array, reference: Array) -> Array:
+    """Price over reference; 1 where either is unknown or the price is implausible."""
+    ratio, plausible = _plausible_ratio(price, reference)
+    ratio[~plausible] = 1
+    if (unpriced := np.isnan(reference)).any():
+        ratio[unpriced & (offer % ON_AD > 0)] = _ASSUMED_PROMOTION_RATIO
+    return ratio
+
+
+class Prices(Schedule[_PriceSpans]):
+    def __init__(self, stores: Stores, rows: Rows) -> None:
+        super().__init__(_PriceSpans, stores, rows)
+        self.history = _Past()
+
+    def grow(self) -> None:
+        self.history.grow(len(self._rows))
+        super().grow()
+
+    def update(
+        self, rows: Array, items: Array, at: Array, events: pl.DataFrame
+    ) -> tuple[Array, Array]:
+        """Returns the rows reached, and those whose new price is implausible."""
+        stated, regular = events["price"].to_numpy(), events["regular_price"].to_numpy()
+        share = (events["pay_quantity"] / events["buy_quantity"]).fill_null(1).to_numpy()
+        # A sender may have worked the multi-buy into the price already.
+        share = np.where(stated <= regular * share * 1.01, 1, share)
+        regular = np.where(np.isnan(regular) & (share < 1), stated, regular)
+        named = events["promo_type"].cast(pl.Enum(PROMO_TYPES[1:-1])).to_physical() + 1
+        promo = np.where(share < 1, MULTIBUY, 0)
+        promo = np.where(named.is_null(), promo, named.fill_null(0))
+        layer = np.select([promo == MARKDOWN, promo > 0], [_MARKDOWN_LAYER, _PROMOTION_LAYER])
+        promo = np.where((promo == 0) & (stated < regular * 0.98), UNNAMED_CUT, promo)
+        identity = stable_hashes(events["price_id"]).astype(np.uint32)
+        spans = span_columns(events, at) | {
+            "layer": layer,
+            "identity": identity * events["price_id"].is_not_null().to_numpy(),
+            "cancelled": events["cancelled"].fill_null(False).to_numpy(),
+            "price": stated * share,
+            "regular": regular,
+            "offer": promo + ON_AD * events["on_ad"].fill_null(False).to_numpy(),
+        }
+        reached, sources = self.add(rows, items, spans)
+        usual = self.history.reference[reached]
+        usual = np.where(np.isnan(usual), regular[sources], usual)
+        odd = is_implausible(stated[sources], usual) & ~spans["cancelled"][sources]
+        return reached, reached[odd]
+
+    def plan(
+        self, rows: Array, days: int, first: int = 0, started_by: Array | None = None
+    ) -> Offers:
+        """The offers of `days` days from today + `first`."""
+        shape = (len(rows), days)
+        showing, owners = self.showing(rows, first, days, started_by)
+        if not len(owners):
+            unknown = np.full(shape, np.nan, np.float32)
+            return Offers(unknown, unknown.copy(), np.zeros(shape, np.uint8))
+        layers = self.spans.layer[showing.max(axis=1)]
+        below, above = np.full(shape, -1), np.full(shape, -1)
+        for target, layer in ((below, _REGULAR_LAYER), (above, _PROMOTION_LAYER)):
+            target[owners[layers == layer]] = showing[layers == layer]
+        top = np.where(above >= 0, above, below)
+        price, stated, offer = (
+            self.spans[name].take(top) for name in ("price", "regular", "offer")
+        )
+        price[top < 0], stated[top < 0], offer[top < 0] = np.nan, np.nan, 0
+        underlying = np.fmax(self.spans.price.take(below), self.spans.regular.take(below))
+        return Offers(price, np.where(np.isnan(stated) & (below >= 0), underlying, stated), offer)
+
+    def in_force(self, rows: Array) -> tuple[Array, Array]:
+        """The price on the shelf at `as_of`, markdowns included, and its place in PROMO_TYPES."""
+        spans = self.spans
+        chosen, owners = self.of_rows(rows)
+        now = self._stores.clocks.as_of[self._rows.store[rows]][owners]
+        running = (spans.start[chosen] <= now) & (now < spans.end[chosen])
+        chosen, owners = chosen[running], owners[running]
+        top = last_per_group(
+            owners, spans.layer[chosen], spans.start[chosen], spans.stated_at[chosen]
+        )
+        price, promo = np.full(len(rows), np.nan, np.float32), np.zeros(len(rows), np.uint8)
+        price[owners[top]] = spans.price[chosen[top]]
+        promo[owners[top]] = spans.offer[chosen[top]] % ON_AD
+        return price, promo
+
+    def markdowns(self, rows: Array) -> tuple[Array, Array, Array]:
+        """Each markdown's place in `rows`, and the hours of today at which it starts and ends."""
+        if not (self.spans.layer == _MARKDOWN_LAYER).any():
+            return np.empty(0, np.intp), np.empty(0), np.empty(0)
+        chosen, owners = self.of_rows(rows)
+        marked = self.spans.layer[chosen] == _MARKDOWN_LAYER
+        chosen, owners = chosen[marked], owners[marked]
+        stores = self._rows.store[rows[owners]]
+        start, end = (self._stores.hour_of(stores, self.spans[e][chosen]) for e in ("start", "end"))
+        return owners, start, end
+
+    def reference(self, rows: Array, today: Offers) -> Array:
+        """[rows]. It comes from past days where there are any, so a new price cannot move it."""
+        usual = self.history.reference[rows]
+        return np.where(np.isnan(usual), today.regular[:, 0], usual)
+
+    def past(self, rows: Array) -> tuple[Array, Array]:
+        """Price and offer, [rows, HISTORY_DAYS] in lag order. The caller fills in today's."""
+        price, offer = self.history.price[rows], self.history.offer[rows]
+        late = np.flatnonzero(self.amendments.days[rows])
+        if len(late):
+            stated = self.plan(rows[late], AMEND_DAYS, -AMEND_DAYS)
+            amended = np.arange(AMEND_DAYS) < self.amendments.days[rows[late], None]
+            for old, new in ((price, stated.price), (offer, stated.offer)):
+                window = old[late, 1 : AMEND_DAYS + 1]
+                old[late, 1 : AMEND_DAYS + 1] = np.where(amended, new[:, ::-1], window)
+        return price, offer
+
+    def close_day(self, rows: Array) -> None:
+        history, today = self.history, self.plan(rows, 1)
+        price, offer = self.past(rows)
+        price[:, 0], offer[:, 0] = today.price[:, 0], today.offer[:, 0]
+        history.price[rows], history.offer[rows] = price, offer
+        # The median unpromoted price follows inflation and lasting cuts within three weeks. A
+        # promotion that has outlasted the window has become the usual price too.
+        recent, promoted = price[:, :_REFERENCE_DAYS], offer[:, :_REFERENCE_DAYS] % ON_AD > 0
+        priced = recent > 0
+        plain = priced & ~promoted
+        habit = priced.all(axis=1, keepdims=True) & ~plain.any(axis=1, keepdims=True)
+        usual = masked_median(recent, plain | habit)
+        history.reference[rows] = np.where(usual > 0, usual, today.regular[:, 0])
+        shift_days(history.price, rows, np.nan)
+        shift_days(history.offer, rows)
+        super().close_day(rows)

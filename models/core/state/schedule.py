@@ -1,0 +1,180 @@
+"""Values that hold from one instant to another, per store-item: what prices and displays share."""
+
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array, last_per_group, matches
+from shelfcast.models.core.clock import DAY, HOUR, LATE_SALE_DAYS
+from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.rows import Rows
+from shelfcast.models.core.state.stores import Stores
+
+OPEN_END = 100_000 * DAY
+# How far back a late event corrects what was recorded for closed days.
+AMEND_DAYS = 7
+
+
+class Spans(Columns):
+    """`owner` is a row, or an item in the table of chain-wide statements."""
+
+    owner = Column(np.int32)
+    # Within a layer, the span that started last shows.
+    layer = Column(np.uint32)
+    # A later statement with the same non-zero identity replaces the span.
+    identity = Column(np.uint32)
+    stated_at = Column(np.int64)
+    start = Column(np.int64)
+    end = Column(np.int64)
+    # Bit 0: `start` is on the store's wall clock. Bit 1: `end` is. Cleared once a store is known.
+    local = Column(np.uint8)
+    cancelled = Column(bool)
+    first_day = Column(np.int32)
+    end_day = Column(np.int32)
+
+
+class _Amendments(Columns):
+    days = Column(np.uint8)
+
+
+S = TypeVar("S", bound=Spans)
+
+
+def span_columns(events: pl.DataFrame, at: Array) -> dict[str, Array]:
+    has_start = pl.col("valid_from").is_not_null()
+    start_local = pl.when(has_start).then("valid_from_local").otherwise("occurred_at_local")
+    columns = events.select(
+        start=pl.coalesce("valid_from", "occurred_at").clip(0, OPEN_END),
+        end=pl.col("valid_to").fill_null(OPEN_END).clip(0, OPEN_END),
+        local=start_local.cast(pl.UInt8) + pl.col("valid_to_local").fill_null(False) * 2,
+    )
+    return {"stated_at": at} | {column.name: column.to_numpy() for column in columns}
+
+
+class Schedule(Part, Generic[S]):
+    """A chain-wide statement is copied to every store that has the item, now or later."""
+
+    def __init__(self, table: type[S], stores: Stores, rows: Rows) -> None:
+        self._stores, self._rows = stores, rows
+        self.spans, self.chain_wide = table(), table()
+        self.amendments = _Amendments()
+
+    def __len__(self) -> int:
+        return len(self.spans) + len(self.chain_wide)
+
+    def grow(self) -> None:
+        new = np.arange(len(self.amendments), len(self._rows))
+        self.amendments.grow(len(self._rows))
+        if len(new) and len(self.chain_wide):
+            rows, spans = matches(self._rows.item[new], self.chain_wide.owner)
+            self._place(new[rows], self.chain_wide.take(spans))
+
+    def add(self, rows: Array, items: Array, spans: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Add statements; a row of -1 is chain-wide. Returns each row reached, and by which."""
+        own, shared = np.flatnonzero(rows >= 0), np.flatnonzero(rows < 0)
+        reached, sources = rows[own], own
+        if len(shared):
+            self.chain_wide.append(owner=items[shared], **{n: v[shared] for n, v in spans.items()})
+            _drop_replaced(self.chain_wide, len(shared))
+            stocked = self._rows.of_items(items[shared])
+            which, where = matches(items[shared], self._rows.item[stocked])
+            sources = np.concatenate([own, shared[which]])
+            order = np.argsort(sources, kind="stable")
+            reached, sources = np.concatenate([reached, stocked[where]])[order], sources[order]
+        self._place(reached, {name: values[sources] for name, values in spans.items()})
+        return reached, sources
+
+    def _place(self, rows: Array, spans: dict[str, Array]) -> None:
+        stores = self._rows.store[rows]
+        start = self._stores.resolve(stores, spans["start"], spans["local"] & 1 > 0)
+        end = self._stores.resolve(stores, spans["end"], spans["local"] & 2 > 0)
+        local_start, local_end = (self._stores.to_local(stores, edge) for edge in (start, end))
+        # A span counts for the days whose trading it mostly covers, and for at least one.
+        first_day = np.minimum(local_start + 6 * HOUR, local_end - 1) // DAY
+        end_day = np.maximum((local_end + 12 * HOUR - 1) // DAY, first_day + 1)
+        cancelled = spans.get("cancelled", False) | (end <= start)
+        placed = {"start": start, "end": end, "first_day": first_day, "end_day": end_day}
+        self.spans.append(**(spans | placed | {"owner": rows, "local": 0, "cancelled": cancelled}))
+        _drop_replaced(self.spans, len(rows))
+        late = np.clip(self._stores.clocks.today[stores] - first_day, 0, AMEND_DAYS) * ~cancelled
+        np.maximum.at(self.amendments.days, rows, late.astype(np.uint8))
+
+    def of_rows(self, rows: Array) -> tuple[Array, Array]:
+        """The live spans of distinct `rows`, and each one's place in `rows`."""
+        wanted, places = np.zeros(len(self._rows), bool), np.empty(len(self._rows), np.int32)
+        wanted[rows], places[rows] = True, np.arange(len(rows))
+        chosen = np.flatnonzero(wanted.take(self.spans.owner))
+        chosen = chosen[~self.spans.cancelled[chosen]]
+        return chosen, places[self.spans.owner[chosen]]
+
+    def showing(
+        self, rows: Array, first: int, days: int, started_by: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Per row and layer, the span on each of `days` days from today + `first`, or -1.
+
+        Returns those, in order of row and layer, and each one's place in `rows`. Spans that
+        start after a row's `started_by` are left out.
+        """
+        spans = self.spans
+        chosen, owners = self.of_rows(rows)
+        if started_by is not None:
+            started = spans.start[chosen] <= started_by[owners]
+            chosen, owners = chosen[started], owners[started]
+        origin = self._stores.clocks.today[self._rows.store[rows]][owners] + first
+        start, end = spans.first_day[chosen] - origin, spans.end_day[chosen] - origin
+        near = np.flatnonzero((start < days) & (end > 0))
+        groups = owners[near].astype(np.int64) << 32 | spans.layer[chosen[near]]
+        order = np.lexsort((spans.stated_at[chosen[near]], spans.start[chosen[near]], groups))
+        near, heads = near[order], np.flatnonzero(np.diff(groups[order], prepend=-1))
+        offsets = np.arange(days, dtype=np.int32)
+        covers = (start[near, None] <= offsets) & (offsets < end[near, None])
+        ranks = covers * np.arange(1, len(near) + 1, dtype=np.int32)[:, None]
+        if len(heads) < len(near):
+            ranks = np.maximum.reduceat(ranks, heads)
+        return np.append(-1, chosen[near])[ranks], owners[near[heads]]
+
+    def changing(self, stores: Array, since: Array) -> Array:
+        """The rows in which a span began or ended while `stores` went from `since` to now."""
+        spans, clocks = self.spans, self._stores.clocks
+        first, last = since.min(), clocks.as_of[stores].max()
+        edges = (first < spans.start) & (spans.start <= last)
+        edges |= (first < spans.end) & (spans.end <= last)
+        rows: Array = spans.owner[edges]
+        return rows
+
+    def close_day(self, rows: Array) -> None:
+        self.amendments.days[rows] = 0
+
+    def forget_before(self, day: int) -> None:
+        """Drop the spans that can no longer show on `day` or the days that it may amend."""
+        for table in (self.spans, self.chain_wide):
+            # One with an identity may still be cancelled, or must hold off an older version.
+            grace = np.where(table.identity > 0, LATE_SALE_DAYS, AMEND_DAYS + 2)
+            settled = (day - grace) * DAY
+            over = np.where(table.cancelled, table.stated_at, table.end) < settled
+            groups = table.owner.astype(np.int64) << 32 | table.layer
+            lasting = (table.end > OPEN_END - 2 * DAY) & (table.start < settled) & ~table.cancelled
+            if lasting.any():
+                covers = np.flatnonzero(lasting)
+                covers = covers[last_per_group(groups[covers], table.start[covers])]
+                spans, by = matches(groups, groups[covers])
+                over[spans] |= (table.start[spans] < table.start[covers[by]]) & (
+                    ~table.cancelled[spans]
+                )
+            if over.any():
+                table.keep(~over)
+
+
+def _drop_replaced(table: Spans, added: int) -> None:
+    if not added or not table.identity[-added:].any():
+        return
+    rivals = np.flatnonzero(np.isin(table.owner, table.owner[-added:], kind="table"))
+    rivals = rivals[table.identity[rivals] > 0]
+    groups = table.owner[rivals].astype(np.int64) << 32 | table.identity[rivals]
+    latest = rivals[last_per_group(groups, table.stated_at[rivals])]
+    if len(latest) < len(rivals):
+        keep = np.ones(len(table), bool)
+        keep[rivals], keep[latest] = False, True
+        table.keep(keep)

@@ -1,0 +1,87 @@
+"""Stores: their ids, zones and clocks."""
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HOUR, MINUTE, NEVER, utc_offsets
+from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.names import Facts, Names
+
+MAX_STORES = 20_000
+# A till that sold a moment ago is still reporting.
+_QUIET_SPELL = 30 * MINUTE
+
+
+class _Settings(Facts):
+    values = Column(np.float64, 2, np.nan)  # zone, country
+    stated_at = Column(np.int64, 2)
+
+
+class Clocks(Columns):
+    as_of = Column(np.int64, fill=NEVER)
+    today = Column(np.int32)
+    last_sale = Column(np.int64, fill=NEVER)
+    # The end of the last hour that was closed.
+    hours_through = Column(np.int64, fill=NEVER)
+    zone = Column(np.int32)
+    country = Column(np.int32, fill=-1)
+
+
+class Stores(Part):
+    def __init__(self) -> None:
+        self.ids = Names(MAX_STORES)
+        self.zones = Names(2_000, DEFAULT_ZONE)
+        self.countries = Names(2_000)
+        self.settings = _Settings()
+        self.clocks = Clocks()
+
+    def __len__(self) -> int:
+        return len(self.clocks)
+
+    def update(self, stores: Array, at: Array, events: pl.DataFrame) -> None:
+        zones = self.zones.add(events["time_zone"])
+        countries = self.countries.add(events["country"].str.to_uppercase())
+        values = np.column_stack([zones, countries])
+        self.settings.merge(stores, at, np.where(values < 0, np.nan, values))
+        zone, country = self.settings.get(stores).T
+        self.clocks.zone[stores] = np.nan_to_num(zone)
+        self.clocks.country[stores] = np.nan_to_num(country, nan=-1)
+
+    def to_local(self, stores: Array, instants: Array) -> Array:
+        local: Array = instants + utc_offsets(self.zones.texts, self.clocks.zone[stores], instants)
+        return local
+
+    def to_utc(self, stores: Array, local: Array) -> Array:
+        """The instants at which the stores' wall clocks show `local`."""
+        zones = self.clocks.zone[stores]
+        instants: Array = local - utc_offsets(self.zones.texts, zones, local, on_wall_clock=True)
+        return instants
+
+    def resolve(self, stores: Array, times: Array, is_local: Array) -> Array:
+        """Event times as instants. With no store (-1), a local time is read as UTC."""
+        convert = is_local & (stores >= 0)
+        if not convert.any():
+            return times
+        instants = times.copy()
+        instants[convert] = self.to_utc(stores[convert], times[convert])
+        return instants
+
+    def midnight(self, stores: Array, days_ahead: int = 0) -> Array:
+        return self.to_utc(stores, (self.clocks.today[stores].astype(np.int64) + days_ahead) * DAY)
+
+    def hour_of(self, stores: Array, instants: Array) -> Array:
+        """Hours on the wall clock since today began, from 0 to 24."""
+        since = self.to_local(stores, instants) - self.clocks.today[stores].astype(np.int64) * DAY
+        return np.clip(since / HOUR, 0, 24).astype(np.float32)
+
+    def sales_through(self, stores: Array) -> Array:
+        """How far the tills have reported; NEVER before the first sale."""
+        through: Array = np.minimum(self.clocks.last_sale[stores], self.clocks.as_of[stores])
+        return through
+
+    def observed_through(self, stores: Array) -> Array:
+        """Up to when an item's lack of sales means that nobody bought it."""
+        clocks = self.clocks
+        through: Array = np.minimum(clocks.last_sale[stores] + _QUIET_SPELL, clocks.as_of[stores])
+        return through

@@ -1,0 +1,1 @@
+"""What drives the core from files: history, training, backtests, simulation, plans, reports."""

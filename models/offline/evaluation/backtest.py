@@ -1,0 +1,120 @@
+"""Replays history through the core, and sets what it forecast beside what then sold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import HISTORY_DAYS, PLAN_DAYS
+from shelfcast.models.core.demand.observation import Observation, observe
+from shelfcast.models.core.forecasting.forecast import Forecast, level_index
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.shard.scoring import in_chunks
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.offline.evaluation.ablations import ABLATIONS
+from shelfcast.models.offline.evaluation.moments import (
+    Moment,
+    day_number,
+    last_seen,
+    moments,
+    wall_clock,
+)
+from shelfcast.models.offline.evaluation.outcomes import with_outcomes
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.history import LOCAL_TIME, History
+
+MAX_WINDOWS = 30_000_000
+# The core forgets nearly everything older, so the replay need not start earlier.
+WARM_UP = timedelta(days=2 * HISTORY_DAYS)
+QUANTILES = {"p50": 0.5, "p80": 0.8, "p95": 0.95}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A window runs from one of `hours` on a day from `first` to the end of its `days`-th day."""
+
+    first: date
+    hours: Sequence[float] = (0, 14)
+    days: Sequence[int] = (1, 3)
+    ablations: bool = False
+
+    def stops(self, history: History) -> list[Moment]:
+        if not history.first_day < self.first <= history.last_day:
+            raise ShelfcastError(
+                f"The history runs from {history.first_day} to {history.last_day}, so a backtest "
+                f"cannot start on {self.first}. Choose a day after the first, and up to the last."
+            )
+        if not all(1 <= days <= PLAN_DAYS for days in self.days):
+            raise ShelfcastError(f"A window is 1 to {PLAN_DAYS} days long.")
+        days = range(day_number(self.first), day_number(history.last_day) + 1)
+        stops = [(day, hour) for day in days for hour in sorted(set(self.hours))]
+        if (
+            windows := len(last_seen(history, date.max)) * len(stops) * len(self.days)
+        ) > MAX_WINDOWS:
+            raise ShelfcastError(
+                f"This backtest has {windows:,} windows, and the limit is {MAX_WINDOWS:,}. "
+                "Start it later, or take fewer stores."
+            )
+        return stops
+
+
+def backtest(
+    history: History,
+    forecaster: Forecaster,
+    trial: Trial,
+    on_progress: Callable[[float], object] = lambda share: None,
+) -> pl.DataFrame:
+    """One row per store-item, `as_of` (store-local) and `days`: the forecast, then the outcome."""
+    stops = trial.stops(history)
+    # An item that has been off the shelves for months is still forecast.
+    longest_gone = last_seen(history, trial.first).sort()[0]
+    start = max(history.first_day, min(trial.first - WARM_UP, longest_gone))
+    # The model joins just before the first midnight, so river learns only from scored days.
+    warming: list[Moment] = [(day, 23.75) for day in range(day_number(start), stops[0][0])]
+    shard, frames = Shard(outputs=False), []
+    for stop, rows in moments(shard, history, warming + stops, start):
+        if stop == warming[-1]:
+            shard.scoring.forecaster = forecaster
+        if stop >= stops[0]:
+            for chunk in in_chunks(rows):
+                frames += _windows(shard, forecaster, chunk, stop, trial)
+        on_progress((stop[0] - warming[0][0]) / (stops[-1][0] - warming[0][0]))
+    if not frames:
+        raise ShelfcastError(f"Nothing was on sale from {trial.first}. Choose another day.")
+    return with_outcomes(pl.concat(frames), history)
+
+
+def _windows(
+    shard: Shard, forecaster: Forecaster, rows: Array, stop: Moment, trial: Trial
+) -> list[pl.DataFrame]:
+    world, seen = shard.world, observe(shard.world, rows)
+    raw = forecaster.predict(seen)
+
+    def served(observation: Observation) -> Forecast:
+        forecast = raw if observation is seen else forecaster.predict(observation)
+        return shard.scoring.online.correct(rows, observation, forecast)
+
+    forecast = served(seen)
+    curves = {name: forecast.quantiles[..., level_index(q)] for name, q in QUANTILES.items()}
+    curves["mean"] = forecast.daily.cumsum(axis=1)
+    if trial.ablations:
+        for name, ablation in ABLATIONS.items():
+            variant = served(ablation.hide(seen)) if ablation.hide else raw
+            curves[name] = variant.quantiles[..., level_index(0.8)]
+    head = pl.DataFrame(
+        {
+            "store_id": world.stores.ids.text_of(world.rows.store[rows]),
+            "item_id": world.catalog.ids.text_of(world.rows.item[rows]),
+        }
+    ).with_columns(as_of=pl.lit(wall_clock(stop)).cast(LOCAL_TIME))
+    return [
+        head.with_columns(
+            days=pl.lit(days, pl.Int8),
+            holiday=seen.plan.holiday[:, :days].sum(axis=1) > 0,
+            **{name: values[:, days - 1].astype(np.float64) for name, values in curves.items()},
+        )
+        for days in sorted(set(trial.days))
+    ]

@@ -1,0 +1,161 @@
+"""A history folder as the events that a live feed would have carried, in order of time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.clock import DAY, DEFAULT_ZONE
+from shelfcast.models.core.log.events import Events, instant_fields
+from shelfcast.models.offline.history.ids import with_event_ids
+from shelfcast.models.offline.history.offers import MIDNIGHT, display_events, price_events
+from shelfcast.models.offline.history.receipts import receipts, sale_lines
+from shelfcast.models.offline.history.zones import wall_to_utc
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, TABLES, History
+
+CALENDAR_NOTICE = timedelta(days=28)
+_CHUNK_ROWS = 200_000
+_CHUNK_DAYS = 7
+
+
+def history_events(
+    history: History, start: date | None = None, until: date | None = None
+) -> Iterator[Events]:
+    """The catalog, then batches of a few days: what occurred from `start` and before `until`.
+
+    A date is each store's own midnight, and a datetime without a zone is on each store's clock.
+    What was announced before `start` for a later day comes at the start.
+    """
+    if history.weekly:
+        raise ShelfcastError("Weekly sales serve `shelfcast plan` only. Export one row per day.")
+    if start is not None:
+        history = _from_day(history, _first_day_needed(start))
+    if history.sales.is_empty() and history.lines.is_empty():
+        return
+    opening = datetime.combine(history.first_day, time())
+    # With no zone anywhere, times stay on the wall clock for the receiver's catalog to place.
+    zoned = history.stores["time_zone"].count() > 0 or "ts_utc" in history.lines.columns
+    frames = {}
+    for kind, frame in _timed(history, opening).items():
+        frame = frame.with_columns(wall="occurred_at", repeated_hour=False)
+        if zoned:
+            frame = _in_utc(kind, frame, history.stores)
+        if until is not None:
+            frame = frame.filter(_is_before(until))
+        if start is not None and kind == "sale":
+            frame = frame.filter(~_is_before(start))
+        frames[kind] = frame.sort(
+            "occurred_at", *([] if kind == "sale" else ["store_id", "event_id"])
+        )
+    starts = pl.concat(frame["occurred_at"].head(1) for frame in frames.values())
+    first = starts.min() if len(starts) else opening
+    yield Events.from_frames(
+        {
+            kind: frame.with_columns(occurred_at=pl.lit(first))
+            for kind, frame in _catalog(history, opening).items()
+        }
+    )
+    for chunk in _chunks(frames):
+        yield Events.from_frames(chunk | {"sale": receipts(chunk["sale"])})
+
+
+def share_of_history(history: History, events: Events) -> float:
+    """How far through the history a batch of its events lies."""
+    first, last = np.array([history.first_day, history.last_day], "datetime64[ms]").astype(int)
+    reached = max((frame["occurred_at"][-1] for frame in events.tables.values()), default=first)
+    return float((reached - first) / (last + DAY - first))
+
+
+def _first_day_needed(start: date) -> date:
+    if not isinstance(start, datetime):
+        return start
+    return (start - timedelta(days=1) if start.tzinfo else start).date()
+
+
+def _from_day(history: History, day: date) -> History:
+    return replace(
+        history,
+        sales=history.sales.filter(pl.col("date") >= day),
+        lines=history.lines.filter(pl.col("ts").dt.date() >= day),
+    )
+
+
+def _is_before(moment: date) -> pl.Expr:
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    if moment.tzinfo is None:
+        return pl.col("wall") < moment
+    return pl.col("occurred_at").dt.epoch("ms") < round(moment.timestamp() * 1000)
+
+
+def _catalog(history: History, opening: datetime) -> dict[str, pl.DataFrame]:
+    # A store event needs a zone; a store with only a country gets the default one.
+    stores = history.stores.filter(pl.coalesce("time_zone", "country").is_not_null())
+    stores = stores.select("store_id", "country", pl.col("time_zone").fill_null(DEFAULT_ZONE))
+    items = history.items.select(list(TABLES["items"].schema))
+    day = pl.lit(opening.date())
+    return {
+        "store": with_event_ids(stores, day, "store_id"),
+        "item": with_event_ids(items, day, "item_id"),
+    }
+
+
+def _timed(history: History, opening: datetime) -> dict[str, pl.DataFrame]:
+    """All but the catalog, on wall clocks. Nothing occurs outside the days that have sales."""
+    in_history = pl.col("date").is_between(history.first_day, history.last_day)
+    last_midnight = datetime.combine(history.last_day, time())
+    calendar = history.calendar.filter(pl.col("date") >= history.first_day).with_columns(
+        occurred_at=(MIDNIGHT - CALENDAR_NOTICE).clip(upper_bound=last_midnight)
+    )
+    weather = history.weather.filter(in_history).with_columns(occurred_at=MIDNIGHT)
+    stockouts = (
+        history.stockouts.filter(
+            pl.col("start").dt.date() <= history.last_day,
+            (pl.col("end") > opening).fill_null(True),
+        )
+        .group_by(*STORE_ITEM, "start", maintain_order=True)
+        .agg(until=pl.when(~pl.col("end").has_nulls()).then(pl.col("end").max()))
+        .with_columns(occurred_at="start", kind=pl.lit("stockout"), quantity=0.0)
+    )
+    frames = {
+        "calendar": with_event_ids(calendar, "date"),
+        "weather": with_event_ids(weather, "date"),
+        "price": price_events(history),
+        "display": display_events(history),
+        "inventory": with_event_ids(stockouts, pl.lit("stockout"), "start", "item_id"),
+    }
+    known = pl.col("occurred_at").cast(LOCAL_TIME).clip(lower_bound=opening)
+    frames = {kind: frame.with_columns(occurred_at=known) for kind, frame in frames.items()}
+    return frames | {"sale": sale_lines(history)}
+
+
+def _in_utc(kind: str, frame: pl.DataFrame, stores: pl.DataFrame) -> pl.DataFrame:
+    """So that stores in different zones interleave as they did."""
+    # An event for every store is placed by the first store's zone.
+    store_ids = frame["store_id"].fill_null(stores["store_id"].min() or "")
+    frame = frame.with_columns(
+        wall_to_utc(frame[name], store_ids, stores).alias(name)
+        for name in instant_fields(kind)
+        if name in frame.columns
+    )
+    if "ts_utc" not in frame.columns:
+        return frame
+    return frame.with_columns(
+        occurred_at=pl.coalesce("ts_utc", "occurred_at"),
+        repeated_hour=(pl.col("ts_utc") != pl.col("occurred_at")).fill_null(False),
+    )
+
+
+def _chunks(frames: dict[str, pl.DataFrame]) -> Iterator[dict[str, pl.DataFrame]]:
+    """Sorted frames cut at the same instants: after a few days, or sooner in a large chain."""
+    times = {kind: frame["occurred_at"].dt.epoch("ms").to_numpy() for kind, frame in frames.items()}
+    done = dict.fromkeys(frames, 0)
+    while pending := [at[done[kind] :] for kind, at in times.items() if done[kind] < len(at)]:
+        full = [at[_CHUNK_ROWS] for at in pending if len(at) > _CHUNK_ROWS]
+        last = min([min(at[0] for at in pending) + _CHUNK_DAYS * DAY - 1, *full])
+        ends = {kind: int(np.searchsorted(at, last, "right")) for kind, at in times.items()}
+        yield {kind: frame[done[kind] : ends[kind]] for kind, frame in frames.items()}
+        done = ends

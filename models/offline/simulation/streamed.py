@@ -1,0 +1,113 @@
+"""Shelfcast as a policy: the service's own shard, fed the events that the stores would send."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, MINUTE
+from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.log.record import Record, Tick
+from shelfcast.models.core.ordering.schedule import FREEZE_MARGIN, freeze_time
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.offline.history.events import history_events
+from shelfcast.models.offline.simulation.loop import Closing, Policy, Shelves
+from shelfcast.models.offline.simulation.market import WARM_UP_DAYS, Lines, Market
+from shelfcast.schemas.columnar import INSTANT
+from shelfcast.schemas.history import STORE_ITEM, History
+
+# The earliest cutoff that freezes on its own day, at midnight.
+_NIGHTLY_CUTOFF = f"00:{FREEZE_MARGIN // MINUTE:02}"
+
+
+def _priced_lines(history: History) -> pl.DataFrame:
+    """The lines that plans are made from: those with a price, and the first and last."""
+    ends = (pl.col("ts") == pl.col("ts").min()) | (pl.col("ts") == pl.col("ts").max())
+    return history.lines.filter(ends | pl.col("amount").is_not_null())
+
+
+class Streamed(Policy):
+    """Places the shard's final orders, held or not.
+
+    `nightly` moves every freeze to the midnight before it, so that the same delivery is ordered
+    from the sales up to midnight. `on_outputs` gets all that is drained from the shard.
+    """
+
+    def __init__(
+        self,
+        market: Market,
+        shard: Shard,
+        nightly: bool = False,
+        on_outputs: Callable[[dict[str, pl.DataFrame]], None] = lambda outputs: None,
+    ) -> None:
+        history = market.history
+        items = history.items
+        if nightly:
+            items = items.with_columns(order_cutoff=pl.lit(_NIGHTLY_CUTOFF))
+        clock = items["order_cutoff"].unique().str.split(":").to_list()
+        cutoffs = np.array([(int(parts[0]) * 60 + int(parts[1])) * MINUTE for parts in clock])
+        self.moments = tuple(np.union1d(0, freeze_time(cutoffs) % DAY).tolist())
+
+        self._market, self._ids = market, items.select(STORE_ITEM)
+        self._shard, self._on_outputs = shard, on_outputs
+        batches = history_events(replace(history, items=items, lines=_priced_lines(history)))
+        tables = Events.concat(batches).tables
+        catalog = {kind: tables.pop(kind) for kind in ("store", "item")}
+        shard.apply(Record(Events(catalog), Tick(market.midnight(0))))
+        self._plans = Events({kind: frame for kind, frame in tables.items() if kind != "sale"})
+        self._plans_sent = -(2**62)
+
+    def _tick(self, at: int, ordering: bool = False) -> None:
+        """Sends the prices, displays, calendar and weather that are known by `at`, then ticks."""
+        if at - self._plans_sent >= DAY:
+            known = pl.col("occurred_at").is_between(self._plans_sent, at, closed="right")
+            plans = {kind: frame.filter(known) for kind, frame in self._plans.tables.items()}
+            self._shard.apply(Record(Events.of(plans)))
+            self._plans_sent = at
+        self._shard.apply(Record(tick=Tick(at, at if ordering else None, simulated=ordering)))
+
+    def decide(self, day: int, moment: int, shelves: Shelves) -> None:
+        at = self._market.midnight(day) + moment
+        self._tick(at, ordering=True)
+        self._on_outputs(outputs := self._shard.drain())
+        if (finals := outputs.get("recommendations")) is not None:
+            finals = finals.join(self._ids.with_row_index("row"), on=STORE_ITEM)
+            days = finals["delivery_date"].to_physical().to_numpy() - self._market.first_day
+            shelves.order(finals["row"].to_numpy(), days, finals["units"].to_numpy())
+
+    def see_sales(self, day: int, sold: Lines) -> None:
+        if day < WARM_UP_DAYS:
+            self._tick(self._market.midnight(day))
+            self._on_outputs(self._shard.drain())
+        receipts = self._frame(sold.row, sold.at, sold.thousandths).with_columns(
+            event_id=pl.format("{}-{}", pl.col("occurred_at").to_physical(), pl.row_index()),
+            lines=pl.concat_list(pl.struct("item_id", "quantity")),
+        )
+        self._shard.apply(Record(Events.from_frames({"sale": receipts})))
+
+    def see_deliveries(self, day: int, thousandths: Array) -> None:
+        rows = np.flatnonzero(thousandths)
+        self._report(self._stock("delivery", rows, self._market.midnight(day), thousandths[rows]))
+
+    def see_closing(self, day: int, closing: Closing) -> None:
+        rows, last_moment = np.flatnonzero(closing.wasted), self._market.midnight(day + 1) - 1
+        if day == WARM_UP_DAYS - 1:
+            self._tick(last_moment)  # past the day's cutoffs, before ordering begins
+        self._report(
+            self._stock("waste", rows, last_moment, closing.wasted[rows]),
+            self._stock("count", closing.counted_rows, last_moment, closing.counts),
+        )
+
+    def _frame(self, rows: Array, at: Array, thousandths: Array) -> pl.DataFrame:
+        times = pl.Series(at).cast(INSTANT)
+        return self._ids[rows].with_columns(occurred_at=times, quantity=thousandths / 1000)
+
+    def _stock(self, kind: str, rows: Array, at: int, thousandths: Array) -> pl.DataFrame:
+        return self._frame(rows, np.full(len(rows), at), thousandths).with_columns(
+            kind=pl.lit(kind), event_id=f"{kind}-{at}-" + pl.Series(rows).cast(pl.String)
+        )
+
+    def _report(self, *frames: pl.DataFrame) -> None:
+        self._shard.apply(Record(Events.from_frames({"inventory": pl.concat(frames)})))

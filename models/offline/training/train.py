@@ -1,0 +1,167 @@
+"""From a history to a bundle: collect, choose on validation days, then fit on all days."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from datetime import date, timedelta
+
+import numpy as np
+import torch
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import HISTORY_DAYS, PLAN_DAYS
+from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.offline.evaluation.moments import last_seen
+from shelfcast.models.offline.training.examples import Examples, collect
+from shelfcast.models.offline.training.export import new_model, to_bundle
+from shelfcast.models.offline.training.fitting import BATCH, Model, Recipe, fit
+from shelfcast.models.offline.training.groups import GROUPS
+from shelfcast.models.offline.training.selection import Choices, Validation, choose_groups
+from shelfcast.models.offline.training.trees import TREE_DAYS, Trees
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.history import History
+
+LEAST_DAYS = 7
+MOST_DAYS = 730
+MOST_STEPS = 5_000
+_MOST_STORE_ITEM_DAYS = 50_000_000
+_VALIDATION_DAYS = 14
+_LEAST_FOR_CHOOSING = 3_000
+_FEW_EXAMPLES = 50_000
+_LEAST_TRUST = 0.1
+_FEW_ITEM_DAYS = 20_000
+_STEPS = 2_000
+_PASSES = 5
+_RATE = 2e-3
+_LOYALTY = 0.5
+_TREE_SHARE = 0.3
+Progress = Callable[[float], object]
+
+
+@contextmanager
+def small_matrices() -> Iterator[None]:
+    """One thread is the fastest for them, and gives the same weights on every run."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def train(
+    history: History,
+    until: date | None = None,
+    *,
+    start: Bundle | None = None,
+    steps: int = MOST_STEPS,
+    seed: int = 0,
+    on_progress: Progress = lambda share: None,
+) -> Bundle:
+    """Learn from the days before `until`, starting at the weights of `start` or of the starter.
+
+    So what a history cannot teach, such as displays in a chain that records none, is still known.
+    """
+    until = min(until or date.max, history.last_day + timedelta(days=1))
+    affordable = _MOST_STORE_ITEM_DAYS // max(len(last_seen(history, until)), 1)
+    days = min((until - history.first_day).days, MOST_DAYS, max(affordable, HISTORY_DAYS))
+    if days < LEAST_DAYS:
+        raise ShelfcastError(
+            f"Training takes at least {LEAST_DAYS} days, and the history has {max(days, 0)} before "
+            f"{until}. Until there are more, the starter model serves."
+        )
+
+    def part(first: float, last: float) -> Progress:
+        return lambda share: on_progress(first + (last - first) * share)
+
+    first_day, start = until - timedelta(days=days), start or Bundle.read()
+    examples = collect(history, until, start=first_day, seed=seed, on_progress=part(0, 0.25))
+    if examples is None or not examples.sold.any():
+        raise ShelfcastError(f"The history has no sales to learn from before {until}.")
+    recipe = _recipe(examples, steps, seed)
+    with small_matrices():
+        choices = _choose(examples, days, start, recipe, part(0.25, 0.5))
+        teacher = teach(examples, choices.tree_days, seed)
+        untrained = new_model(examples, choices.groups, start, seed)
+        model = deepcopy(untrained)
+        fit(model, examples, recipe, teacher, part(0.6, 1))
+    training = {
+        "first_day": first_day.isoformat(),
+        "until": until.isoformat(),
+        "examples": len(examples),
+        "steps": recipe.steps,
+        "seed": seed,
+        "started_from": start.name,
+        "trust": choices.trust,
+        "tree_days": choices.tree_days,
+    }
+    return to_bundle(_between(untrained, model, choices.trust), training, choices.metrics)
+
+
+def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
+    """Stores repeat each other, so how much there is to learn goes by distinct item-days."""
+    item_days = len(np.unique(examples.item_key ^ examples.day.astype(np.uint64)))
+    breadth = float(np.clip(np.sqrt(item_days / _FEW_ITEM_DAYS), 1, 4))
+    steps = min(most_steps, round(_STEPS * breadth), _PASSES * len(examples) // BATCH + 10)
+    loyalty = _LOYALTY / breadth**1.5
+    return Recipe(steps, _RATE * breadth**0.5, loyalty=loyalty, noise=1 / breadth, seed=seed)
+
+
+def teach(examples: Examples, tree_days: tuple[int, ...], seed: int) -> Array:
+    """[examples, PLAN_DAYS]: the trees' P80 for windows of those lengths, and NaN for the rest."""
+    teacher = np.full((len(examples), PLAN_DAYS), np.nan, np.float32)
+    for days in tree_days:
+        teacher[:, days - 1] = Trees(examples, days, seed).p80(examples)
+    return teacher
+
+
+def _choose(
+    examples: Examples, days: int, start: Bundle, recipe: Recipe, on_progress: Progress
+) -> Choices:
+    first = int(examples.day.max()) + 1 - min(max(_VALIDATION_DAYS, days // 10), days // 4)
+    earlier = examples.before(first)
+    if len(earlier) < _LEAST_FOR_CHOOSING:
+        return Choices()
+    validation = Validation(examples.take(examples.day >= first), recipe.seed)
+    if not validation.has_sales:
+        return Choices()
+
+    eligible = [name for name, group in GROUPS.items() if days >= group.least_days]
+    untrained = new_model(earlier, eligible, start, recipe.seed)
+    model = deepcopy(untrained)
+    brief = replace(recipe, steps=min(recipe.steps, _STEPS) // 2 + 1, group_dropout=0.15)
+    fit(model, earlier, brief, None, on_progress)
+    model, gains = choose_groups(model, validation)
+    trust = min((0.5, 0.75, 1), key=lambda t: validation.loss_of(_between(untrained, model, t)))
+
+    as_started = untrained.keeping(name for name, kept in start.manifest.groups.items() if kept)
+    loss_at_start = validation.loss_of(as_started)
+    has_gained = validation.loss_of(_between(untrained, model, trust)) < loss_at_start
+    if not has_gained and len(earlier) < _FEW_EXAMPLES:
+        # A small history that taught nothing should leave the model almost as it was.
+        model, trust = model.keeping(as_started.groups), _LEAST_TRUST
+
+    p80 = _between(untrained, model, trust).p80(validation.examples)
+    blend = p80.copy()
+    for span in TREE_DAYS:
+        trees = Trees(earlier, span, recipe.seed).p80(validation.examples)
+        blend[:, span - 1] += _TREE_SHARE * np.nan_to_num(trees - p80[:, span - 1])
+    tree_days = [d for d in TREE_DAYS if validation.loss(blend, (d,)) < validation.loss(p80, (d,))]
+    metrics = {
+        "validation_p80_loss": validation.loss(p80),
+        "validation_p80_coverage": validation.coverage(p80),
+        "validation_p80_loss_at_start": loss_at_start,
+        **{f"gain_from_{name}": gain for name, gain in gains.items()},
+    }
+    return Choices(
+        model.groups, tuple(tree_days), trust, {k: round(v, 5) for k, v in metrics.items()}
+    )
+
+
+def _between(before: Model, after: Model, share: float) -> Model:
+    """Weights part of the way from one to the other: an ensemble at the cost of one network."""
+    model = deepcopy(after)
+    for mixed, old in zip(model.network.parameters(), before.network.parameters(), strict=True):
+        mixed.data.lerp_(old.data, 1 - share)
+    return model

@@ -1,0 +1,109 @@
+"""The river learners, fed by a forecaster with known faults."""
+
+from datetime import timedelta
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.offline.evaluation.moments import day_number, moments
+from shelfcast.schemas.history import History
+from tests.support.events import START
+
+ITEMS = 150
+SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], np.float32)
+
+
+class Stubborn:
+    """Always expects 100 a day, give or take `spread`."""
+
+    name = "stubborn"
+
+    def __init__(self, spread=10):
+        self.spread = spread
+
+    def predict(self, seen):
+        one = np.ones_like(seen.weekday_factor)
+        days = one.cumsum(axis=1)[..., None]
+        quantiles = 100 * days + self.spread * SCORES * np.sqrt(days)
+        return Forecast(quantiles, 100 * one, seen.baseline, one, one, one, one, one)
+
+
+def history_of(units, promo=False):
+    """`units` is [item, day]."""
+    item, day = np.indices(units.shape).reshape(2, -1)
+    columns = {
+        "date": [START.date() + timedelta(days=int(d)) for d in day],
+        "store_id": "s",
+        "item_id": item.astype(str),
+        "units": units.ravel().round(),
+        "promo": np.broadcast_to(promo, units.shape).ravel(),
+    }
+    return History(sales=pl.DataFrame(columns))
+
+
+def played(history, forecaster, days):
+    shard = Shard(forecaster)
+    ((_, rows),) = moments(shard, history, [(day_number(START.date()) + days, 0)])
+    items = shard.world.catalog.ids.text_of(shard.world.rows.item[rows]).cast(int)
+    return shard, rows[np.argsort(items)]
+
+
+def noise(days, seed=0):
+    return np.random.default_rng(seed).normal(100, 10, (ITEMS, days))
+
+
+def drift_alerts(shard):
+    alerts = shard.drain().get("alerts")
+    return [] if alerts is None else alerts.filter(kind="drift")["message"].to_list()
+
+
+def test_quantiles_that_are_too_narrow_widen_until_they_cover():
+    shard, rows = played(history_of(noise(45)), Stubborn(spread=3), 45)
+    quantiles = shard.forecast(rows).quantiles
+    for days in (1, 3):
+        truth = NormalDist(100 * days, 10 * days**0.5)
+        covered = [truth.cdf(q) for q in quantiles[:, days - 1].mean(axis=0)]
+        np.testing.assert_allclose(covered, LEVELS, atol=0.07)
+    assert np.diff(quantiles, axis=2).min() >= 0
+    assert drift_alerts(shard) == []
+
+
+def test_a_lasting_error_is_carried_over():
+    units = noise(35) * np.where(np.arange(ITEMS) % 2, 1.3, 0.7)[:, None]
+    shard, rows = played(history_of(units), Stubborn(), 35)
+    tomorrow = shard.forecast(rows).daily[:, 1]
+    assert tomorrow[1::2].mean() > 112 > 88 > tomorrow[::2].mean()
+
+
+def test_a_promotions_surprise_is_carried_until_it_ends():
+    promo = (np.arange(46) + np.arange(ITEMS)[:, None]) % 12 < 6
+    units = noise(46) * np.where(promo & (np.arange(ITEMS)[:, None] % 5 < 2), 2, 1)
+    shard, rows = played(history_of(units, promo), Stubborn(), 37)
+    # Item 1 is two days into a promotion that has four left.
+    own = shard.forecast(rows[1:2]).own[0]
+    assert own[:4].min() > 1.2
+    assert abs(own[4:] - 1).max() < 0.08
+
+
+def test_a_store_whose_sales_shift_raises_one_alert():
+    units = noise(32) * np.where(np.arange(32) < 24, 1, 1.5)
+    shard, _ = played(history_of(units), Stubborn(), 32)
+    (message,) = drift_alerts(shard)
+    assert "moved away" in message
+
+
+def test_one_odd_day_is_not_drift():
+    units = noise(30) * np.where(np.arange(30) == 24, 1.8, 1)
+    assert drift_alerts(played(history_of(units), Stubborn(), 30)[0]) == []
+
+
+def test_what_was_learnt_survives_a_restore():
+    shard, rows = played(history_of(noise(12) * 1.2), Stubborn(), 12)
+    restored = Shard(Stubborn())
+    restored.restore({name: values.copy() for name, values in shard.export().items()})
+    learnt = shard.forecast(rows).quantiles
+    assert learnt[:, 0, 3].mean() > 110
+    np.testing.assert_array_equal(restored.forecast(rows).quantiles, learnt)
