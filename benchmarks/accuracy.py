@@ -19,8 +19,8 @@ from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.ablations import ABLATIONS
 from shelfcast.models.offline.evaluation.backtest import Trial, backtest
-from shelfcast.models.offline.evaluation.moments import day_number, moments
 from shelfcast.models.offline.evaluation.scores import TIME, coverage, quantile_loss
+from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.history.folder import read_history
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM
@@ -111,7 +111,7 @@ def lost_sales(history: Path, stockouts: Path, first: datetime, share: float = 0
         stockouts=pl.concat([past.stockouts, gaps], how="diagonal"),
     )
     shard = Shard(Forecaster.load())
-    list(moments(shard, past, [(day_number(past.last_day) + 1, 0)]))
+    list(replay_to_stops(shard, past, [(day_number(past.last_day) + 1, 0)]))
     closed = shard.drain()["closed_days"].rename({"day": "date"}).join(masked, on=DAY_KEY)
     truth, seen, lost = (pl.col(name).sum() for name in ("truth", "units", "lost_units"))
     show(

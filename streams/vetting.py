@@ -6,7 +6,7 @@ from pathlib import Path
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.forecasting.bundle import Bundle
 from shelfcast.models.core.forecasting.forecaster import Forecaster
-from shelfcast.models.offline.evaluation.duel import LEAST_EARLIER_DAYS, recent_losses
+from shelfcast.models.offline.evaluation.model_comparison import LEAST_EARLIER_DAYS, recent_losses
 from shelfcast.models.offline.history.folder import read_history
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History

@@ -18,7 +18,7 @@ FOREVER = 2**62
 DEFAULT_ZONE = "UTC"
 
 HISTORY_DAYS = 57  # today and eight weeks
-PLAN_DAYS = 15  # today and two weeks
+HORIZON_DAYS = 15  # today and two weeks
 EVIDENCE_DAYS = 8  # today and one week
 LATE_SALE_DAYS = 28
 LATE_STOCK_DAYS = 7

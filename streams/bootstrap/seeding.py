@@ -40,7 +40,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BootstrapResult:
     stores: int
     store_items: int
     model: str
@@ -49,7 +49,9 @@ class Outcome:
 
 
 @plain_errors()
-def bootstrap(settings: Settings, request: Request, progress: Callable[[float], None]) -> Outcome:
+def bootstrap(
+    settings: Settings, request: Request, progress: Callable[[float], None]
+) -> BootstrapResult:
     """The old state stands until the new one is built."""
     cluster, until = Cluster(settings), request.until
     check_may_install(cluster, request.replace)
@@ -89,7 +91,7 @@ def bootstrap(settings: Settings, request: Request, progress: Callable[[float], 
         models.upload(bundle)
         models.note(bundle.name, "bootstrap")
     install(cluster, builder.shards, builder.pacer, builder.evidence)
-    return Outcome(
+    return BootstrapResult(
         stores=sum(len(shard.world.stores) for shard in builder.shards),
         store_items=sum(len(shard.world.rows) for shard in builder.shards),
         model=forecaster.name,

@@ -16,7 +16,7 @@ from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
-from shelfcast.models.offline.simulation.loop import Shelves, run_loop
+from shelfcast.models.offline.simulation.loop import SimulatedShelves, run_loop
 from shelfcast.models.offline.simulation.market import (
     SETTLING_DAYS,
     WARM_UP_DAYS,
@@ -48,16 +48,16 @@ class _Lunchtime(Exception):
     """Ends the demo in the middle of its last day, with that day's orders still drafts."""
 
 
-class _Watched(Streamed):
+class _DemoPolicy(Streamed):
     """Publishes drafts a few times each morning, and keeps them."""
 
     def __init__(self, market: Market, runner: Runner) -> None:
         super().__init__(market, runner.shard, on_outputs=runner.store_all)
-        self.moments = tuple(sorted({*self.moments, *_LOOKS_AT}))
+        self.decision_times = tuple(sorted({*self.decision_times, *_LOOKS_AT}))
         self.looks: list[pl.DataFrame] = []
         self._runner = runner
 
-    def decide(self, day: int, moment: int, shelves: Shelves) -> None:
+    def decide(self, day: int, moment: int, shelves: SimulatedShelves) -> None:
         super().decide(day, moment, shelves)
         if moment in _LOOKS_AT and day >= _DAYS - ORDERING_DAYS:
             shard = self._runner.shard
@@ -92,7 +92,7 @@ def run_demo(out: Path, seed: int, on_progress: Callable[[float], None]) -> Stor
     market = build_market(chain.history(), ORDERING_DAYS, None, seed)
     days_done = count(1)
     with Runner(out, Forecaster.load(None), "replay", f"demo {seed}") as runner:
-        policy = _Watched(market, runner)
+        policy = _DemoPolicy(market, runner)
         with suppress(_Lunchtime):
             run_loop(market, policy, seed, lambda: on_progress(next(days_done) / _DAYS))
         runner.finish()

@@ -214,12 +214,12 @@ def run(cluster: Cluster, health: Health) -> None:
     gc.freeze()
     gc.set_threshold(1_000_000)
     settings = cluster.settings
-    crown = TopicPartition(settings.topics.catalog, 0)
+    leader_partition = TopicPartition(settings.topics.catalog, 0)
     elections: list[bool | None] = []
 
     def on_assign(consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.assign([])
-        elections.append(crown in partitions)
+        elections.append(leader_partition in partitions)
 
     consumer = new_consumer(settings, "ingest", **{"enable.partition.eof": True})
     writer = Writer(settings)

@@ -12,7 +12,7 @@ from shelfcast.streams.kafka.outputs import from_batch
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery, run_agent
 from shelfcast.streams.roles.health import Health
-from shelfcast.streams.roles.lookout import Lookout
+from shelfcast.streams.roles.topic_watcher import TopicWatcher
 
 # Shards close an hour at nearly the same moment; a short wait makes that one update.
 _GATHER_SECONDS = 1
@@ -25,7 +25,7 @@ class PoolWorker:
         self._cluster, self._health, self._settings = cluster, health, cluster.settings
         self._writer = Writer(self._settings)
         self._topic = self._settings.topics.evidence
-        self._lookout = Lookout(cluster, self._topic)
+        self._watcher = TopicWatcher(cluster, self._topic)
         self._pool = Pool(self._settings.shards)
         self._next: dict[int, int] = {}
         self._replay_until = 0
@@ -50,9 +50,9 @@ class PoolWorker:
         self._health.beat()
 
     def work(self, ends: Mapping[int, int]) -> bool:
-        lag = self._lookout.lag(self._next, ends)
+        lag = self._watcher.lag(self._next, ends)
         metrics.LAG.labels("pool").set(lag)
-        self._health.ready = self._lookout.connected
+        self._health.ready = self._watcher.connected
         if self._health.ready and not lag:
             self._health.beat()
         replayed = all(offset >= self._replay_until for offset in self._next.values())

@@ -20,7 +20,7 @@ from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery, run_agent
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.hosted_shard import Host, HostedShard
-from shelfcast.streams.roles.lookout import Lookout
+from shelfcast.streams.roles.topic_watcher import TopicWatcher
 
 logger = logging.getLogger(__name__)
 
@@ -50,11 +50,11 @@ class _Upload:
 class Updater:
     def __init__(self, cluster: Cluster, health: Health) -> None:
         self._cluster, self._settings, self._health = cluster, cluster.settings, health
-        self._lookout = Lookout(cluster, self._settings.topics.store_log)
+        self._watcher = TopicWatcher(cluster, self._settings.topics.store_log)
         models = ModelStore(cluster)
         load_model = lru_cache(2)(lambda name: Forecaster(models.load(name)))
         new_shard = partial(Shard, Forecaster.load(None), load_model=load_model)
-        self._host = Host(cluster, Writer(self._settings), self._lookout.topic_id, new_shard)
+        self._host = Host(cluster, Writer(self._settings), self._watcher.topic_id, new_shard)
         self._shards: dict[int, HostedShard] = {}
         self._uploader = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
         self._upload: _Upload | None = None
@@ -171,8 +171,8 @@ class Updater:
         # A worker that was rightly fenced is about to rejoin. Any other would leave a shard idle.
         if self._fenced_at and now - self._fenced_at > 2 * self._settings.session_timeout_seconds:
             raise FencedError("A shard was taken from this worker without a rebalance.")
-        lag = self._lookout.lag(self.next_offsets(), ends)
-        self._health.ready = self._lookout.connected and not self._fenced_at
+        lag = self._watcher.lag(self.next_offsets(), ends)
+        self._health.ready = self._watcher.connected and not self._fenced_at
         if self._health.ready and not lag:
             self._health.beat()
         metrics.LAG.labels("updater").set(lag)

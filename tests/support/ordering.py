@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
@@ -24,7 +24,7 @@ class FixedForecaster:
     name = "fixed"
 
     def predict(self, observation):
-        ones = np.ones((len(observation.today), PLAN_DAYS))
+        ones = np.ones((len(observation.today), HORIZON_DAYS))
         daily = ones * PER_DAY
         daily[:, 0] = REST_OF_TODAY
         daily *= observation.is_open

@@ -3,14 +3,14 @@
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.models.core.state.names import pair_keys
 from shelfcast.models.core.state.prices import ON_AD, Prices
 from shelfcast.models.core.state.rows import Rows
 
-LATELY_DAYS = 14
+RECENT_DAYS = 14
 _ROWS_AT_ONCE = 65_536
 
 
@@ -21,7 +21,7 @@ class Neighbours(Columns):
     department_sales = Column(np.float32)
     rivals = Column(np.uint8)
     # How many rivals are promoted today and on each day after, and on an average recent day.
-    promoted = Column(np.uint8, PLAN_DAYS)
+    promoted = Column(np.uint8, HORIZON_DAYS)
     promoted_lately = Column(np.float16)
     # The share of the rivals promoted today that usually outsell the item.
     rank = Column(np.float16)
@@ -47,10 +47,12 @@ class Neighbours(Columns):
             return np.clip(others, 0, 255)
 
         parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        planned = np.concatenate([prices.plan(part, PLAN_DAYS).offer % ON_AD > 0 for part in parts])
-        for day in range(PLAN_DAYS):
+        planned = np.concatenate(
+            [prices.plan(part, HORIZON_DAYS).offer % ON_AD > 0 for part in parts]
+        )
+        for day in range(HORIZON_DAYS):
             self.promoted[rows, day] = among_rivals(planned[:, day])
-        lately = prices.history.offer[rows, 1 : LATELY_DAYS + 1] % ON_AD > 0
+        lately = prices.history.offer[rows, 1 : RECENT_DAYS + 1] % ON_AD > 0
         self.promoted_lately[rows] = among_rivals(lately.mean(axis=1))
 
         order = np.lexsort((-level, cell))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, PLAN_DAYS, weekday
+from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HORIZON_DAYS, HOUR, weekday
 from shelfcast.models.core.demand.evidence import Pooled
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.traffic import Verdict
@@ -28,7 +28,7 @@ class Days:
 
 
 @dataclass(frozen=True)
-class Lately:
+class RecentHours:
     """[rows]. Sales in the last hours and their share of a day; then the shares of today and of
     yesterday that have passed since the last sale."""
 
@@ -56,14 +56,14 @@ class Observation:
     sold: Array
     exposure: Array
     past: Days
-    # [rows, PLAN_DAYS]: today, then each day after.
+    # [rows, HORIZON_DAYS]: today, then each day after.
     plan: Days
     is_open: Array
     weekday_factor: Array
-    # [rows, WEATHER_LAGS + PLAN_DAYS] in order of time; NaN where unknown.
+    # [rows, WEATHER_LAGS + HORIZON_DAYS] in order of time; NaN where unknown.
     temperature: Array
     precipitation: Array
-    lately: Lately
+    recent_hours: RecentHours
     neighbours: dict[str, Array]
     pooled: Pooled
 
@@ -75,7 +75,10 @@ def observe(world: World, rows: Array) -> Observation:
     today = world.today(rows, verdict, places)
     sold, exposure = world.history(rows, verdict, places, today)
 
-    offers, displays = world.prices.plan(rows, PLAN_DAYS), world.displays.capacity(rows, PLAN_DAYS)
+    offers, displays = (
+        world.prices.plan(rows, HORIZON_DAYS),
+        world.displays.capacity(rows, HORIZON_DAYS),
+    )
     reference = world.prices.reference(rows, offers)
     (price, offer), display = world.prices.past(rows), world.displays.past(rows)
     price[:, 0], offer[:, 0], display[:, 0] = offers.price[:, 0], offers.offer[:, 0], displays[:, 0]
@@ -87,7 +90,7 @@ def observe(world: World, rows: Array) -> Observation:
         display[changed, 0] = world.displays.capacity(rows[changed], 1, started_by=halfway)[:, 0]
 
     def weather(name: str) -> Array:
-        days = (calendar.past(name)[:, WEATHER_LAGS:0:-1], calendar.ahead(name)[:, :PLAN_DAYS])
+        days = (calendar.past(name)[:, WEATHER_LAGS:0:-1], calendar.ahead(name)[:, :HORIZON_DAYS])
         values: Array = np.hstack(days, dtype=np.float32)[stores]
         return values
 
@@ -98,7 +101,7 @@ def observe(world: World, rows: Array) -> Observation:
     past = days(price, offer, display, calendar.past("holiday")[:, :HISTORY_DAYS])
     baseline, baseline_days = world.baseline.level(rows, sold, exposure, past.promo > 0)
     clocks = world.stores.clocks
-    weekdays = weekday(clocks.today[:, None] + np.arange(PLAN_DAYS))
+    weekdays = weekday(clocks.today[:, None] + np.arange(HORIZON_DAYS))
     return Observation(
         store_key=world.stores.ids.hashes[stores],
         item_key=world.catalog.ids.hashes[world.rows.item[rows]],
@@ -113,12 +116,14 @@ def observe(world: World, rows: Array) -> Observation:
         sold=sold,
         exposure=exposure,
         past=past,
-        plan=days(offers.price, offers.offer, displays, calendar.ahead("holiday")[:, :PLAN_DAYS]),
+        plan=days(
+            offers.price, offers.offer, displays, calendar.ahead("holiday")[:, :HORIZON_DAYS]
+        ),
         is_open=world.traffic.open_days(np.arange(len(clocks)))[stores],
         weekday_factor=np.take_along_axis(world.traffic.trade.weekday_factor, weekdays, 1)[stores],
         temperature=weather("temperature"),
         precipitation=weather("precipitation"),
-        lately=_lately(world, rows, verdict, places),
+        recent_hours=_recent_hours(world, rows, verdict, places),
         neighbours=world.neighbours.take(rows),
         pooled=world.evidence.pooled(rows),
     )
@@ -147,7 +152,7 @@ def _changed_today(
     return which, halfway[stores[which]]
 
 
-def _lately(world: World, rows: Array, verdict: Verdict, places: Array) -> Lately:
+def _recent_hours(world: World, rows: Array, verdict: Verdict, places: Array) -> RecentHours:
     stores, sales = world.rows.store[rows], world.ledger.sales
     shape = world.baseline.usual.shape[rows].astype(np.float32)
     until = verdict.observed_hour
@@ -164,7 +169,7 @@ def _lately(world: World, rows: Array, verdict: Verdict, places: Array) -> Latel
     sold = np.einsum("nh,nh->n", sales.demand_by_hour[rows].astype(np.float32), np.ceil(recent))
     since = share(1 - before(np.where(last < 0, last + 24, last)))
     so_far = share(before(until)[places])
-    return Lately(
+    return RecentHours(
         np.maximum(sold, 0) * np.float32(0.001) * (exposure > 0),
         exposure,
         np.where(last < 0, so_far, np.maximum(since - (1 - so_far), 0)),

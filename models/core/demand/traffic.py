@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, masked_median
-from shelfcast.models.core.clock import HISTORY_DAYS, MINUTE, PLAN_DAYS, weekday
+from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS, MINUTE, weekday
 from shelfcast.models.core.demand import guards
 from shelfcast.models.core.demand.hours import TYPICAL_SHAPE, share_before, shrunk_shape
-from shelfcast.models.core.state.calendar import Calendar
+from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
 from shelfcast.models.core.state.stores import Stores
 
@@ -47,7 +47,7 @@ class Verdict:
 
 
 class Traffic(Part):
-    def __init__(self, stores: Stores, calendar: Calendar) -> None:
+    def __init__(self, stores: Stores, calendar: StoreCalendar) -> None:
         self._stores, self._calendar = stores, calendar
         self.trade = _Trade()
 
@@ -73,7 +73,7 @@ class Traffic(Part):
         hours = (stores[timed], minute[timed] // 60)
         np.add.at(trade.lines_by_hour, hours, lines[timed].astype(np.int32))
 
-    def open_days(self, stores: Array, days: int = PLAN_DAYS) -> Array:
+    def open_days(self, stores: Array, days: int = HORIZON_DAYS) -> Array:
         """[stores, days] from today: not closed by the calendar, nor by weekly habit."""
         weekdays = weekday(self._stores.clocks.today[stores, None] + np.arange(days))
         shut = np.take_along_axis(self.trade.shut_weekdays[stores], weekdays, axis=1)

@@ -13,7 +13,7 @@ from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.neighbours import Neighbours
 from shelfcast.models.core.demand.shelves import FULL, Shelves
 from shelfcast.models.core.demand.traffic import Traffic, Verdict
-from shelfcast.models.core.state.calendar import Calendar
+from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Part
 from shelfcast.models.core.state.dedup import Seen
@@ -48,7 +48,7 @@ class World(Part):
         self.stores = Stores()
         self.catalog = Catalog()
         self.rows = Rows()
-        self.calendar = Calendar(self.stores)
+        self.calendar = StoreCalendar(self.stores)
         self.prices = Prices(self.stores, self.rows)
         self.displays = Displays(self.stores, self.rows)
         self.ledger = Ledger()

@@ -39,7 +39,7 @@ def log_ratio(sold: Array, expected: Array, prior: Array | float) -> Array:
 
 
 @dataclass(frozen=True)
-class Offers:
+class OfferInputs:
     """`cut` is minus the log of the price over the reference price."""
 
     cut: Array
@@ -50,7 +50,7 @@ class Offers:
     display: Array
 
     @classmethod
-    def of(cls, days: Days, count: int | None = None) -> "Offers":
+    def of(cls, days: Days, count: int | None = None) -> "OfferInputs":
         cut = -np.log(np.clip(days_first(days.price_ratio, count), 0.2, 4))
         kind = days.promo[:, :count]
         named = is_named(kind)
@@ -68,7 +68,7 @@ class Anchor:
 
     def __init__(self, seen: Observation) -> None:
         self.sold, self.exposure = days_first(seen.sold), days_first(seen.exposure)
-        self.past, self.plan = Offers.of(seen.past, ANCHOR_DAYS), Offers.of(seen.plan)
+        self.past, self.plan = OfferInputs.of(seen.past, ANCHOR_DAYS), OfferInputs.of(seen.plan)
         sold, exposure = self.sold[:ANCHOR_DAYS], self.exposure[:ANCHOR_DAYS]
 
         # Until something has sold today, the latest offer that shoppers saw is yesterday's.

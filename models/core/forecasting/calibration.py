@@ -3,14 +3,14 @@
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.state.columns import Column, Columns, Part
 
 # The lengths in days of the windows that are checked. Days in between are interpolated.
 SPANS = (1, 3, 7)
-_SHARES = np.array([np.interp(np.arange(PLAN_DAYS), (0, 1.5, 4), unit) for unit in np.eye(3)]).T
+_SHARES = np.array([np.interp(np.arange(HORIZON_DAYS), (0, 1.5, 4), unit) for unit in np.eye(3)]).T
 # Outer quantiles are missed rarely, so each miss must count for more.
 _PACES = 0.07 / np.sqrt(LEVELS * (1 - LEVELS))
 # Slow, middling and fast movers, by purchases a day.
@@ -54,7 +54,7 @@ class Calibration(Part):
         np.maximum(steps[0], 0, out=steps[0])
         for level in range(1, len(LEVELS)):
             np.maximum(steps[level], steps[level - 1], out=steps[level])
-        for day in range(1, PLAN_DAYS):
+        for day in range(1, HORIZON_DAYS):
             steps[:, day] += steps[:, day - 1]
         return steps.T
 

@@ -5,14 +5,14 @@ from collections.abc import Hashable
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
 from shelfcast.models.core.forecasting.anchor import log_ratio
 from shelfcast.models.core.state.columns import Column, Columns, Part
 
 _CAUSES = ("yesterday", "lasting", "promotion")
 _LASTING_MEMORY = 0.93
-_FADE = np.stack([0.6 ** np.arange(PLAN_DAYS), np.ones(PLAN_DAYS)]).astype(np.float32)
+_FADE = np.stack([0.6 ** np.arange(HORIZON_DAYS), np.ones(HORIZON_DAYS)]).astype(np.float32)
 _LEARNING_RATE = 1.5
 _LOWEST, _HIGHEST = np.array([-0.3, 0, 0]), 0.8
 # Fewer rows than this are too few to learn much from in a day.
@@ -40,7 +40,7 @@ class CarryOver(Part):
         self.weights = _Weights(len(_CAUSES))
 
     def factor(self, rows: Array, seen: Observation) -> Array:
-        """[rows, PLAN_DAYS]. A promotion's part ends with the promotion."""
+        """[rows, HORIZON_DAYS]. A promotion's part ends with the promotion."""
         parts = self.residuals.logs[rows] * self.weights.weight.astype(np.float32)
         logs = _FADE.T @ parts[:, :2].T
         running = np.flatnonzero(parts[:, 2])

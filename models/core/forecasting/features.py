@@ -6,15 +6,15 @@ A name is `block.feature`. Its array is [rows], or [days, rows] for one that var
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import EVIDENCE_DAYS, PLAN_DAYS, weekday
+from shelfcast.models.core.clock import EVIDENCE_DAYS, HORIZON_DAYS, weekday
 from shelfcast.models.core.demand.observation import Observation
 from shelfcast.models.core.forecasting.anchor import ANCHOR_DAYS, Anchor, days_first, dot, log_ratio
-from shelfcast.models.core.forecasting.levers import PAST_DAYS, levers, sequels
+from shelfcast.models.core.forecasting.levers import PAST_DAYS, continuation_levers, levers
 
 # Raise it with any change to a feature: bundles trained on other features are refused.
 FEATURE_VERSION = 1
 LARGEST_INPUT = 1_000
-_OFFSETS = np.arange(-PAST_DAYS, PLAN_DAYS)
+_OFFSETS = np.arange(-PAST_DAYS, HORIZON_DAYS)
 # The place of each day's weekday among the seven lags of a past week.
 _SAME_WEEKDAY = (-_OFFSETS - 1) % 7
 _WEEK_WEIGHTS = np.array([1, 0.9, 0.8, 0.7, 0.5, 0.4, 0.3, 0.3], np.float32)
@@ -34,7 +34,7 @@ class Features:
             "chain": _chain(seen, anchor),
             "day": _days(seen, anchor),
             "lever": levers(anchor),
-            "sequel": sequels(anchor),
+            "sequel": continuation_levers(anchor),
             "given": _given(seen, anchor) | {"open": is_open},
         }
         named = {
@@ -87,7 +87,7 @@ def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
 
 def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, Array]:
     """What this store has sold lately."""
-    sold, exposure, level, lately = anchor.sold, anchor.exposure, anchor.level, seen.lately
+    sold, exposure, level, recent = anchor.sold, anchor.exposure, anchor.level, seen.recent_hours
     run_sold, run_days = (dot(v[:ANCHOR_DAYS], 1 - anchor.visible) for v in (sold, exposure))
     pace = (sold[0] + 0.1 * level) / (exposure[0] + 0.1)
     has_sold = sold[1:] > 0
@@ -105,10 +105,10 @@ def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, A
         "last_cut": anchor.last_cut * 2,
         "left_of_today": left_of_today,
         "units_left": np.log(np.clip(left_of_today * level, 0.02, 300)) / 3,
-        "last_hours": log_ratio(lately.sold / pace, lately.exposure, 0.1),
-        "quiet_today": lately.quiet_today,
-        "missed_today": np.log1p(np.minimum(lately.quiet_today * pace, 30)),
-        "quiet_yesterday": lately.quiet_yesterday,
+        "last_hours": log_ratio(recent.sold / pace, recent.exposure, 0.1),
+        "quiet_today": recent.quiet_today,
+        "missed_today": np.log1p(np.minimum(recent.quiet_today * pace, 30)),
+        "quiet_yesterday": recent.quiet_yesterday,
         "zero_run": np.log1p(dot(exposure[1:], nothing)) / 2,
         "best_week": log_ratio(weeks, weeks_seen, 0.2).max(axis=0),
         "worst_week": log_ratio(weeks, weeks_seen, 0.2).min(axis=0),

@@ -16,13 +16,13 @@ def level_index(level: float) -> int:
 
 @dataclass(frozen=True)
 class Forecast:
-    # [rows, PLAN_DAYS, LEVELS]: demand from `as_of` to the end of today, tomorrow and so on.
+    # [rows, HORIZON_DAYS, LEVELS]: demand from `as_of` to the end of today, tomorrow and so on.
     quantiles: Array
-    # [rows, PLAN_DAYS]: expected demand on each day; today's is what is left of it.
+    # [rows, HORIZON_DAYS]: expected demand on each day; today's is what is left of it.
     daily: Array
     # [rows]: units on an ordinary day.
     baseline: Array
-    # [rows, PLAN_DAYS], all positive: a whole open day's demand is the baseline times all five.
+    # [rows, HORIZON_DAYS], all positive: a whole open day's demand is the baseline times all five.
     calendar: Array
     promotion: Array
     display: Array

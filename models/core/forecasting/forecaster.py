@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 
 from shelfcast.models.core.arrays import Array, find_sorted
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
 from shelfcast.models.core.forecasting.bundle import NETWORK, Bundle
 from shelfcast.models.core.forecasting.features import Features
@@ -55,9 +55,9 @@ class Forecaster:
             id_numbers(self._items, seen.item_key),
             id_numbers(self._stores, seen.store_key),
         )
-        quantiles = np.empty((len(LEVELS), PLAN_DAYS, count), np.float32)
-        daily = np.empty((PLAN_DAYS, count), np.float32)
-        factors = np.empty((5, PLAN_DAYS, count), np.float32)
+        quantiles = np.empty((len(LEVELS), HORIZON_DAYS, count), np.float32)
+        daily = np.empty((HORIZON_DAYS, count), np.float32)
+        factors = np.empty((5, HORIZON_DAYS, count), np.float32)
         for start in range(0, count, _ROWS_PER_RUN):
             part = slice(start, start + _ROWS_PER_RUN)
             inputs = {

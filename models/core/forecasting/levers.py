@@ -9,20 +9,20 @@ from collections.abc import Callable
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.forecasting.anchor import DEAL_CUT, Anchor, Offers
+from shelfcast.models.core.forecasting.anchor import DEAL_CUT, Anchor, OfferInputs
 
 PAST_DAYS = 7
 DISPLAY_LEVERS = ("display", "displayed")
 
 
 def levers(anchor: Anchor) -> dict[str, Array]:
-    """[PAST_DAYS + PLAN_DAYS + 2, rows] each: the past week, today's trading so far, the plan, and
-    last an ordinary day. All are 0 under the offers that the anchor was earned at."""
+    """[PAST_DAYS + HORIZON_DAYS + 2, rows] each: the past week, today's trading so far, the plan,
+    and last an ordinary day. All are 0 under the offers that the anchor was earned at."""
     past, plan, level = anchor.past, anchor.plan, anchor.level
     usual_cut, usual_display = anchor.mean(past.cut), anchor.mean(past.display)
     nothing = np.zeros((1, len(level)), np.float32)
-    ordinary = Offers(nothing, nothing, nothing, nothing, past.display[1:].min(axis=0)[None])
-    timeline = Offers(
+    ordinary = OfferInputs(nothing, nothing, nothing, nothing, past.display[1:].min(axis=0)[None])
+    timeline = OfferInputs(
         *(
             np.concatenate([before[PAST_DAYS::-1], ahead, plain])
             for before, ahead, plain in zip(
@@ -32,7 +32,7 @@ def levers(anchor: Anchor) -> dict[str, Array]:
     )
     dearest = np.minimum(past.cut[1:].min(axis=0), 0)
 
-    def centred(lever: Callable[[Offers], Array]) -> Array:
+    def centred(lever: Callable[[OfferInputs], Array]) -> Array:
         found: Array = lever(timeline) - anchor.mean(lever(past))
         return found
 
@@ -52,8 +52,8 @@ def levers(anchor: Anchor) -> dict[str, Array]:
     }
 
 
-def sequels(anchor: Anchor) -> dict[str, Array]:
-    """[PLAN_DAYS, rows] each: levers on how the plan compares with the latest day of trading."""
+def continuation_levers(anchor: Anchor) -> dict[str, Array]:
+    """[HORIZON_DAYS, rows] each: levers on how the plan compares with the latest day of trading."""
     plan = anchor.plan
     as_deep = np.clip(plan.cut / np.maximum(anchor.last_cut, DEAL_CUT), 0, 1)
     continues = np.maximum(as_deep, (plan.promo > 0) & (anchor.last_cut < DEAL_CUT))

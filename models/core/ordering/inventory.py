@@ -54,7 +54,7 @@ class Position:
     units: Array
 
 
-class Inventory(Part):
+class StockAndOrders(Part):
     def __init__(self, world: World) -> None:
         self._world = world
         self.stock, self.lots, self.orders = Stock(), Lots(), OrderBook()

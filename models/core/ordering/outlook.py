@@ -10,7 +10,7 @@ from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.traffic import SILENT
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
-from shelfcast.models.core.ordering.inventory import Inventory
+from shelfcast.models.core.ordering.inventory import StockAndOrders
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.scenarios import Supply
 
@@ -46,7 +46,12 @@ def _unreported_days(world: World, rows: Array, since: Array) -> Array:
 
 
 def outlook(
-    world: World, inventory: Inventory, rows: Array, forecast: Forecast, terms: Terms, days: int
+    world: World,
+    inventory: StockAndOrders,
+    rows: Array,
+    forecast: Forecast,
+    terms: Terms,
+    days: int,
 ) -> Outlook:
     size, stores, levels = len(rows), world.rows.store[rows], inventory.stock.levels
     position = inventory.position(rows)

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, NEVER, PLAN_DAYS
+from shelfcast.models.core.clock import DAY, HORIZON_DAYS, NEVER
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
-from shelfcast.models.core.ordering.inventory import Inventory, row_alerts
+from shelfcast.models.core.ordering.inventory import StockAndOrders, row_alerts
 from shelfcast.models.core.ordering.outlook import outlook
 from shelfcast.models.core.ordering.reasons import Reason, hold_and_reasons
 from shelfcast.models.core.ordering.rule import order_quantity
@@ -43,7 +43,7 @@ def _optional(values: Array) -> pl.Series:
 class Replenishment(Part):
     def __init__(self, world: World) -> None:
         self._world = world
-        self.inventory, self.timetable = Inventory(world), Timetable(world)
+        self.inventory, self.timetable = StockAndOrders(world), Timetable(world)
         self.record_sales = self.inventory.record_sales
         self.record_inventory = self.inventory.record
         self.empty_shelves = self.inventory.empty_shelves
@@ -94,7 +94,7 @@ class Replenishment(Part):
         stores, items = world.rows.store[rows], world.rows.item[rows]
         today, fields = world.stores.clocks.today[stores], world.catalog.fields(stores, items)
         due, order_by = self.timetable.upcoming(rows, including_now=final_at is not None)
-        terms, days = terms_of(world, rows, fields, due), max(int(due.second.max()), PLAN_DAYS)
+        terms, days = terms_of(world, rows, fields, due), max(int(due.second.max()), HORIZON_DAYS)
         stock = outlook(world, self.inventory, rows, forecast, terms, days)
         demand = Demand(forecast.quantiles, forecast.daily, days)
         quantity = order_quantity(demand, stock.supply, terms, previous_cases)

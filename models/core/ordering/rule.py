@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.ordering.scenarios import (
     AT_MOST,
     CHANCES,
@@ -138,7 +138,7 @@ def _at_least_cost(need: Array, sellable: Array, margin: Array, holding: Array) 
 def _over_shelf_life(demand: Demand, supply: Supply, terms: Terms) -> tuple[Array, Array]:
     """What the order can sell before it expires: behind the present stock, and on its own."""
     expiry = terms.delivery + terms.shelf_life
-    end = np.minimum(expiry, np.maximum(terms.next_delivery, PLAN_DAYS))
+    end = np.minimum(expiry, np.maximum(terms.next_delivery, HORIZON_DAYS))
     near = need_between(demand, supply, terms.delivery, end)
     beyond = (expiry - end).astype(np.float32) * demand.late_pace
     widening = np.sqrt(1 + beyond / (near.demand + TINY)) - 1
@@ -168,7 +168,7 @@ def _for_display(demand: Demand, need: Need, terms: Terms) -> Array:
     lasting = np.minimum.reduce([capacity(terms.next_delivery + day) for day in (-1, 0, 1)])
     wanted = np.where(lasting > 0, need.expected + PRESENTATION_SHARE * lasting, wanted)
     needed_at_delivery = need.expected - need.demand - demand.expected_before(terms.delivery)
-    for offset in range(min(int((terms.next_delivery - terms.delivery).max()), PLAN_DAYS)):
+    for offset in range(min(int((terms.next_delivery - terms.delivery).max()), HORIZON_DAYS)):
         day = np.minimum(terms.delivery + offset, terms.next_delivery - 1)
         full = needed_at_delivery + demand.expected_before(day) + capacity(day)
         wanted = np.where(capacity(day) > capacity(day - 1), np.maximum(wanted, full), wanted)

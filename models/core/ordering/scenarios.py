@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS
 
 # Closer at the top, where most orders are decided.
@@ -45,10 +45,10 @@ class Demand:
     def __init__(self, quantiles: Array, daily: Array, days: int) -> None:
         self._quantiles = quantiles
         self.rows = np.arange(len(daily))
-        self.daily = np.empty((max(days, PLAN_DAYS), len(daily)), np.float32)
-        self.daily[:PLAN_DAYS] = np.maximum(daily.T, 0)
-        self.late_pace = self.daily[PLAN_DAYS - 7 : PLAN_DAYS].mean(axis=0)
-        self.daily[PLAN_DAYS:] = self.late_pace
+        self.daily = np.empty((max(days, HORIZON_DAYS), len(daily)), np.float32)
+        self.daily[:HORIZON_DAYS] = np.maximum(daily.T, 0)
+        self.late_pace = self.daily[HORIZON_DAYS - 7 : HORIZON_DAYS].mean(axis=0)
+        self.daily[HORIZON_DAYS:] = self.late_pace
         self._before = np.zeros((len(self.daily) + 1, len(daily)), np.float32)
         for day, units in enumerate(self.daily):
             self._before[day + 1] = self._before[day] + units
@@ -58,7 +58,7 @@ class Demand:
 
     def scenarios_before(self, day: Array) -> Array:
         """Demand from now until the start of `day`, at each of CHANCES."""
-        reach = np.minimum(day, PLAN_DAYS)
+        reach = np.minimum(day, HORIZON_DAYS)
         known = np.ascontiguousarray(self._quantiles[self.rows, reach - 1].T, np.float32)
         known *= (self.expected_before(day) + TINY) / (self.expected_before(reach) + TINY)
         spread: Array = np.maximum(known[_BELOW] + _ONWARD * np.diff(known, axis=0)[_BELOW], 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import MINUTE, PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS, MINUTE
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.schedule import Deliveries
@@ -50,7 +50,7 @@ def _margin_over_cost(world: World, rows: Array, day: Array, cost: Array) -> Arr
     """At the price planned for `day`. A markdown clears old stock and is no part of it."""
     margin = np.full(len(rows), np.nan)
     if len(costed := np.flatnonzero(~np.isnan(cost))):
-        day = np.minimum(day[costed], PLAN_DAYS - 1)
+        day = np.minimum(day[costed], HORIZON_DAYS - 1)
         offers = world.prices.plan(rows[costed], int(day.max()) + 1)
         price = offers.price[np.arange(len(costed)), day]
         usual = world.prices.reference(rows[costed], offers)
@@ -73,5 +73,5 @@ def terms_of(world: World, rows: Array, fields: dict[str, Array], due: Deliverie
         max_cases=or_default("max_cases", fields["max_cases"]),
         service_level=np.where(unweighable, DEFAULT_SERVICE_LEVEL, level),
         margin_over_cost=_margin_over_cost(world, rows, due.first, cost),
-        display=world.displays.capacity(rows, min(int(due.second.max()) + 2, PLAN_DAYS)),
+        display=world.displays.capacity(rows, min(int(due.second.max()) + 2, HORIZON_DAYS)),
     )

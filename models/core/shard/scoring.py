@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
@@ -83,9 +83,9 @@ class Scoring:
             - world.stores.clocks.today[stores]
         )
         # Days past the forecast's last are taken to be like it.
-        days = np.arange(PLAN_DAYS)
+        days = np.arange(HORIZON_DAYS)
         weights = np.where(
-            days < PLAN_DAYS - 1, days < ahead[:, None], np.maximum(ahead[:, None] - days, 0)
+            days < HORIZON_DAYS - 1, days < ahead[:, None], np.maximum(ahead[:, None] - days, 0)
         )
         demand = forecast.daily * weights.astype(np.float32)
         causes = {

@@ -12,11 +12,11 @@ from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.replenishment import Replenishment
-from shelfcast.models.core.shard.clockwork import Clockwork
 from shelfcast.models.core.shard.drafts import STALE, TOUCHED, Drafts
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import LAST_STEP, STEPS_PER_OFFSET, Outbox, conform
 from shelfcast.models.core.shard.scoring import Scoring, in_chunks
+from shelfcast.models.core.shard.ticks import TickHandler
 from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.errors import ShelfcastError
@@ -56,7 +56,7 @@ class Shard:
         self.scoring.forecaster = forecaster
         parts = (self.world, self.orders, self.scoring, self._drafts)
         self._intake = Intake(*parts, self._outbox)
-        self._clockwork = Clockwork(*parts, self._intake, self._outbox)
+        self._ticks = TickHandler(*parts, self._intake, self._outbox)
 
     @property
     def offset(self) -> int:
@@ -82,7 +82,7 @@ class Shard:
             first = min(record.events.tables.values(), key=lambda frame: frame["seq"][0])
             tick = Tick(first["occurred_at"][0])
         if tick:
-            self._clockwork.advance(tick)
+            self._ticks.advance(tick)
         self._outbox.version = self.offset * STEPS_PER_OFFSET + LAST_STEP
         if record.events:
             self._intake.apply(record.events)

@@ -33,7 +33,7 @@ def public_holidays(country: str, year: int) -> Array:
     return np.array(list(dates), "datetime64[D]").astype(np.int64)
 
 
-class Calendar(Part):
+class StoreCalendar(Part):
     """Flags are boolean; unknown weather is NaN. An event overrules the country's holidays."""
 
     def __init__(self, stores: Stores) -> None:

@@ -18,14 +18,14 @@ class _DisplaySpans(Spans):
     units = Column(np.float32)
 
 
-class _Past(Columns):
+class _PastDisplays(Columns):
     units = Column(np.float16, HISTORY_DAYS)
 
 
 class Displays(Schedule[_DisplaySpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
         super().__init__(_DisplaySpans, stores, rows)
-        self.history = _Past()
+        self.history = _PastDisplays()
 
     def grow(self) -> None:
         self.history.grow(len(self._rows))

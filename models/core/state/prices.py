@@ -33,7 +33,7 @@ class _PriceSpans(Spans):
     offer = Column(np.uint8)
 
 
-class _Past(Columns):
+class _PastPrices(Columns):
     price = Column(np.float32, HISTORY_DAYS, np.nan)
     offer = Column(np.uint8, HISTORY_DAYS)
     # What shoppers are used to paying, fixed each midnight.
@@ -80,7 +80,7 @@ def price_ratio(price: Array, offer: Array, reference: Array) -> Array:
 class Prices(Schedule[_PriceSpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
         super().__init__(_PriceSpans, stores, rows)
-        self.history = _Past()
+        self.history = _PastPrices()
 
     def grow(self) -> None:
         self.history.grow(len(self._rows))

@@ -31,12 +31,14 @@ def _without_today(seen: Observation) -> Observation:
         hidden: np.ndarray = values * (np.arange(values.shape[1]) > 0)
         return hidden
 
-    nothing = np.zeros_like(seen.lately.sold)
+    nothing = np.zeros_like(seen.recent_hours.sold)
     return replace(
         seen,
         sold=earlier(seen.sold),
         exposure=earlier(seen.exposure),
-        lately=replace(seen.lately, sold=nothing, exposure=nothing, quiet_today=nothing),
+        recent_hours=replace(
+            seen.recent_hours, sold=nothing, exposure=nothing, quiet_today=nothing
+        ),
         pooled=replace(seen.pooled, **{k: earlier(v) for k, v in vars(seen.pooled).items()}),
     )
 

@@ -8,21 +8,21 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HISTORY_DAYS, PLAN_DAYS
+from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.forecasting.forecast import Forecast, level_index
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.ablations import ABLATIONS
-from shelfcast.models.offline.evaluation.moments import (
-    Moment,
+from shelfcast.models.offline.evaluation.outcomes import with_outcomes
+from shelfcast.models.offline.evaluation.stops import (
+    Stop,
     day_number,
     last_seen,
-    moments,
+    replay_to_stops,
     wall_clock,
 )
-from shelfcast.models.offline.evaluation.outcomes import with_outcomes
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import LOCAL_TIME, History
 
@@ -41,14 +41,14 @@ class Trial:
     days: Sequence[int] = (1, 3)
     ablations: bool = False
 
-    def stops(self, history: History) -> list[Moment]:
+    def stops(self, history: History) -> list[Stop]:
         if not history.first_day < self.first <= history.last_day:
             raise ShelfcastError(
                 f"The history runs from {history.first_day} to {history.last_day}, so a backtest "
                 f"cannot start on {self.first}. Choose a day after the first, and up to the last."
             )
-        if not all(1 <= days <= PLAN_DAYS for days in self.days):
-            raise ShelfcastError(f"A window is 1 to {PLAN_DAYS} days long.")
+        if not all(1 <= days <= HORIZON_DAYS for days in self.days):
+            raise ShelfcastError(f"A window is 1 to {HORIZON_DAYS} days long.")
         days = range(day_number(self.first), day_number(history.last_day) + 1)
         stops = [(day, hour) for day in days for hour in sorted(set(self.hours))]
         if (
@@ -73,9 +73,9 @@ def backtest(
     longest_gone = last_seen(history, trial.first).sort()[0]
     start = max(history.first_day, min(trial.first - WARM_UP, longest_gone))
     # The model joins just before the first midnight, so river learns only from scored days.
-    warming: list[Moment] = [(day, 23.75) for day in range(day_number(start), stops[0][0])]
+    warming: list[Stop] = [(day, 23.75) for day in range(day_number(start), stops[0][0])]
     shard, frames = Shard(outputs=False), []
-    for stop, rows in moments(shard, history, warming + stops, start):
+    for stop, rows in replay_to_stops(shard, history, warming + stops, start):
         if stop == warming[-1]:
             shard.scoring.forecaster = forecaster
         if stop >= stops[0]:
@@ -88,7 +88,7 @@ def backtest(
 
 
 def _windows(
-    shard: Shard, forecaster: Forecaster, rows: Array, stop: Moment, trial: Trial
+    shard: Shard, forecaster: Forecaster, rows: Array, stop: Stop, trial: Trial
 ) -> list[pl.DataFrame]:
     world, seen = shard.world, observe(shard.world, rows)
     raw = forecaster.predict(seen)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.offline.planning.trail import Trail, ratio
+from shelfcast.models.offline.planning.running_sums import RunningSums, ratio
 from shelfcast.schemas.history import STORE_ITEM
 
 STOCKPILING_DAYS = (7, 28)
@@ -38,7 +38,7 @@ def cannibalisation(rows: pl.DataFrame, step: int) -> dict[str, Array]:
     )
 
     def during(*by: str) -> Array:
-        sums = Trail(periods, by, _MEASURES).at(rows, "last").between(start, start + length)
+        sums = RunningSums(periods, by, _MEASURES).at(rows, "last").between(start, start + length)
         averages: Array = sums * step / length
         return averages
 
@@ -72,7 +72,7 @@ def stockpiling(rows: pl.DataFrame, step: int, listed_from: Array) -> dict[str, 
     periods = _days_promoted(rows, step)
     found: dict[str, Array] = {}
     for name, by in (("own", STORE_ITEM), ("category", ["store_id", "category"])):
-        past = Trail(periods, by, ["count", "depth", "on_ad"]).at(rows, "start")
+        past = RunningSums(periods, by, ["count", "depth", "on_ad"]).at(rows, "start")
         for days in STOCKPILING_DAYS:
             known = rows["start"].to_numpy() - days >= listed_from
             sums = np.where(known, past.within(days) * step / days, np.nan)

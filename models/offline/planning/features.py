@@ -7,16 +7,16 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.offline.planning import cells, context
-from shelfcast.models.offline.planning.past import Record, with_offer
+from shelfcast.models.offline.planning.past import SalesHistory, with_offer
 from shelfcast.schemas.history import History
 
 _OWN = ("price", "regular_price", "depth", "on_ad", "on_display", "display_capacity", "days")
 
 
 @dataclass(frozen=True)
-class Features:
+class PromotionFeatures:
     history: History
-    record: Record
+    record: SalesHistory
     step: int
 
     def of(self, promotions: pl.DataFrame, complete: Array, listed_from: Array) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.offline.planning.trail import Trail, ratio
+from shelfcast.models.offline.planning.running_sums import RunningSums, ratio
 from shelfcast.schemas.history import STORE_ITEM
 
 YEAR = 364
@@ -48,8 +48,8 @@ def _plain_rate(totals: Array) -> Array:
     return ratio(plain_units, days - promoted_days)
 
 
-class Record:
-    """The trails of a history's periods, which carry their item's `category`."""
+class SalesHistory:
+    """The running sums of a history's periods, which carry their item's `category`."""
 
     def __init__(self, periods: pl.DataFrame, step: int) -> None:
         self._step = step
@@ -59,11 +59,13 @@ class Record:
             promoted_days=pl.col("days") * pl.col("promoted"),
             plain_units=pl.col("units") * ~pl.col("promoted"),
         )
-        self._plain = Trail(periods.filter(~pl.col("promoted")), STORE_ITEM, ["units", "days"])
+        self._plain = RunningSums(
+            periods.filter(~pl.col("promoted")), STORE_ITEM, ["units", "days"]
+        )
         totals = ["units", "days", "plain_units", "promoted_days"]
-        self._own = Trail(periods, STORE_ITEM, totals)
+        self._own = RunningSums(periods, STORE_ITEM, totals)
         self._groups = {
-            name: Trail(periods, by, totals)
+            name: RunningSums(periods, by, totals)
             for name, by in {
                 "item": ["item_id"],
                 "category": ["category"],
@@ -72,15 +74,15 @@ class Record:
                 "chain": ["everyone"],
             }.items()
         }
-        self._open = Trail(
+        self._open = RunningSums(
             periods.select("store_id", "end", "days").unique(), ["store_id"], ["days"]
         )
-        self._prices = Trail(periods.drop_nulls("price"), STORE_ITEM, ["price", "count"])
+        self._prices = RunningSums(periods.drop_nulls("price"), STORE_ITEM, ["price", "count"])
         regular = periods.drop_nulls("regular_price")
-        self._regular = Trail(regular, STORE_ITEM, ["regular_price"])
+        self._regular = RunningSums(regular, STORE_ITEM, ["regular_price"])
         shelved = periods.filter(~pl.col("promoted")).drop_nulls("display_capacity")
-        self._shelves = Trail(shelved, STORE_ITEM, ["display_capacity"])
-        self._item_regular = Trail(regular, ["item_id"], ["regular_price", "count"])
+        self._shelves = RunningSums(shelved, STORE_ITEM, ["display_capacity"])
+        self._item_regular = RunningSums(regular, ["item_id"], ["regular_price", "count"])
 
         promoted = periods.filter("promoted")
         base = self._base(promoted, "start")["base"]
@@ -91,7 +93,7 @@ class Record:
         )
         values = ["units", "base", "lift", "count", "depth", "price"]
         self._promoted = {
-            name: Trail(promoted, by, values)
+            name: RunningSums(promoted, by, values)
             for name, by in (_LIKENESSES | _OWN_LIKENESSES).items()
         }
 
@@ -164,7 +166,7 @@ class Record:
             units, days, _, promoted_days = own.within(weeks * 7)
             found[f"sold_{weeks}_weeks"] = ratio(ratio(units, days), base)
             found[f"promoted_{weeks}_weeks"] = ratio(promoted_days, days)
-        groups = {name: trail.at(rows) for name, trail in self._groups.items()}
+        groups = {name: running.at(rows) for name, running in self._groups.items()}
         year = {name: past.within(YEAR) for name, past in groups.items()}
         rate = {name: ratio(sums[0], sums[1]) for name, sums in year.items()}
         found["store_category_share"] = ratio(year["store_category"][0], year["store"][0])
@@ -197,8 +199,8 @@ class Record:
         found, lift = {}, np.zeros(rows.height)
         depth, price = rows["depth"].to_numpy(), rows["price"].to_numpy()
         days = rows["days"].to_numpy()
-        for name, trail in self._promoted.items():
-            past = trail.at(rows)
+        for name, running in self._promoted.items():
+            past = running.at(rows)
             units, _, lifts, count, depths, prices = past.latest(182 // self._step)
             found[f"uplift_{name}"] = ratio(lifts, count)
             if name in _LIKENESSES:

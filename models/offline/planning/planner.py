@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.offline.planning import context
-from shelfcast.models.offline.planning.features import Features
-from shelfcast.models.offline.planning.past import BASES, Record
+from shelfcast.models.offline.planning.features import PromotionFeatures
+from shelfcast.models.offline.planning.past import BASES, SalesHistory
 from shelfcast.models.offline.planning.periods import (
     MECHANISM,
     past_promotions,
@@ -68,7 +68,7 @@ def plan_promotions(
         learnable.filter("promoted", pl.col("end") > pl.col("end").max() - 91)
     )
 
-    features = Features(history, Record(periods, step), step)
+    features = PromotionFeatures(history, SalesHistory(periods, step), step)
     rng = np.random.default_rng(0)
     start = examples["start"].to_numpy()
     with_list = rng.random(len(start)) > _SHARE_WITHOUT_LIST

@@ -6,12 +6,12 @@ from functools import cache
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.ordering.rule import Terms, order_quantity
 from shelfcast.models.core.ordering.scenarios import Demand, Supply
-from shelfcast.models.offline.simulation.loop import Closing, Policy, Shelves, run_loop
-from shelfcast.models.offline.simulation.market import Lines, Market, window_of
+from shelfcast.models.offline.simulation.loop import Closing, Policy, SimulatedShelves, run_loop
+from shelfcast.models.offline.simulation.market import Market, SoldLines, window_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class MovingAverage(Policy):
         self._book = np.zeros(len(market))
         self._lift = np.where(market.promo, factors.uplift, 1)
 
-    def decide(self, day: int, moment: int, shelves: Shelves) -> None:
+    def decide(self, day: int, moment: int, shelves: SimulatedShelves) -> None:
         market, factors, due = self._market, self._factors, self._market.deliveries(day)
         recent = slice(day - factors.window, day)
         plain = self._sold[:, recent] / self._lift[:, recent]
@@ -52,7 +52,7 @@ class MovingAverage(Policy):
     def see_deliveries(self, day: int, thousandths: Array) -> None:
         self._book += thousandths / 1000
 
-    def see_sales(self, day: int, sold: Lines) -> None:
+    def see_sales(self, day: int, sold: SoldLines) -> None:
         self._sold[:, day] += sum_by(sold.row, sold.thousandths, len(self._book)) / 1000
 
     def see_closing(self, day: int, closing: Closing) -> None:
@@ -84,9 +84,9 @@ class Oracle(Policy):
     def __init__(self, market: Market) -> None:
         self._market = market
 
-    def decide(self, day: int, moment: int, shelves: Shelves) -> None:
+    def decide(self, day: int, moment: int, shelves: SimulatedShelves) -> None:
         market, due = self._market, self._market.deliveries(day)
-        size, days = len(market), max(due.second.max(), PLAN_DAYS)
+        size, days = len(market), max(due.second.max(), HORIZON_DAYS)
         daily = window_of(market.demand, day)
         certain = np.broadcast_to(daily.cumsum(axis=1)[..., None], (*daily.shape, len(LEVELS)))
         coming = shelves.delivered[:, day : day + days].T
@@ -107,7 +107,7 @@ class Oracle(Policy):
             max_cases=np.full(size, np.inf),
             service_level=np.full(size, np.nan),
             margin_over_cost=np.maximum(margin / np.maximum(market.unit_cost, 1e-6), 0.01),
-            display=np.zeros((size, PLAN_DAYS)),
+            display=np.zeros((size, HORIZON_DAYS)),
         )
         cases = order_quantity(Demand(certain, daily, days), supply, terms).cases
         rows = np.flatnonzero((due.order_day == 0) & due.possible)

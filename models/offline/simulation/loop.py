@@ -8,7 +8,12 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import DAY
-from shelfcast.models.offline.simulation.market import SETTLING_DAYS, WARM_UP_DAYS, Lines, Market
+from shelfcast.models.offline.simulation.market import (
+    SETTLING_DAYS,
+    WARM_UP_DAYS,
+    Market,
+    SoldLines,
+)
 
 COUNT_EVERY_DAYS = 7
 # The standard deviation of a count: this share of the stock, plus this much of one unit.
@@ -16,7 +21,7 @@ COUNT_ERROR_SHARE = 0.05
 COUNT_ERROR_UNITS = 0.3
 
 
-class Shelves:
+class SimulatedShelves:
     """The true stock, in thousandths. The oldest sells first. Arrays are [row] or [row, day]."""
 
     def __init__(self, market: Market) -> None:
@@ -32,7 +37,7 @@ class Shelves:
     def receive(self, day: int) -> None:
         self.on_hand += self.delivered[:, day]
 
-    def sell(self, day: int, wanted: Lines) -> Lines:
+    def sell(self, day: int, wanted: SoldLines) -> SoldLines:
         """Serves shoppers in order of time, until the shelf is empty."""
         order = np.argsort(wanted.row, kind="stable")
         row, asked = wanted.row[order], wanted.thousandths[order]
@@ -43,7 +48,7 @@ class Shelves:
         sold = sum_by(wanted.row, served, len(self._rows)).astype(np.int64)
         self.sold[:, day] += sold
         self.on_hand -= sold
-        return Lines(wanted.row[served > 0], wanted.at[served > 0], served[served > 0])
+        return SoldLines(wanted.row[served > 0], wanted.at[served > 0], served[served > 0])
 
     def in_date_after(self, day: int, through: int) -> Array:
         """The deliveries up to `through` that can still be sold after `day`."""
@@ -67,18 +72,18 @@ class Closing:
 
 
 class Policy:
-    """Orders through `Shelves.order`, from what it is told. Only the oracle sees true stock."""
+    """Orders through `shelves.order`, from what it is told. Only the oracle sees true stock."""
 
     # Milliseconds after midnight at which `decide` is called. The first is 0.
-    moments: tuple[int, ...] = (0,)
+    decision_times: tuple[int, ...] = (0,)
 
-    def decide(self, day: int, moment: int, shelves: Shelves) -> None:
+    def decide(self, day: int, moment: int, shelves: SimulatedShelves) -> None:
         raise NotImplementedError
 
     def see_deliveries(self, day: int, thousandths: Array) -> None:
         """They come just after midnight, and so after the first decision of the day."""
 
-    def see_sales(self, day: int, sold: Lines) -> None:
+    def see_sales(self, day: int, sold: SoldLines) -> None:
         """Those since the last decision."""
 
     def see_closing(self, day: int, closing: Closing) -> None:
@@ -113,7 +118,7 @@ class Outcome:
         }
 
 
-def _stock_opening_days(market: Market, shelves: Shelves) -> None:
+def _stock_opening_days(market: Market, shelves: SimulatedShelves) -> None:
     """Until a policy's first order can arrive, each day's demand is delivered."""
     first = market.deliveries(WARM_UP_DAYS).first
     for ahead in range(min(first.max(), market.days - WARM_UP_DAYS)):
@@ -127,7 +132,7 @@ def run_loop(
 ) -> Outcome:
     """`seed` draws the errors of the counts, which are then the same for every policy."""
     rng = np.random.default_rng(seed)
-    shelves, rows, unit = Shelves(market), np.arange(len(market)), market.unit * 1000
+    shelves, rows, unit = SimulatedShelves(market), np.arange(len(market)), market.unit * 1000
     _stock_opening_days(market, shelves)
     for day in range(market.days):
         midnight = market.midnight(day)
@@ -136,7 +141,7 @@ def run_loop(
             counted = rows if day == WARM_UP_DAYS - 1 else rows[:0]
             counts = np.zeros(len(counted))
         else:
-            for start, end in pairwise((*policy.moments, DAY)):
+            for start, end in pairwise((*policy.decision_times, DAY)):
                 policy.decide(day, start, shelves)
                 if start == 0:
                     shelves.receive(day)

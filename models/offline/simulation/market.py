@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HOUR, PLAN_DAYS
+from shelfcast.models.core.clock import DAY, HORIZON_DAYS, HOUR
 from shelfcast.models.core.ordering.schedule import SEARCH_DAYS, Deliveries, next_deliveries
 from shelfcast.models.offline.history.offers import promotion_type
 from shelfcast.models.offline.simulation.assortment import trade_terms
@@ -28,16 +28,16 @@ _FINEST_UNIT = 0.01
 
 
 @dataclass(frozen=True)
-class Lines:
+class SoldLines:
     """Sorted by time. `at` is wall-clock epoch milliseconds."""
 
     row: Array
     at: Array
     thousandths: Array
 
-    def between(self, start: int, end: int) -> "Lines":
+    def between(self, start: int, end: int) -> "SoldLines":
         span = slice(*np.searchsorted(self.at, (start, end)))
-        return Lines(self.row[span], self.at[span], self.thousandths[span])
+        return SoldLines(self.row[span], self.at[span], self.thousandths[span])
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Market:
     first_day: int
     days: int
     unit: float  # the smallest quantity sold
-    lines: Lines
+    lines: SoldLines
     demand: Array
     price: Array
     promo: Array
@@ -76,7 +76,7 @@ class Market:
         return next_deliveries(today, self.lead_time, self.lead_time, self.order_days, blocked)
 
 
-def window_of(values: Array, day: int, days: int = PLAN_DAYS) -> Array:
+def window_of(values: Array, day: int, days: int = HORIZON_DAYS) -> Array:
     """Columns from `day` on. Past the last day, the last week repeats."""
     last = values.shape[1] - 1
     wanted = day + np.arange(days)
@@ -166,7 +166,7 @@ def _last_days(
 
 def _demand_lines(
     history: History, rows: pl.DataFrame, rng: np.random.Generator
-) -> tuple[float, Lines]:
+) -> tuple[float, SoldLines]:
     """Returns are left out. A day's total is scattered over a usual day's hours, unit by unit."""
     timed = history.lines.filter(pl.col("quantity") > 0).join(rows, on=STORE_ITEM)
     daily = history.sales_without_lines().filter(pl.col("units") > 0).join(rows, on=STORE_ITEM)
@@ -182,7 +182,7 @@ def _demand_lines(
     row = np.append(timed["row"], daily["row"].to_numpy()[total]).astype(np.intp)
     thousandths = np.rint(np.append(timed["quantity"], hourly[total, hour] * unit) * 1000)
     order = np.argsort(at, kind="stable")
-    return unit, Lines(row[order], at[order], thousandths[order].astype(np.int64))
+    return unit, SoldLines(row[order], at[order], thousandths[order].astype(np.int64))
 
 
 def _catalog(

@@ -13,8 +13,8 @@ from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.schedule import FREEZE_MARGIN, freeze_time
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.history.events import history_events
-from shelfcast.models.offline.simulation.loop import Closing, Policy, Shelves
-from shelfcast.models.offline.simulation.market import WARM_UP_DAYS, Lines, Market
+from shelfcast.models.offline.simulation.loop import Closing, Policy, SimulatedShelves
+from shelfcast.models.offline.simulation.market import WARM_UP_DAYS, Market, SoldLines
 from shelfcast.schemas.columnar import INSTANT
 from shelfcast.schemas.history import STORE_ITEM, History
 
@@ -48,7 +48,7 @@ class Streamed(Policy):
             items = items.with_columns(order_cutoff=pl.lit(_NIGHTLY_CUTOFF))
         clock = items["order_cutoff"].unique().str.split(":").to_list()
         cutoffs = np.array([(int(parts[0]) * 60 + int(parts[1])) * MINUTE for parts in clock])
-        self.moments = tuple(np.union1d(0, freeze_time(cutoffs) % DAY).tolist())
+        self.decision_times = tuple(np.union1d(0, freeze_time(cutoffs) % DAY).tolist())
 
         self._market, self._ids = market, items.select(STORE_ITEM)
         self._shard, self._on_outputs = shard, on_outputs
@@ -68,7 +68,7 @@ class Streamed(Policy):
             self._plans_sent = at
         self._shard.apply(Record(tick=Tick(at, at if ordering else None, simulated=ordering)))
 
-    def decide(self, day: int, moment: int, shelves: Shelves) -> None:
+    def decide(self, day: int, moment: int, shelves: SimulatedShelves) -> None:
         at = self._market.midnight(day) + moment
         self._tick(at, ordering=True)
         self._on_outputs(outputs := self._shard.drain())
@@ -77,7 +77,7 @@ class Streamed(Policy):
             days = finals["delivery_date"].to_physical().to_numpy() - self._market.first_day
             shelves.order(finals["row"].to_numpy(), days, finals["units"].to_numpy())
 
-    def see_sales(self, day: int, sold: Lines) -> None:
+    def see_sales(self, day: int, sold: SoldLines) -> None:
         if day < WARM_UP_DAYS:
             self._tick(self._market.midnight(day))
             self._on_outputs(self._shard.drain())

@@ -7,14 +7,14 @@ from datetime import date
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.evidence import Pooled
 from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.features import Features
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.prices import is_named
-from shelfcast.models.offline.evaluation.moments import day_number, moments
+from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.schemas.history import History
 
 MAX_EXAMPLES = 450_000
@@ -28,7 +28,7 @@ _TRADING_HOURS = ((7, 13), (12, 16), (14, 22))
 class Examples:
     layout: dict[str, int]
     features: Array  # [examples, inputs]
-    # [examples, PLAN_DAYS]: demand in levels, and the share of each day in which it could show.
+    # [examples, HORIZON_DAYS]: demand in levels, and the share of each day in which it could show.
     sold: Array
     exposure: Array
     # [examples]
@@ -48,7 +48,7 @@ class Examples:
     def before(self, day: int) -> "Examples":
         """As they would be had the history ended before `day`."""
         kept = self.take(self.day < day)
-        known = kept.day[:, None] + np.arange(PLAN_DAYS) < day
+        known = kept.day[:, None] + np.arange(HORIZON_DAYS) < day
         return replace(kept, sold=kept.sold * known, exposure=kept.exposure * known)
 
     @classmethod
@@ -80,7 +80,7 @@ def collect(
     shard = Shard(outputs=False)
     world, taken = shard.world, []
     closed: dict[int, list[tuple[Array, Array, Array]]] = {}
-    for (day, hour), rows in moments(shard, history, stops, start, until):
+    for (day, hour), rows in replay_to_stops(shard, history, stops, start, until):
         if hour < 1:
             closed.setdefault(day - 1, []).append((rows, *_yesterday(world, rows)))
             on_progress((day - days[0]) / len(days))
@@ -99,7 +99,7 @@ def collect(
     if not taken:
         return None
 
-    outcomes = np.zeros((2, len(world.rows), len(days) + PLAN_DAYS), np.float32)
+    outcomes = np.zeros((2, len(world.rows), len(days) + HORIZON_DAYS), np.float32)
     for day, parts in closed.items():
         for rows, *values in parts if day >= days[0] else ():
             outcomes[:, rows, day - days[0]] = values
@@ -184,7 +184,7 @@ def _unlabelled(seen: Observation, chance: Array) -> tuple[Examples, Array]:
 def _labelled(
     rows: Array, examples: Examples, left_of_today: Array, outcomes: Array, first_day: int
 ) -> Examples:
-    days = (examples.day - first_day)[:, None] + np.arange(PLAN_DAYS)
+    days = (examples.day - first_day)[:, None] + np.arange(HORIZON_DAYS)
     sold, exposure = outcomes[:, rows[:, None], days]
     rest = np.maximum(exposure[:, 0] - examples.exposure, 0)
     exposure[:, 0] = np.minimum(rest, left_of_today)

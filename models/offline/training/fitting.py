@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS, level_index
 from shelfcast.models.core.forecasting.forecaster import id_numbers
 from shelfcast.models.offline.training.examples import Examples
@@ -19,7 +19,7 @@ BATCH = 512
 P80 = level_index(0.8)
 _LEVELS = torch.tensor(LEVELS, dtype=torch.float32)[:, None, None]
 _LEVEL_WEIGHTS = (1 + 2 * (torch.arange(len(LEVELS)) == P80)[:, None, None]) / (len(LEVELS) + 2)
-_HORIZONS = torch.arange(1.0, PLAN_DAYS + 1)[:, None]
+_HORIZONS = torch.arange(1.0, HORIZON_DAYS + 1)[:, None]
 _STAGE_WEIGHTS = torch.tensor([0.04, 0.04, 0.14])[:, None, None]
 # A window is learnt from only if this much of its demand could show.
 _LEAST_SEEN = 0.7
@@ -76,14 +76,14 @@ class Model:
 
     @torch.no_grad()
     def p80(self, examples: Examples) -> Array:
-        """[examples, PLAN_DAYS], in levels."""
+        """[examples, HORIZON_DAYS], in levels."""
         network = self.prepared()
         parts = (slice(start, start + BATCH) for start in range(0, len(examples), BATCH))
         return np.hstack([network(*self.inputs(examples, p)).quantiles[P80] for p in parts]).T
 
 
 def open_shares(examples: Examples) -> Array:
-    """[examples, PLAN_DAYS]: the share of each day's trading that is still to come."""
+    """[examples, HORIZON_DAYS]: the share of each day's trading that is still to come."""
     shares: Array = examples.features[:, inputs_named(examples.layout, ["given.open"])]
     return shares.astype(np.float32)
 

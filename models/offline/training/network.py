@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.forecasting.levers import DISPLAY_LEVERS, PAST_DAYS
 
@@ -26,9 +26,9 @@ _LARGEST_LOG = 7.0
 class Outputs(NamedTuple):
     """In multiples of the level."""
 
-    quantiles: Tensor  # [LEVELS, PLAN_DAYS, rows], cumulative
-    daily: Tensor  # [3 stages, PLAN_DAYS, rows]
-    factors: Tensor  # [5, PLAN_DAYS, rows]: calendar, promotion, display, own, chain
+    quantiles: Tensor  # [LEVELS, HORIZON_DAYS, rows], cumulative
+    daily: Tensor  # [3 stages, HORIZON_DAYS, rows]
+    factors: Tensor  # [5, HORIZON_DAYS, rows]: calendar, promotion, display, own, chain
 
 
 class Dense(nn.Linear):
@@ -66,8 +66,10 @@ class Network(nn.Module):
             block = name if name.startswith("given.") else name.partition(".")[0]
             self.sizes[block] = self.sizes.get(block, 0) + size
             counts[block] = counts.get(block, 0) + 1
-        self.levers, self.sequels, self.day_inputs = (counts[b] for b in ("lever", "sequel", "day"))
-        levels, weights = len(LEVELS), self.levers + self.sequels
+        self.levers, self.continuations, self.day_inputs = (
+            counts[b] for b in ("lever", "sequel", "day")
+        )
+        levels, weights = len(LEVELS), self.levers + self.continuations
 
         # Ids only shift weekdays and lever weights. Fed to the encoder, they let it memorise.
         self.items, self.stores = (nn.Embedding(n + 1, EMBEDDING, 0) for n in (items, stores))
@@ -78,27 +80,27 @@ class Network(nn.Module):
         self.plan_head = Dense(_PLAN_WIDTH, 1 + self.levers + self.day_inputs, True)
         own = _PLAN_WIDTH + self.sizes["plan"] + self.sizes["own"] + 4 * _SEEN
         self.own_encoder = nn.Sequential(Dense(own, _OWN_WIDTH), nn.ReLU())
-        self.own_head = Dense(_OWN_WIDTH, PLAN_DAYS + weights, True)
+        self.own_head = Dense(_OWN_WIDTH, HORIZON_DAYS + weights, True)
         self.encoder = _encoder(own + self.sizes["chain"] + 2 * _SEEN, _WIDTH)
-        self.head_sizes = [PLAN_DAYS, PLAN_DAYS, weights, 6 * 3, _DAY_WIDTH]
+        self.head_sizes = [HORIZON_DAYS, HORIZON_DAYS, weights, 6 * 3, _DAY_WIDTH]
         self.head = Dense(_WIDTH, sum(self.head_sizes), True)
         self.head.weight.data[-_DAY_WIDTH:] *= 10
-        self.horizons = nn.Parameter(torch.randn(_DAY_WIDTH, PLAN_DAYS, 1) * 0.3)
+        self.horizons = nn.Parameter(torch.randn(_DAY_WIDTH, HORIZON_DAYS, 1) * 0.3)
         self.day_decoder = Dense(self.day_inputs + 2, _DAY_WIDTH)
         self.day_head = Dense(_DAY_WIDTH, 2 + 2 * levels, True)
         self.day_head.bias.data[2:] = torch.tensor(_FIRST_STEPS).log().repeat(2)
 
         names = [name for name in layout if name.startswith(("lever.", "sequel."))]
-        days = torch.arange(PLAN_DAYS)
+        days = torch.arange(HORIZON_DAYS)
         self.register_buffer("kept", torch.ones(sum(layout.values()), 1))
         constants = {
             "least": torch.tensor([[_LEAST_WEIGHTS.get(name, 0.0)] for name in names]),
             "is_display": torch.tensor(
                 [[float(name.partition(".")[2] in DISPLAY_LEVERS)] for name in names[: self.levers]]
             ),
-            "shapes": torch.stack([torch.ones(PLAN_DAYS), 0.6**days, days == 0], dim=1),
+            "shapes": torch.stack([torch.ones(HORIZON_DAYS), 0.6**days, days == 0], dim=1),
             "over_levels": torch.ones(levels, levels).tril(),
-            "over_days": torch.ones(PLAN_DAYS, PLAN_DAYS).tril(),
+            "over_days": torch.ones(HORIZON_DAYS, HORIZON_DAYS).tril(),
             "same_weekday": torch.eye(7, _SEEN)[days % 7],
         }
         for name, value in constants.items():
@@ -107,8 +109,8 @@ class Network(nn.Module):
     def forward(self, features: Tensor, item: Tensor, store: Tensor) -> Outputs:
         parts = torch.split(features * self.kept, list(self.sizes.values()))
         x = dict(zip(self.sizes, parts, strict=True))
-        days = x["day"].reshape(self.day_inputs, PAST_DAYS + PLAN_DAYS, -1)
-        levers = x["lever"].reshape(self.levers, _SEEN + PLAN_DAYS + 1, -1)
+        days = x["day"].reshape(self.day_inputs, PAST_DAYS + HORIZON_DAYS, -1)
+        levers = x["lever"].reshape(self.levers, _SEEN + HORIZON_DAYS + 1, -1)
         traits = self.traits @ (self.items(item) + self.stores(store)).T
 
         # The plan: what the calendar and the offers say of the past week and the days ahead.
@@ -121,7 +123,7 @@ class Network(nn.Module):
         calendar = calendar + _by_day(traits[:7], x["given.weekday"])
         weights = _positive(logits) + self.least[: self.levers]
         effects = levers * weights[:, None]
-        past_lift, lift, ordinary = torch.split(effects.sum(0), [_SEEN, PLAN_DAYS, 1])
+        past_lift, lift, ordinary = torch.split(effects.sum(0), [_SEEN, HORIZON_DAYS, 1])
         past_calendar, calendar = calendar[:_SEEN], calendar[PAST_DAYS:]
         planned = calendar + lift
 
@@ -141,14 +143,16 @@ class Network(nn.Module):
                 past_calendar.detach(),
             ]
         )
-        ahead = torch.cat([levers[:, _SEEN:-1], x["sequel"].reshape(self.sequels, PLAN_DAYS, -1)])
-        logits = nn.functional.pad(logits + 2, (0, 0, 0, self.sequels)) - 2
+        ahead = torch.cat(
+            [levers[:, _SEEN:-1], x["sequel"].reshape(self.continuations, HORIZON_DAYS, -1)]
+        )
+        logits = nn.functional.pad(logits + 2, (0, 0, 0, self.continuations)) - 2
 
         def lift_with(shift: Tensor) -> Tensor:
             return (ahead * (_positive(logits + shift) + self.least)[:, None]).sum(0)
 
         change = self.own_head(self.own_encoder(evidence))
-        with_own = calendar + change[:PLAN_DAYS] + lift_with(change[PLAN_DAYS:])
+        with_own = calendar + change[:HORIZON_DAYS] + lift_with(change[HORIZON_DAYS:])
 
         code = self.encoder(torch.cat([evidence, x["chain"], chain * 2, own - chain]))
         change, gain, shift, trust, summary = self.head(code).split(self.head_sizes)
@@ -159,9 +163,9 @@ class Network(nn.Module):
                 (self.same_weekday @ chain)[None],
             ]
         )
-        hidden = self.day_decoder(per_day.flatten(1)).reshape(_DAY_WIDTH, PLAN_DAYS, -1)
+        hidden = self.day_decoder(per_day.flatten(1)).reshape(_DAY_WIDTH, HORIZON_DAYS, -1)
         decoded = self.day_head((hidden + self.horizons + summary[:, None]).relu().flatten(1))
-        day_change, day_gain = decoded[:2].reshape(2, PLAN_DAYS, -1)
+        day_change, day_gain = decoded[:2].reshape(2, HORIZON_DAYS, -1)
         surprises = torch.cat(
             [part for s in (own, chain) for part in (s[-2:], s[:-2].mean(0, True))]
         )
@@ -176,10 +180,10 @@ class Network(nn.Module):
         # and then over days keeps the quantiles ordered both ways, and monotone in the levers.
         usual = torch.minimum(base, final).clamp(max=_LARGEST_LOG).exp() * is_open
         usual_steps, lifted_steps = (
-            decoded[2:].clamp(-12, 3).exp().reshape(2, len(LEVELS), PLAN_DAYS, -1)
+            decoded[2:].clamp(-12, 3).exp().reshape(2, len(LEVELS), HORIZON_DAYS, -1)
         )
         steps = usual_steps * usual + lifted_steps * (daily[2] - usual)
-        by_day = (self.over_levels @ steps.flatten(1)).reshape(len(LEVELS), PLAN_DAYS, -1)
+        by_day = (self.over_levels @ steps.flatten(1)).reshape(len(LEVELS), HORIZON_DAYS, -1)
 
         shown = (effects * self.is_display[:, None]).sum(0)
         display = shown[_SEEN:-1] - shown[-1:]
@@ -204,4 +208,4 @@ def _by_day(by_weekday: Tensor, today: Tensor) -> Tensor:
     turned = by_weekday[(week[:, None] + week) % 7]
     from_today = (turned * today[:, None]).sum(0)
     centred = from_today - from_today.mean(0, keepdim=True)
-    return centred[torch.arange(-PAST_DAYS, PLAN_DAYS) % 7]
+    return centred[torch.arange(-PAST_DAYS, HORIZON_DAYS) % 7]

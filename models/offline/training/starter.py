@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.bundle import STARTER, Bundle
 from shelfcast.models.offline.history.folder import read_history
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
-from shelfcast.models.offline.training.drills import drills
 from shelfcast.models.offline.training.examples import Examples, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import Recipe, fit
 from shelfcast.models.offline.training.groups import GENERAL
+from shelfcast.models.offline.training.synthetic_shops import synthetic_shops
 from shelfcast.models.offline.training.train import small_matrices, teach
 from shelfcast.models.offline.training.trees import TREE_DAYS
 from shelfcast.schemas.history import History
@@ -48,11 +48,13 @@ def weighted(examples: Examples, share: float, flatten: float = 0) -> Examples:
 
 def invented() -> Examples:
     chains = [_source(simulate_chain(spec).history(), 80_000, 0.08, 0.25) for spec in CHAINS]
-    return Examples.concat([_source(drills(1_200, 77, seed=9000), 350_000, 0.33, 0.6), *chains])
+    return Examples.concat(
+        [_source(synthetic_shops(1_200, 77, seed=9000), 350_000, 0.33, 0.6), *chains]
+    )
 
 
 def train_starter(made_up: Examples, real: Examples, steps: int) -> Bundle:
-    teacher = np.full((len(made_up), PLAN_DAYS), np.nan, np.float32)
+    teacher = np.full((len(made_up), HORIZON_DAYS), np.nan, np.float32)
     teacher = np.vstack([teacher, teach(real, TREE_DAYS, seed=0)])
     examples = Examples.concat([made_up, weighted(real, 0.35)])
     model = new_model(examples, GENERAL, start=None)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HISTORY_DAYS, PLAN_DAYS
+from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS
 from shelfcast.models.core.forecasting.bundle import Bundle
-from shelfcast.models.offline.evaluation.moments import last_seen
+from shelfcast.models.offline.evaluation.stops import last_seen
 from shelfcast.models.offline.training.examples import Examples, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import BATCH, Model, Recipe, fit
@@ -109,8 +109,8 @@ def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
 
 
 def teach(examples: Examples, tree_days: tuple[int, ...], seed: int) -> Array:
-    """[examples, PLAN_DAYS]: the trees' P80 for windows of those lengths, and NaN for the rest."""
-    teacher = np.full((len(examples), PLAN_DAYS), np.nan, np.float32)
+    """[examples, HORIZON_DAYS]: the trees' P80 for windows of those lengths, else NaN."""
+    teacher = np.full((len(examples), HORIZON_DAYS), np.nan, np.float32)
     for days in tree_days:
         teacher[:, days - 1] = Trees(examples, days, seed).p80(examples)
     return teacher

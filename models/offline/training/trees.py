@@ -4,7 +4,7 @@ import lightgbm
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.levers import PAST_DAYS
 from shelfcast.models.offline.training.examples import Examples
 from shelfcast.models.offline.training.fitting import open_shares
@@ -71,7 +71,7 @@ class Trees:
             start += size
             if not kept[start - 1] or name == "given.weekday":
                 continue
-            if size >= PLAN_DAYS:
+            if size >= HORIZON_DAYS:
                 today = {"day": PAST_DAYS, "lever": PAST_DAYS + 1}.get(name.partition(".")[0], 0)
                 values = values[:, max(today - 2, 0) : today + self._days]
             elif name in ("given.sold", "given.chain_sold"):

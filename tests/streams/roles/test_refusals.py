@@ -24,8 +24,10 @@ pytestmark = pytest.mark.kafka
 
 @pytest.fixture
 def cluster(kafka_settings, monkeypatch):
-    # The lookout's thread would end the test run; the last test here covers it in a real worker.
-    monkeypatch.setattr("shelfcast.streams.roles.lookout.Lookout._watch", lambda self: None)
+    # The watcher's thread would end the test run; the last test here covers it in a real worker.
+    monkeypatch.setattr(
+        "shelfcast.streams.roles.topic_watcher.TopicWatcher._watch", lambda self: None
+    )
     return prepare_cluster(kafka_settings)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.shard.shard import Shard
-from shelfcast.models.offline.evaluation.moments import day_number, moments
+from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from tests.support.events import Shop, at, event, in_order, sale, starter, trade
 
@@ -20,7 +20,7 @@ def afternoon():
     """A small chain in the middle of a day, after river has learnt for three weeks."""
     history = simulate_chain(ChainSpec(stores=3, items=25, days=28, seed=501)).history()
     shard = Shard(starter())
-    ((_, rows),) = moments(shard, history, [(day_number(history.last_day) - 5, 14)])
+    ((_, rows),) = replay_to_stops(shard, history, [(day_number(history.last_day) - 5, 14)])
     return shard, rows, observe(shard.world, rows)
 
 

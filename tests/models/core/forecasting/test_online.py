@@ -8,7 +8,7 @@ import polars as pl
 
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.shard.shard import Shard
-from shelfcast.models.offline.evaluation.moments import day_number, moments
+from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.schemas.history import History
 from tests.support.events import START
 
@@ -46,7 +46,7 @@ def history_of(units, promo=False):
 
 def played(history, forecaster, days):
     shard = Shard(forecaster)
-    ((_, rows),) = moments(shard, history, [(day_number(START.date()) + days, 0)])
+    ((_, rows),) = replay_to_stops(shard, history, [(day_number(START.date()) + days, 0)])
     items = shard.world.catalog.ids.text_of(shard.world.rows.item[rows]).cast(int)
     return shard, rows[np.argsort(items)]
 

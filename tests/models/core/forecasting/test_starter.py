@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from shelfcast.models.core.shard.shard import Shard
-from shelfcast.models.offline.evaluation.moments import day_number, moments
+from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.schemas.history import History
 from tests.support.events import START, starter
 
@@ -38,7 +38,7 @@ def forecasts(shops, hour=6):
     """[shop, item]: this morning's forecasts. Shops share no item, so none has a chain."""
     tables = [pl.DataFrame([row for each in shops for row in each[i]]) for i in (0, 1)]
     history, shard = History(sales=tables[0], lines=tables[1].sort("ts")), Shard(starter())
-    ((_, rows),) = moments(shard, history, [(day_number(TODAY), hour)])
+    ((_, rows),) = replay_to_stops(shard, history, [(day_number(TODAY), hour)])
     items = shard.world.catalog.ids.text_of(shard.world.rows.item[rows]).to_list()
     return shard.forecast(rows[np.argsort([float(item.replace("-", ".")) for item in items])])
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shelfcast.models.core.clock import PLAN_DAYS
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.ordering.rule import Terms, order_quantity
 from shelfcast.models.core.ordering.scenarios import Demand, Supply
 from tests.support.ordering import quantiles_of
@@ -28,7 +28,7 @@ def order(on_hand=0, daily=20, lasts=DAYS, doubt=0, display=0, previous=None, **
     """One row for each value of `on_hand`, whose last day of sale is `lasts` days from today."""
     on_hand = np.atleast_1d(on_hand).astype(np.float32)
     rows = np.ones(len(on_hand), int)
-    daily = np.ones((len(rows), PLAN_DAYS)) * daily
+    daily = np.ones((len(rows), HORIZON_DAYS)) * daily
     in_date = on_hand * (np.arange(DAYS)[:, None] < lasts)
     supply = Supply(on_hand, rows * np.float32(doubt), np.zeros_like(in_date), in_date)
     fields = {name: rows * value for name, value in (PLAIN | terms).items()}
@@ -42,7 +42,7 @@ def cases(**given):
 
 
 def by_day(values):
-    return st.lists(values, min_size=PLAN_DAYS, max_size=PLAN_DAYS).map(np.array)
+    return st.lists(values, min_size=HORIZON_DAYS, max_size=HORIZON_DAYS).map(np.array)
 
 
 @st.composite
@@ -142,7 +142,7 @@ def test_next_to_no_demand_orders_nothing():
 
 def test_a_display_is_filled_as_it_opens_and_wound_down_before_it_closes():
     def with_display(first, end):
-        days = np.arange(PLAN_DAYS)
+        days = np.arange(HORIZON_DAYS)
         return cases(service_level=0.5, display=200 * ((days >= first) & (days < end)))
 
     assert with_display(2, 9) == 20
@@ -152,7 +152,7 @@ def test_a_display_is_filled_as_it_opens_and_wound_down_before_it_closes():
 
 
 def test_a_display_is_not_filled_with_what_would_spoil():
-    assert cases(shelf_life=2, display=500 * (np.arange(PLAN_DAYS) > 0)) < 40
+    assert cases(shelf_life=2, display=500 * (np.arange(HORIZON_DAYS) > 0)) < 40
 
 
 @pytest.mark.parametrize("level", [0.8, np.nan])
@@ -168,7 +168,7 @@ def test_a_draft_does_not_flap_between_two_counts(level):
 
 
 def test_a_row_does_not_depend_on_its_batch():
-    daily = np.full((2, PLAN_DAYS), 10.0)
+    daily = np.full((2, HORIZON_DAYS), 10.0)
     nothing = np.zeros((DAYS, 2), np.float32)
     supply = Supply(nothing[0], nothing[0], nothing, nothing)
     terms = Terms(**{n: np.full(2, v) for n, v in PLAIN.items()}, display=daily * 0)

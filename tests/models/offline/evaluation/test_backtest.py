@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from shelfcast.models.offline.evaluation.ablations import ABLATIONS
 from shelfcast.models.offline.evaluation.backtest import Trial, backtest
-from shelfcast.models.offline.evaluation.duel import recent_losses
+from shelfcast.models.offline.evaluation.model_comparison import recent_losses
 from shelfcast.models.offline.evaluation.outcomes import with_outcomes
 from shelfcast.models.offline.evaluation.report import report
 from shelfcast.models.offline.evaluation.scores import coverage, quantile_loss

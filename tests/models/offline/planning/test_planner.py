@@ -8,7 +8,7 @@ import pytest
 from shelfcast.models.offline.planning import cells
 from shelfcast.models.offline.planning.context import with_groups
 from shelfcast.models.offline.planning.evaluation import evaluate
-from shelfcast.models.offline.planning.past import Record, with_offer
+from shelfcast.models.offline.planning.past import SalesHistory, with_offer
 from shelfcast.models.offline.planning.periods import read_periods
 from shelfcast.models.offline.planning.planner import plan_promotions
 from shelfcast.schemas.errors import ShelfcastError
@@ -91,7 +91,7 @@ def test_days_without_a_row_sold_nothing():
     sparse = history.sales.filter((pl.col("item_id") != "07") | (pl.col("date").dt.weekday() <= 2))
     periods = with_groups(read_periods(replace(history, sales=sparse)), history.items)
     row = periods.filter(item_id="07").tail(1).with_columns(cutoff="start")
-    base = Record(periods, 1).features(with_offer(row))["base"].item()
+    base = SalesHistory(periods, 1).features(with_offer(row))["base"].item()
     assert base == pytest.approx(16 * 2 / 7, rel=0.1)
 
 

@@ -16,8 +16,8 @@ from shelfcast.models.offline.simulation.baselines import (
     tune_moving_average,
 )
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
-from shelfcast.models.offline.simulation.loop import Shelves, run_loop
-from shelfcast.models.offline.simulation.market import WARM_UP_DAYS, Lines, build_market
+from shelfcast.models.offline.simulation.loop import SimulatedShelves, run_loop
+from shelfcast.models.offline.simulation.market import WARM_UP_DAYS, SoldLines, build_market
 from shelfcast.models.offline.simulation.streamed import Streamed
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.cli import build_app
@@ -37,13 +37,13 @@ def market(history):
 
 
 def test_shelves_sell_the_oldest_first_and_lose_what_they_lack(market):
-    shelves = Shelves(replace(market, shelf_life=np.full(len(market), 2)))
+    shelves = SimulatedShelves(replace(market, shelf_life=np.full(len(market), 2)))
     first, row = WARM_UP_DAYS, np.zeros(2, int)
     shelves.order(row, first + np.arange(2), np.array([10, 5]))
     served = []
     for day, wanted in enumerate(([1, 2], [2, 2], [4, 3]), first):
         shelves.receive(day)
-        sold = shelves.sell(day, Lines(row, np.arange(2), np.array(wanted) * 1000))
+        sold = shelves.sell(day, SoldLines(row, np.arange(2), np.array(wanted) * 1000))
         served.append((sold.thousandths // 1000).tolist())
         shelves.spoil(day)
     assert served == [[1, 2], [2, 2], [4, 1]]

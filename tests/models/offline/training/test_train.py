@@ -11,7 +11,7 @@ from shelfcast.models.core.forecasting.bundle import Bundle
 from shelfcast.models.core.forecasting.features import Features
 from shelfcast.models.core.forecasting.forecaster import Forecaster, id_numbers
 from shelfcast.models.core.shard.shard import Shard
-from shelfcast.models.offline.evaluation.moments import day_number, moments
+from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
@@ -19,11 +19,11 @@ from shelfcast.schemas.history import History
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
 from shelfcast.models.offline.training import starter  # noqa: E402
-from shelfcast.models.offline.training.drills import drills  # noqa: E402
 from shelfcast.models.offline.training.examples import collect  # noqa: E402
 from shelfcast.models.offline.training.export import new_model, to_bundle  # noqa: E402
 from shelfcast.models.offline.training.fitting import Recipe, fit  # noqa: E402
 from shelfcast.models.offline.training.groups import GROUPS  # noqa: E402
+from shelfcast.models.offline.training.synthetic_shops import synthetic_shops  # noqa: E402
 from shelfcast.models.offline.training.train import small_matrices, train  # noqa: E402
 
 SPEC = ChainSpec(stores=2, items=15, days=20, seed=504)
@@ -46,7 +46,7 @@ def test_onnx_gives_what_pytorch_gives_for_known_and_unknown_ids():
     with small_matrices():
         fit(model, known, Recipe(steps=15, rate=0.01))
     shard = Shard()
-    ((_, rows),) = moments(shard, chain(), [(day_number(END) - 2, 14)])
+    ((_, rows),) = replay_to_stops(shard, chain(), [(day_number(END) - 2, 14)])
     seen = observe(shard.world, rows)
     features = Features(seen)
     ids = [id_numbers(model.item_keys, seen.item_key), id_numbers(model.store_keys, seen.store_key)]
@@ -103,7 +103,7 @@ def test_too_short_or_empty_a_history_is_refused():
 
 
 def test_the_starters_recipe_runs():
-    history = drills(shops=20, days=24, seed=1)
+    history = synthetic_shops(shops=20, days=24, seed=1)
     made_up = starter.weighted(collect(history, history.last_day), 0.5)
     bundle = starter.train_starter(made_up, examples(), steps=5)
     assert bundle.manifest.features == Bundle.read().manifest.features

@@ -3,7 +3,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shelfcast.models.offline.planning.trail import Trail
+from shelfcast.models.offline.planning.running_sums import RunningSums
 
 rows = st.lists(st.tuples(st.sampled_from("ab"), st.integers(1, 20), st.integers(0, 9)))
 
@@ -12,8 +12,8 @@ rows = st.lists(st.tuples(st.sampled_from("ab"), st.integers(1, 20), st.integers
 @given(rows, st.sampled_from("abc"), st.integers(0, 25), st.integers(1, 25))
 def test_sums_equal_those_taken_row_by_row(rows, group, day, span):
     schema = {"name": pl.String, "end": pl.Int64, "value": pl.Int64}
-    trail = Trail(pl.DataFrame(rows, schema, orient="row"), ["name"], ["value"])
-    past = trail.at(pl.DataFrame({"name": [group], "cutoff": [day]}))
+    running = RunningSums(pl.DataFrame(rows, schema, orient="row"), ["name"], ["value"])
+    past = running.at(pl.DataFrame({"name": [group], "cutoff": [day]}))
     known = [(end, value) for name, end, value in rows if name == group and end <= day]
     ends = sorted({end for end, _ in known})
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, HOUR, weekday
-from shelfcast.models.offline.evaluation.moments import day_number
+from shelfcast.models.offline.evaluation.stops import day_number
 from shelfcast.schemas.history import History
 
 _START = date(2025, 1, 6)
@@ -27,7 +27,7 @@ def _spells(rng: np.random.Generator, rows: int, days: int, chance: Array) -> Ar
     return began
 
 
-def drills(shops: int, days: int, seed: int) -> History:
+def synthetic_shops(shops: int, days: int, seed: int) -> History:
     """No item is sold in two shops, so none has a chain to lean on."""
     rng = np.random.default_rng(seed)
     shop = np.repeat(np.arange(shops), rng.choice([1, 2, 2, 2, 3, 4, 6, 10, 20], shops))

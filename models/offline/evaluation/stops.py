@@ -15,15 +15,15 @@ from shelfcast.schemas.history import STORE_ITEM, History
 
 _EPOCH = date(1970, 1, 1)
 # A day since 1970-01-01, and hours into it.
-Moment = tuple[int, float]
+Stop = tuple[int, float]
 
 
 def day_number(day: date) -> int:
     return (day - _EPOCH).days
 
 
-def wall_clock(moment: Moment) -> int:
-    return moment[0] * DAY + round(moment[1] * HOUR)
+def wall_clock(stop: Stop) -> int:
+    return stop[0] * DAY + round(stop[1] * HOUR)
 
 
 def last_seen(history: History, before: date) -> pl.Series:
@@ -36,13 +36,13 @@ def last_seen(history: History, before: date) -> pl.Series:
     return earlier.group_by(STORE_ITEM).agg(pl.col("date").max())["date"]
 
 
-def moments(
+def replay_to_stops(
     shard: Shard,
     history: History,
-    stops: Sequence[Moment],
+    stops: Sequence[Stop],
     start: date | None = None,
     until: date | None = None,
-) -> Iterator[tuple[Moment, Array]]:
+) -> Iterator[tuple[Stop, Array]]:
     """Yield each stop with the rows whose stores are there; once per offset from UTC.
 
     The shard has then seen only events from before that instant.

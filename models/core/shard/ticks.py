@@ -22,7 +22,7 @@ _GAP_MESSAGE = (
 )
 
 
-class Clockwork:
+class TickHandler:
     def __init__(
         self,
         world: World,

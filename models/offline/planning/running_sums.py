@@ -11,7 +11,7 @@ from shelfcast.models.core.arrays import Array
 _DAYS = 1 << 17
 
 
-class Trail:
+class RunningSums:
     """Rows count from their `end` day on, which is the day after their last."""
 
     def __init__(self, rows: pl.DataFrame, by: Sequence[str], values: Sequence[str]) -> None:
@@ -34,7 +34,7 @@ class Trail:
 
 
 class Past:
-    """Each method gives one array per value of the trail, with one sum per row asked about."""
+    """Each method gives one array per value that is summed, with one sum per row asked about."""
 
     def __init__(self, keys: Array, totals: Array, origin: Array, day: Array) -> None:
         self._keys, self._totals, self._origin, self._day = keys, totals, origin, day

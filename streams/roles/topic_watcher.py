@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 _LOOK_SECONDS = 2
 
 
-class Lookout:
+class TopicWatcher:
     """Ends the process if the topic is replaced, or the number of shards changes."""
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
