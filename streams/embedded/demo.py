@@ -67,7 +67,7 @@ class _DemoPolicy(Streamed):
             self.looks.append(
                 drafts.with_columns(
                     day=day,
-                    sold=shard.world.ledger.sales.demand[rows, 0] / 1000,
+                    sold=shard.world.ledger.demand_today(rows) / 1000,
                     tomorrow=shard.forecast(rows).daily[:, 1],
                 )
             )

@@ -137,7 +137,7 @@ class Runner:
         for table in list(self._waiting):
             self._insert(table)
         arrays = self.shard.export()
-        arrays |= {f"read.{name}": part["key"] for name, part in self._read.tables().items()}
+        arrays |= {"read.recent": self._read.recent.key, "read.earlier": self._read.earlier.key}
         notes = {
             "pacer": asdict(self.pacer),
             "drafted": self._drafted,
@@ -150,9 +150,9 @@ class Runner:
         if not (saved := self._folder.load()):
             return
         arrays, notes = saved
+        self._read.recent.load({"key": arrays.pop("read.recent")})
+        self._read.earlier.load({"key": arrays.pop("read.earlier")})
         self.shard.restore(arrays)
-        for name, table in self._read.tables().items():
-            table.load({"key": arrays[f"read.{name}"]})
         self.pacer = replace(Pacer(**notes["pacer"]), mode=self.pacer.mode)
         self._drafted = notes["drafted"]
         if notes["unfinished"] not in (None, self._source):

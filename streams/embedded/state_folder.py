@@ -9,9 +9,8 @@ from typing import Any
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.state.chunks import Manifest, from_chunks, to_chunks
+from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
-
-FORMAT = 1
 
 
 class StateFolder:
@@ -40,11 +39,7 @@ class StateFolder:
             version, manifest = saved["format"], saved["manifest"]
         except (ValueError, KeyError, TypeError):
             raise ShelfcastError(f"{self._file} is damaged. Replay into a new folder.") from None
-        if version > FORMAT:
-            raise ShelfcastError(
-                f"{self._path.parent} has format {version}, and this release reads up to "
-                f"{FORMAT}. Upgrade Shelfcast."
-            )
+        formats.REPLAY_FOLDER.check(version)
         self._manifest = manifest
         arrays = from_chunks(manifest, lambda key: self._chunk(manifest, key).read_bytes())
         return arrays, saved["notes"]
@@ -53,7 +48,7 @@ class StateFolder:
         manifest, changed = to_chunks(arrays, self._manifest)
         for key, data in changed.items():
             _write_whole(self._chunk(manifest, key), data)
-        saved = {"format": FORMAT, "notes": notes, "manifest": manifest}
+        saved = {"format": formats.REPLAY_FOLDER.version, "notes": notes, "manifest": manifest}
         _write_whole(self._file, json.dumps(saved).encode())
         self._manifest = manifest
         in_use = {self._chunk(manifest, key) for key in manifest["chunks"]}

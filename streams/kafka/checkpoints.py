@@ -14,13 +14,13 @@ from confluent_kafka import KafkaError, KafkaException
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.state.chunks import Manifest, from_chunks
+from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import KafkaUnavailableError, Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.kafka.topics import START_AGAIN
 
-FORMAT = 1
 _MANIFEST_KEY = b"manifest"
 _TRANSACTION_MS = 600_000
 # Fencing shows as any of these, depending on the call that meets it.
@@ -51,20 +51,17 @@ class Checkpoint:
     chunk_offsets: dict[str, int] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
-        return zlib.compress(json.dumps({"format": FORMAT} | asdict(self)).encode(), 1)
+        fields = {"format": formats.CHECKPOINT.version} | asdict(self)
+        return zlib.compress(json.dumps(fields).encode(), 1)
 
     @staticmethod
     def from_bytes(data: bytes) -> "Checkpoint":
         try:
             fields = json.loads(zlib.decompress(data))
-            if (version := fields.pop("format")) <= FORMAT:
-                return Checkpoint(**fields)
+            formats.CHECKPOINT.check(fields.pop("format"))
+            return Checkpoint(**fields)
         except (zlib.error, ValueError, TypeError, KeyError):
             raise ShelfcastError(f"A checkpoint's manifest is damaged. {START_AGAIN}") from None
-        raise ShelfcastError(
-            f"A checkpoint has format {version}, and this release reads up to {FORMAT}. "
-            "Upgrade Shelfcast."
-        )
 
 
 def last_checkpoint(cluster: Cluster, shard: int) -> Checkpoint | None:

@@ -13,6 +13,7 @@ from typing import Literal
 from shelfcast.models.core.forecasting.bundle import Bundle
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.core.shard.trial_run import try_out
+from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
@@ -23,7 +24,6 @@ from shelfcast.streams.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
 _ACTIVATIONS = "activations"
 _KEPT_ACTIVATIONS = 1_000
 
@@ -110,13 +110,13 @@ class ModelStore:
 
 
 def activations_to_bytes(activations: list[Activation]) -> bytes:
-    return json.dumps({"format": FORMAT, "activations": list(map(asdict, activations))}).encode()
+    entries = list(map(asdict, activations))
+    return json.dumps({"format": formats.ACTIVATIONS.version, "activations": entries}).encode()
 
 
 def activations_from_bytes(data: bytes) -> list[Activation]:
     saved = json.loads(data)
-    if saved["format"] > FORMAT:
-        raise ShelfcastError("A newer release wrote the list of models. Upgrade Shelfcast.")
+    formats.ACTIVATIONS.check(saved["format"])
     return [Activation(**entry) for entry in saved["activations"]]
 
 

@@ -9,13 +9,12 @@ from itertools import repeat
 import polars as pl
 
 from shelfcast.models.core.log.record import frame_to_bytes
+from shelfcast.schemas import formats
 from shelfcast.schemas.columnar import columns_of
-from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.outputs import OUTPUT_TABLES
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
 from shelfcast.streams.settings import Topics
 
-FORMAT = 1
 # Escaped as JSON, this much still fits in a message.
 MAX_PAYLOAD_BYTES = 2**20
 _NO_VERSION = pl.selectors.by_name("version", require_all=False).is_null()
@@ -58,7 +57,7 @@ def _payload_as_text(letters: pl.DataFrame) -> pl.DataFrame:
 def to_batches(table: str, frame: pl.DataFrame) -> list[bytes]:
     """Messages of one line of JSON and an Arrow IPC stream each."""
     if frame.estimated_size() <= MAX_VALUE_BYTES or frame.height == 1:
-        header = json.dumps({"format": FORMAT, "table": table}).encode()
+        header = json.dumps({"format": formats.TABLE_ROWS.version, "table": table}).encode()
         message = header + b"\n" + frame_to_bytes(frame)
         if len(message) <= MAX_VALUE_BYTES or frame.height == 1:
             return [message]
@@ -69,11 +68,7 @@ def to_batches(table: str, frame: pl.DataFrame) -> list[bytes]:
 def from_batch(message: bytes) -> tuple[str, pl.DataFrame]:
     line, _, stream = message.partition(b"\n")
     header = json.loads(line)
-    if header["format"] > FORMAT:
-        raise ShelfcastError(
-            f"The tables topic has format {header['format']}, and this release reads up to "
-            f"{FORMAT}. Upgrade Shelfcast."
-        )
+    formats.TABLE_ROWS.check(header["format"])
     return header["table"], pl.read_ipc_stream(stream)
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.core.log.routing import route
-from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas import formats
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader
@@ -18,7 +18,6 @@ BACKLOG = b"backlog"
 BOOTSTRAPPED = b"bootstrapped"
 
 _PACER_KEY = b"pacer"
-_PACER_FORMAT = 1
 
 
 def append_to(
@@ -36,13 +35,12 @@ def append(writer: Writer, settings: Settings, record: Record, key: bytes | None
 
 
 def pacer_to_bytes(pacer: Pacer) -> bytes:
-    return json.dumps({"format": _PACER_FORMAT, "pacer": asdict(pacer)}).encode()
+    return json.dumps({"format": formats.PACER.version, "pacer": asdict(pacer)}).encode()
 
 
 def pacer_from_bytes(data: bytes) -> Pacer:
     saved = json.loads(data)
-    if saved["format"] > _PACER_FORMAT:
-        raise ShelfcastError("A newer release saved the ingest's clock. Upgrade Shelfcast.")
+    formats.PACER.check(saved["format"])
     return Pacer(**saved["pacer"])
 
 

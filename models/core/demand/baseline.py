@@ -1,45 +1,67 @@
-"""The model-free baseline: what a store-item sells on an ordinary day, and at which hours."""
+"""The model-free baseline: what a store-item sells on an ordinary day.
+
+It is a capped mean of four weeks with a gamma prior, the usual estimate of a Poisson rate. The
+constants are judgements, not fitted values. Released bundles were trained on its results.
+"""
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, masked_median, sum_by
-from shelfcast.models.core.demand.hours import StoreHours, shrunk_shape
+from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.state.catalog import Catalog
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
 
 BASELINE_DAYS = 28
 SMALLEST_LEVEL = 0.01
-_PROMOTED_DAY_WEIGHT = 0.02
-_HABIT_DECAY = 0.95
+# Per day, so that line sizes and hours remember about three weeks, and the long level ten.
+HABIT_DECAY = 0.95
 _LONG_DECAY = 0.985
-_SHAPE_PRIOR_PURCHASES = 40
-_LARGEST_COUNT = 2_000
+# A promoted day counts for the share of promoted days to this power, and for at least so much:
+# next to nothing for an occasional promotion, and in full for an item that is always promoted.
+_HABIT_POWER, _PROMOTED_DAY_WEIGHT = 4, 0.02
+# A day is capped at this many medians plus this many purchases, which leaves room for a slow
+# mover, whose median is 0. The median needs a week of days that were mostly seen.
+_CAP_MEDIANS, _CAP_PURCHASES = 3, 4
+_MOSTLY, _WEEK = 0.5, 7
+# The prior is worth under one purchase and a tenth of a day, so that a dead item in a busy
+# category fades.
+_PRIOR_PURCHASES, _PRIOR_DAYS = 0.7, 0.1
+# A `like_item_id` is a person's knowledge, so it is worth days. It fades out over two weeks.
+_TWIN_DAYS, _TWIN_FADE_DAYS = 3, 14
+# A row with fewer days of sales is too noisy to lend its level to others.
+_LENDER_DAYS = 3
 
 
 class _Usual(Columns):
     # Fixed each midnight. `level` is 0 until then; `days` is how many days of sales are behind it.
-    level = Column(np.float32)
-    days = Column(np.float32)
-    shape = Column(np.float16, 24)
+    level = Column("level", np.float32)
+    days = Column("days", np.float32)
     # Decayed totals of past days.
-    purchases_by_hour = Column(np.float16, 24)
-    units = Column(np.float32)
-    lines = Column(np.float32)
-    levels = Column(np.float32)
-    level_days = Column(np.float32)
+    units = Column("units", np.float32)
+    lines = Column("lines", np.float32)
+    levels = Column("levels", np.float32)
+    level_days = Column("level_days", np.float32)
 
 
 class _Mean(Columns):
-    level = Column(np.float32, fill=np.nan)
+    level = Column("level", np.float32, fill=np.nan)
 
 
 class Baseline(Part):
-    def __init__(self, rows: Rows, catalog: Catalog) -> None:
-        self._rows, self._catalog = rows, catalog
-        self.usual = _Usual()
-        self.hours = StoreHours()
-        self.of_item, self.of_category, self.of_store = _Mean(), _Mean(), _Mean()
+    def __init__(self, rows: Rows, catalog: Catalog, ledger: Ledger) -> None:
+        self._rows, self._catalog, self._ledger = rows, catalog, ledger
+        self.usual = _Usual("baseline", Per.STORE_ITEM)
+        self.of_item, self.of_category = _Mean("item_priors"), _Mean("category_priors")
+        self.of_store = _Mean("store_priors")
+
+    def usual_level(self, rows: Array | slice) -> Array:
+        """Units on an ordinary day, as fixed at midnight; 0 before a row's first."""
+        return self.usual.level[rows]
+
+    def days_known(self, rows: Array) -> Array:
+        return self.usual.days.take(rows)
 
     def line_size(self, rows: Array) -> Array:
         """Units in a usual sale line; NaN before the first."""
@@ -51,12 +73,6 @@ class Baseline(Part):
         """The baseline over the last months, which is today's `level` for a new row."""
         mean: Array = (self.usual.levels[rows] + level) / (self.usual.level_days[rows] + 1)
         return mean
-
-    def purchases(self, rows: Array, by_hour: Array) -> Array:
-        """Units as usual sale lines, which makes counted and weighed items comparable."""
-        size = np.maximum(np.nan_to_num(self.line_size(rows), nan=1), 1e-3)
-        found: Array = np.maximum(by_hour, 0) / size[:, None]
-        return found
 
     def level(
         self, rows: Array, sold: Array, exposure: Array, promoted: Array
@@ -71,18 +87,19 @@ class Baseline(Part):
         plain = ~promoted[:, days]
         # For an item that is nearly always promoted, that is the ordinary day.
         habit = np.einsum("nd,nd->n", exposure, ~plain) / (exposure.sum(axis=1) + 1)
-        promoted_weight = np.maximum(habit**4, _PROMOTED_DAY_WEIGHT)[:, None]
+        promoted_weight = np.maximum(habit**_HABIT_POWER, _PROMOTED_DAY_WEIGHT)[:, None]
         weight = np.where(plain, np.float32(1), promoted_weight) * (exposure > 0)
-        typical = plain & (exposure > 0.5)
-        cap = 3 * masked_median(sold, typical) + 4 * size
-        cap[(typical.sum(axis=1) < 7) | (habit > 0.5)] = np.inf
+        typical = plain & (exposure > _MOSTLY)
+        cap = _CAP_MEDIANS * masked_median(sold, typical) + _CAP_PURCHASES * size
+        cap[(typical.sum(axis=1) < _WEEK) | (habit > _MOSTLY)] = np.inf
         units = np.einsum("nd,nd->n", weight, np.minimum(sold, cap[:, None]))
         evidence = np.einsum("nd,nd->n", weight, exposure)
 
         prior, is_twin = self._prior(rows)
-        # A gamma prior worth under one purchase, so that a dead item in a busy category fades.
-        strength = np.minimum(0.7 * size / prior, 0.1 * weight.max(axis=1, initial=0.01))
-        strength = np.where(is_twin, 3 * np.maximum(1 - evidence / 14, 0.001), strength)
+        best_day = weight.max(axis=1, initial=0.01)
+        strength = np.minimum(_PRIOR_PURCHASES * size / prior, _PRIOR_DAYS * best_day)
+        of_twin = _TWIN_DAYS * np.maximum(1 - evidence / _TWIN_FADE_DAYS, 0.001)
+        strength = np.where(is_twin, of_twin, strength)
         level = (units + strength * prior) / (evidence + strength)
         return np.maximum(level, SMALLEST_LEVEL).astype(np.float32), evidence
 
@@ -97,7 +114,7 @@ class Baseline(Part):
             wider = np.where(np.isnan(wider), _lookup(self.of_store, stores[unknown]), wider)
             prior[unknown] = np.nan_to_num(wider, nan=1)
         is_twin = np.zeros(len(rows), bool)
-        young = np.flatnonzero(self.usual.days[rows] < 14)
+        young = np.flatnonzero(self.usual.days[rows] < _TWIN_FADE_DAYS)
         like = self._catalog.field("like_item_id", stores[young], items[young])
         young, like = young[like >= 0], like[like >= 0].astype(np.int32)
         if len(young):
@@ -108,42 +125,22 @@ class Baseline(Part):
             prior[young], is_twin[young] = level, True
         return np.maximum(prior, np.float32(SMALLEST_LEVEL)), is_twin
 
-    def learn(self, rows: Array, by_hour: Array, lines: Array, is_whole: Array) -> None:
-        """From a finished day. Only an item that was on sale all day shows its true shape."""
-        usual, units = self.usual, np.maximum(by_hour.sum(axis=1), 0)
-        known = rows[usual.days[rows] >= 7]
+    def learn_day(self, day: ClosingRows) -> None:
+        usual, rows = self.usual, day.rows
+        known = rows[usual.days[rows] >= _WEEK]
         usual.levels[known] = _LONG_DECAY * usual.levels[known] + usual.level[known]
         usual.level_days[known] = _LONG_DECAY * usual.level_days[known] + 1
-        sold = rows[lines > 0]
-        usual.units[sold] = _HABIT_DECAY * usual.units[sold] + units[lines > 0]
-        usual.lines[sold] = _HABIT_DECAY * usual.lines[sold] + lines[lines > 0]
-        whole = np.flatnonzero(is_whole & (units > 0))
-        positive = np.maximum(by_hour[whole], 0)
-        purchases = (
-            positive * (np.minimum(lines, _LARGEST_COUNT)[whole] / positive.sum(axis=1))[:, None]
-        )
-        before = usual.purchases_by_hour[rows[whole]].astype(np.float32)
-        usual.purchases_by_hour[rows[whole]] = _HABIT_DECAY * before + purchases
+        lines = self._ledger.lines_today(rows)
+        sold, lines = rows[lines > 0], lines[lines > 0]
+        units = np.maximum((self._ledger.by_hour(sold) / np.float32(1000)).sum(axis=1), 0)
+        usual.units[sold] = HABIT_DECAY * usual.units[sold] + units
+        usual.lines[sold] = HABIT_DECAY * usual.lines[sold] + lines
 
-    def item_tilts(self) -> Array:
-        """[items, 24]: how each item's hours differ from those of all items."""
-        by_item = np.zeros((len(self._catalog.ids), 24), np.float32)
-        for hour in range(24):
-            counts = self.usual.purchases_by_hour[:, hour]
-            by_item[:, hour] = sum_by(self._rows.item, counts, len(by_item))
-        overall = shrunk_shape(by_item.sum(axis=0), np.float32(1 / 24), 1)  # type: ignore[arg-type]
-        tilts: Array = shrunk_shape(by_item, overall, _SHAPE_PRIOR_PURCHASES) / overall
-        return tilts
-
-    def fix_shapes(self, rows: Array, any_day: Array, today_tilt: Array) -> None:
-        """`any_day` is what the store and the item suggest; the row's own hours refine it."""
-        prior = any_day / any_day.sum(axis=1, keepdims=True)
-        own = self.usual.purchases_by_hour[rows].astype(np.float32)
-        shape = shrunk_shape(own, prior, _SHAPE_PRIOR_PURCHASES) * today_tilt
-        self.usual.shape[rows] = shape / shape.sum(axis=1, keepdims=True)
+    def fix_levels(self, rows: Array, sold: Array, exposure: Array, promoted: Array) -> None:
+        self.usual.level[rows], self.usual.days[rows] = self.level(rows, sold, exposure, promoted)
 
     def fix_priors(self, stores: int) -> None:
-        known = np.flatnonzero(self.usual.days >= 3)
+        known = np.flatnonzero(self.usual.days >= _LENDER_DAYS)
         store, item = self._rows.store[known], self._rows.item[known]
         category = np.nan_to_num(self._catalog.field("category", store, item), nan=-1)
         for table, groups, size in (

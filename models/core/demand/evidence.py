@@ -8,7 +8,8 @@ import polars as pl
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import EVIDENCE_DAYS
 from shelfcast.models.core.state.catalog import Catalog
-from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
+from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.part import ClosingRows, ClosingStores, Part
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
 
@@ -24,18 +25,22 @@ SLOTS = EVIDENCE_DAYS + 2
 
 
 class _Reported(Columns):
-    sold = Column(np.float32, EVIDENCE_DAYS)
-    baseline = Column(np.float32, EVIDENCE_DAYS)
+    sold = Column("sold", np.float32, EVIDENCE_DAYS)
+    baseline = Column("baseline", np.float32, EVIDENCE_DAYS)
+
+    def age(self, which: Array) -> None:
+        shift_days(self.sold, which)
+        shift_days(self.baseline, which)
 
 
 class _ByItem(Columns):
-    # [slot, measure], flattened. A day's slot is the day modulo SLOTS.
-    own = Column(np.float32, SLOTS * len(MEASURES))
-    others = Column(np.float32, SLOTS * len(MEASURES))
+    # [slot, measure]. A day's slot is the day modulo SLOTS.
+    own = Column("own", np.float32, SLOTS, fields=MEASURES)
+    others = Column("others", np.float32, SLOTS, fields=MEASURES)
 
 
 class _Slots(Columns):
-    day = Column(np.int32, fill=-1)
+    day = Column("day", np.int32, fill=-1)
 
 
 @dataclass(frozen=True)
@@ -61,18 +66,11 @@ class Pooled:
 class Evidence(Part):
     def __init__(self, stores: Stores, rows: Rows, catalog: Catalog) -> None:
         self._stores, self._rows, self._catalog = stores, rows, catalog
-        self.of_row, self.of_store = _Reported(), _Reported()
-        self.of_item = _ByItem()
-        self.slots = _Slots(SLOTS)
+        self.of_row = _Reported("evidence", Per.STORE_ITEM)
+        self.of_store = _Reported("store_evidence", Per.STORE)
+        self.of_item = _ByItem("item_evidence", Per.ITEM)
+        self.slots = _Slots("evidence_slots", size=SLOTS)
         self._unsent: dict[int, int] = {}
-
-    def grow(self) -> None:
-        self.of_row.grow(len(self._rows))
-        self.of_store.grow(len(self._stores))
-        self.of_item.grow(len(self._catalog.ids))
-
-    def _cube(self, side: str) -> Array:
-        return self.of_item[side].reshape(-1, SLOTS, len(MEASURES))
 
     def _claim(self, day: int) -> bool:
         """Give `day` its slot, unless a later day holds it."""
@@ -80,7 +78,7 @@ class Evidence(Part):
         if self.slots.day[slot] < day:
             self.slots.day[slot] = day
             for side in ("own", "others"):
-                self._cube(side)[:, slot] = 0
+                self.of_item[side][:, slot] = 0
         return bool(self.slots.day[slot] == day)
 
     def report(self, rows: Array, sold: Array, baseline: Array) -> None:
@@ -88,7 +86,7 @@ class Evidence(Part):
 
     def rows_on(self, day: int) -> tuple[Array, Array]:
         """The rows whose store has reached `day` and still remembers it, and how long ago it is."""
-        lags = (self._stores.clocks.today - day)[self._rows.store]
+        lags = (self._stores.today - day)[self._rows.store]
         rows = np.flatnonzero((lags >= 0) & (lags < EVIDENCE_DAYS))
         return rows, lags[rows]
 
@@ -96,14 +94,14 @@ class Evidence(Part):
         """Sum what `rows_on(day)` reported; `promoted` and `discount` are theirs."""
         rows, lags = self.rows_on(day)
         sold, baseline = self.of_row.sold[rows, lags], self.of_row.baseline[rows, lags]
-        store_lags = self._stores.clocks.today - day
+        store_lags = self._stores.today - day
         stores = np.flatnonzero((store_lags >= 0) & (store_lags < EVIDENCE_DAYS))
         for name, values in (("sold", sold), ("baseline", baseline)):
             sums = sum_by(self._rows.store[rows], values, len(self._stores))
             self.of_store[name][stores, store_lags[stores]] = sums[stores]
         if not self._claim(day):
             return
-        cube, items = self._cube("own"), self._rows.item[rows]
+        cube, items = self.of_item.own, self._rows.item[rows]
         measures = (sold, baseline, baseline > 0, baseline * promoted, baseline * discount)
         sums = cube[:, day % SLOTS]
         earlier = sums[:, :2].copy()
@@ -119,9 +117,9 @@ class Evidence(Part):
         frames = [pl.DataFrame(schema=EVIDENCE_SCHEMA)]
         for day, through in self._unsent.items():
             if self.slots.day[day % SLOTS] == day:
-                sums = self._cube("own")[:, day % SLOTS]
+                sums = self.of_item.own[:, day % SLOTS]
                 head = {
-                    "item_id": self._catalog.ids.series[: len(sums)],
+                    "item_id": self._catalog.ids_of(np.arange(len(sums))),
                     "day": day,
                     "through": through,
                 }
@@ -132,33 +130,36 @@ class Evidence(Part):
 
     def receive(self, totals: pl.DataFrame, now: int) -> Array:
         """Take the other shards' totals, for hours that ended here too. Returns their items."""
-        items = self._catalog.ids.find(totals["item_id"])
+        # A record of an earlier release may lack a measure.
+        totals = totals.with_columns(**{name: 0 for name in MEASURES if name not in totals})
+        items = self._catalog.item_numbers(totals["item_id"])
         days, values = totals["day"].to_numpy(), totals.select(MEASURES).to_numpy()
         usable = (items >= 0) & (totals["through"].to_numpy() <= now)
         for day in np.unique(days[usable]).tolist():
             if self._claim(day):
-                chosen, others = usable & (days == day), self._cube("others")[:, day % SLOTS]
+                chosen, others = usable & (days == day), self.of_item.others[:, day % SLOTS]
                 others[items[chosen]] = values[chosen]
         return items[usable]
 
-    def close_day(self, stores: Array, rows: Array) -> None:
-        for table, which in ((self.of_row, rows), (self.of_store, stores)):
-            shift_days(table.sold, which)
-            shift_days(table.baseline, which)
+    def age_rows(self, day: ClosingRows) -> None:
+        self.of_row.age(day.rows)
+
+    def age_stores(self, day: ClosingStores) -> None:
+        self.of_store.age(day.stores)
 
     def pace_today(self, rows: Array) -> Array:
         """How the rows' items are selling in all stores, as a shrunk ratio to their baselines."""
-        today = self._stores.clocks.today[self._rows.store[rows]]
+        today = self._stores.today[self._rows.store[rows]]
         cells = (self._rows.item[rows], today % SLOTS)
         sold, baseline = (
-            self._cube("own")[(*cells, measure)] + self._cube("others")[(*cells, measure)]
+            self.of_item.own[(*cells, measure)] + self.of_item.others[(*cells, measure)]
             for measure in (0, 1)
         )
         return np.where(self.slots.day[today % SLOTS] == today, (sold + 1) / (baseline + 1), 1)
 
     def pooled(self, rows: Array) -> Pooled:
         stores, items = self._rows.store[rows], self._rows.item[rows]
-        days = self._stores.clocks.today[:, None] - np.arange(EVIDENCE_DAYS)
+        days = self._stores.today[:, None] - np.arange(EVIDENCE_DAYS)
         held = self.slots.day[days % SLOTS] == days
         cells = items[:, None].astype(np.intp) * SLOTS + (days % SLOTS)[stores]
         own, others = (self.of_item[side].reshape(-1, len(MEASURES)) for side in ("own", "others"))

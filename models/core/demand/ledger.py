@@ -5,9 +5,12 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, NEVER
-from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
+from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, LATE_SALE_DAYS, NEVER
+from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.names import Keyed, pair_keys
+from shelfcast.models.core.state.part import ClosingRows, Part
+from shelfcast.models.core.state.rows import Rows
+from shelfcast.models.core.state.stores import Stores
 
 # A listed item that has not sold in this long is not new, but unwanted.
 NEW_ITEM_DAYS = 15
@@ -32,41 +35,70 @@ class Lines:
 
 class _Sales(Columns):
     # Lag order, without what is set aside.
-    demand = Column(np.int32, HISTORY_DAYS)
-    demand_by_hour = Column(np.int32, 24)
-    lines_today = Column(np.int32)
-    last_sale = Column(np.int64, fill=NEVER)
+    demand = Column("demand", np.int32, HISTORY_DAYS)
+    demand_by_hour = Column("demand_by_hour", np.int32, 24)
+    lines_today = Column("lines_today", np.int32)
+    last_sale = Column("last_sale", np.int64, fill=NEVER)
     # Days before this one are unknown, not zero.
-    first_day = Column(np.int32)
+    first_day = Column("first_day", np.int32)
 
 
 class _Aside(Keyed):
     """By row and day, what was rung up but is not demand: markdowns and mis-keyed lines."""
 
-    thousandths = Column(np.int64)
+    thousandths = Column("thousandths", np.int64)
 
 
 class _Ahead(Columns):
     """Lines dated after their store's today. They wait here until their day comes."""
 
-    row = Column(np.int32)
-    receipt = Column(np.int64)
-    at = Column(np.int64)
-    local = Column(np.int64)
-    thousandths = Column(np.int64)
-    markdown = Column(bool)
-    void = Column(bool)
-    whole_day = Column(bool)
+    row = Column("row", np.int32)
+    receipt = Column("receipt", np.int64)
+    at = Column("at", np.int64)
+    local = Column("local", np.int64)
+    thousandths = Column("thousandths", np.int64)
+    markdown = Column("markdown", bool)
+    void = Column("void", bool)
+    whole_day = Column("whole_day", bool)
 
 
 class Ledger(Part):
-    def __init__(self) -> None:
-        self.sales = _Sales()
-        self.aside = _Aside()
-        self.ahead = _Ahead()
+    def __init__(self, stores: Stores, rows: Rows) -> None:
+        self._stores, self._rows = stores, rows
+        self.sales = _Sales("sales", Per.STORE_ITEM)
+        self.aside = _Aside("sales_aside")
+        self.ahead = _Ahead("sales_ahead")
 
-    def add_rows(self, today: Array) -> None:
-        self.sales.append(first_day=today + NEW_ITEM_DAYS)
+    def rows_added(self, rows: Array) -> None:
+        self.list_afresh(rows)
+
+    def list_afresh(self, rows: Array) -> None:
+        """Those of `rows` that have never sold count as new from their store's today."""
+        unsold = rows[self.sales.last_sale[rows] == NEVER]
+        self.sales.first_day[unsold] = self._stores.today[self._rows.store[unsold]] + NEW_ITEM_DAYS
+
+    def demand(self, rows: Array) -> Array:
+        """[rows, HISTORY_DAYS] in lag order, in thousandths."""
+        return self.sales.demand.take(rows, axis=0)
+
+    def demand_today(self, rows: Array) -> Array:
+        thousandths: Array = self.sales.demand[rows, 0]
+        return thousandths
+
+    def by_hour(self, rows: Array) -> Array:
+        """[rows, 24]: today's demand, in thousandths."""
+        return self.sales.demand_by_hour.take(rows, axis=0)
+
+    def lines_today(self, rows: Array) -> Array:
+        """Lines of demand; none where returns have outweighed them."""
+        lines: Array = self.sales.lines_today[rows] * (self.demand_today(rows) > 0)
+        return lines
+
+    def last_sale(self, rows: Array) -> Array:
+        return self.sales.last_sale.take(rows)
+
+    def first_day(self, rows: Array) -> Array:
+        return self.sales.first_day.take(rows)
 
     def record(self, lines: Lines, lags: Array, is_demand: Array) -> None:
         sales, rows = self.sales, lines.row.astype(np.intp)
@@ -96,7 +128,7 @@ class Ledger(Part):
             entries = self.aside.add(pair_keys(rows, days))
             np.add.at(self.aside.thousandths, entries, thousandths)
 
-    def cut_demand(self, rows: Array, today: Array, thousandths: Array) -> None:
+    def _cut_demand(self, rows: Array, today: Array, thousandths: Array) -> None:
         """Leave `thousandths` as today's demand of distinct rows, and set the rest aside."""
         rest = self.sales.demand[rows, 0] - thousandths.astype(np.int64)
         self._set_aside(rows[rest != 0], today[rest != 0], rest[rest != 0])
@@ -108,9 +140,9 @@ class Ledger(Part):
     def postpone(self, lines: Lines) -> None:
         self.ahead.append(**vars(lines))
 
-    def take_due(self, today: Array) -> Lines:
-        """The waiting lines whose day has come; `today` is per waiting line."""
-        due = self.ahead.local // DAY <= today
+    def take_due(self) -> Lines:
+        """The waiting lines whose day has come."""
+        due = self.ahead.local // DAY <= self._stores.today[self._rows.store[self.ahead.row]]
         lines = Lines(**self.ahead.take(due))
         self.ahead.keep(~due)
         return lines
@@ -131,13 +163,15 @@ class Ledger(Part):
             ]
         return totals
 
-    def close_day(self, rows: Array) -> None:
+    def age_rows(self, day: ClosingRows) -> None:
+        rows, marked = day.rows, day.marked_down
+        self._cut_demand(rows[marked], day.today[marked], np.rint(day.sold[marked] * 1000))
         shift_days(self.sales.demand, rows)
         self.sales.demand_by_hour[rows] = 0
         self.sales.lines_today[rows] = 0
 
-    def forget_before(self, day: int) -> None:
-        self.aside.keep(self.aside.key & 0xFFFFFFFF >= day)
+    def forget_old(self, today: int) -> None:
+        self.aside.keep(self.aside.key & 0xFFFFFFFF >= today - LATE_SALE_DAYS)
 
 
 def _add(table: Array, rows: Array, columns: Array, values: Array) -> None:

@@ -18,13 +18,13 @@ class Neighbours(Columns):
     """Fixed each midnight. Rivals are the other items of the same category in the same store."""
 
     # Units a day over the last four weeks.
-    department_sales = Column(np.float32)
-    rivals = Column(np.uint8)
+    department_sales = Column("department_sales", np.float32)
+    rivals = Column("rivals", np.uint8)
     # How many rivals are promoted today and on each day after, and on an average recent day.
-    promoted = Column(np.uint8, HORIZON_DAYS)
-    promoted_lately = Column(np.float16)
+    promoted = Column("promoted", np.uint8, HORIZON_DAYS)
+    promoted_recently = Column("promoted_recently", np.float16)
     # The share of the rivals promoted today that usually outsell the item.
-    rank = Column(np.float16)
+    rank = Column("rank", np.float16)
 
     def fix(self, rows: Array, level: Array, keys: Rows, catalog: Catalog, prices: Prices) -> None:
         """`rows` are whole stores, and `level` their baselines."""
@@ -52,8 +52,8 @@ class Neighbours(Columns):
         )
         for day in range(HORIZON_DAYS):
             self.promoted[rows, day] = among_rivals(planned[:, day])
-        lately = prices.history.offer[rows, 1 : RECENT_DAYS + 1] % ON_AD > 0
-        self.promoted_lately[rows] = among_rivals(lately.mean(axis=1))
+        recent = prices.were_promoted(rows)[:, 1 : RECENT_DAYS + 1]
+        self.promoted_recently[rows] = among_rivals(recent.mean(axis=1))
 
         order = np.lexsort((-level, cell))
         earlier = np.cumsum(planned[order, 0]) - planned[order, 0]

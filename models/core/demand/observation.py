@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HORIZON_DAYS, HOUR, weekday
+from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HORIZON_DAYS, HOUR
 from shelfcast.models.core.demand.evidence import Pooled
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.traffic import Verdict
@@ -101,10 +101,10 @@ def observe(world: World, rows: Array) -> Observation:
     past = days(price, offer, display, calendar.past("holiday")[:, :HISTORY_DAYS])
     baseline, baseline_days = world.baseline.level(rows, sold, exposure, past.promo > 0)
     clocks = world.stores.clocks
-    weekdays = weekday(clocks.today[:, None] + np.arange(HORIZON_DAYS))
+    store_keys, item_keys = world.id_hashes(rows)
     return Observation(
-        store_key=world.stores.ids.hashes[stores],
-        item_key=world.catalog.ids.hashes[world.rows.item[rows]],
+        store_key=store_keys,
+        item_key=item_keys,
         today=clocks.today[stores],
         hour=verdict.hour[places],
         elapsed=today.elapsed,
@@ -120,7 +120,7 @@ def observe(world: World, rows: Array) -> Observation:
             offers.price, offers.offer, displays, calendar.ahead("holiday")[:, :HORIZON_DAYS]
         ),
         is_open=world.traffic.open_days(np.arange(len(clocks)))[stores],
-        weekday_factor=np.take_along_axis(world.traffic.trade.weekday_factor, weekdays, 1)[stores],
+        weekday_factor=world.traffic.weekday_factors(HORIZON_DAYS)[stores],
         temperature=weather("temperature"),
         precipitation=weather("precipitation"),
         recent_hours=_recent_hours(world, rows, verdict, places),
@@ -137,7 +137,7 @@ def _changed_today(
     stores, clocks = world.rows.store[rows], world.stores.clocks
     hour = np.zeros(len(clocks), np.float32)
     hour[stores] = verdict.observed_hour[places]
-    traded = (world.traffic.trade.shape * before(hour)).cumsum(axis=1)
+    traded = (world.traffic.shape_today * before(hour)).cumsum(axis=1)
     middle = np.minimum((traded < traded[:, -1:] / 2).sum(axis=1) + 0.5, hour)
     halfway = world.stores.midnight(np.arange(len(clocks))) + (middle * HOUR).astype(np.int64) - 1
     halfway[hour == 0] += 2 * DAY
@@ -153,20 +153,20 @@ def _changed_today(
 
 
 def _recent_hours(world: World, rows: Array, verdict: Verdict, places: Array) -> RecentHours:
-    stores, sales = world.rows.store[rows], world.ledger.sales
-    shape = world.baseline.usual.shape[rows].astype(np.float32)
+    stores, ledger = world.rows.store[rows], world.ledger
+    shape = world.hours.shape(rows)
     until = verdict.observed_hour
     recent = (before(until) - before(np.floor(until) - _RECENT_HOURS))[places]
-    timed = ~world.traffic.trade.whole_day[stores, :3].any(axis=1)
+    timed = ~world.traffic.sent_totals(stores, 3)
     midnight = world.stores.midnight(np.arange(len(world.stores)))[stores]
-    last = np.clip((sales.last_sale[rows] - midnight) / HOUR, -24, 24).astype(np.float32)
+    last = np.clip((ledger.last_sale(rows) - midnight) / HOUR, -24, 24).astype(np.float32)
 
     def share(hours: Array) -> Array:
         found: Array = np.maximum(np.einsum("nh,nh->n", shape, hours), 0) * timed
         return found
 
     exposure = share(recent)
-    sold = np.einsum("nh,nh->n", sales.demand_by_hour[rows].astype(np.float32), np.ceil(recent))
+    sold = np.einsum("nh,nh->n", ledger.by_hour(rows).astype(np.float32), np.ceil(recent))
     since = share(1 - before(np.where(last < 0, last + 24, last)))
     so_far = share(before(until)[places])
     return RecentHours(

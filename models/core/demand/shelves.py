@@ -6,7 +6,8 @@ from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import FOREVER, HISTORY_DAYS, NEVER
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.ledger import Ledger
-from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
+from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
 
@@ -15,11 +16,11 @@ FULL = 255
 
 class _Shelf(Columns):
     # Out of FULL: the part of each hour of today that was hidden, and of each day that was seen.
-    hidden = Column(np.uint8, 24)
-    seen = Column(np.uint8, HISTORY_DAYS, FULL)
-    out_from = Column(np.int64, fill=NEVER)
-    out_until = Column(np.int64, fill=FOREVER)
-    stocked_at = Column(np.int64, fill=NEVER)
+    hidden = Column("hidden", np.uint8, 24)
+    seen = Column("seen", np.uint8, HISTORY_DAYS, FULL)
+    out_from = Column("out_from", np.int64, fill=NEVER)
+    out_until = Column("out_until", np.int64, fill=FOREVER)
+    stocked_at = Column("stocked_at", np.int64, fill=NEVER)
 
 
 class Shelves(Part):
@@ -27,7 +28,7 @@ class Shelves(Part):
 
     def __init__(self, stores: Stores, rows: Rows, ledger: Ledger) -> None:
         self._stores, self._rows, self._ledger = stores, rows, ledger
-        self.shelf = _Shelf()
+        self.shelf = _Shelf("shelves", Per.STORE_ITEM)
 
     def record_stockouts(self, rows: Array, at: Array, until: Array) -> None:
         latest = last_per_group(rows, at)
@@ -45,14 +46,14 @@ class Shelves(Part):
         if not len(out):
             return
         start, end = shelf.out_from[out], shelf.out_until[out]
-        for sighting in (shelf.stocked_at[out], self._ledger.sales.last_sale[out]):
+        for sighting in (shelf.stocked_at[out], self._ledger.last_sale(out)):
             end = np.where(sighting > start, np.minimum(end, sighting), end)
         stores = self._rows.store[out]
-        now = self._stores.clocks.as_of[stores]
+        now = self._stores.as_of[stores]
         first = self._stores.hour_of(stores, start)
         last = self._stores.hour_of(stores, np.minimum(end, now))
         # Told late, we know only the latest sale, but any hour with a sale ended it.
-        sold_after = (self._ledger.sales.demand_by_hour[out] > 0) & (before(first) == 0)
+        sold_after = (self._ledger.by_hour(out) > 0) & (before(first) == 0)
         first_sale = np.where(sold_after.any(axis=1), sold_after.argmax(axis=1) + 0.5, 24)
         self.hide(out, first, np.minimum(last, first_sale))
         shelf.out_from[out[end <= now]] = NEVER
@@ -61,14 +62,26 @@ class Shelves(Part):
         part = np.maximum(before(last_hour) - before(first_hour), 0)
         self.shelf.hidden[rows] = np.maximum(self.shelf.hidden[rows], np.rint(part * FULL))
 
+    def is_reported_empty(self, rows: Array) -> Array:
+        reported: Array = self.shelf.out_from[rows] != NEVER
+        return reported
+
+    def has_hidden_hours(self, rows: Array) -> Array:
+        return np.asarray(self.shelf.hidden[rows].view(np.uint64).any(axis=1))
+
+    def seen(self, rows: Array) -> Array:
+        """[rows, HISTORY_DAYS] in lag order, out of FULL: the part of each day that was seen."""
+        return self.shelf.seen.take(rows, axis=0)
+
     def visible(self, rows: Array) -> Array:
         """[rows, 24]: the part of each hour of today in which the item could sell."""
         hidden = self.shelf.hidden[rows]
         # Sales that arrived late prove that the shelf was not empty after all.
-        hidden[(hidden == FULL) & (self._ledger.sales.demand_by_hour[rows] > 0)] = 0
+        hidden[(hidden == FULL) & (self._ledger.by_hour(rows) > 0)] = 0
         return 1 - hidden / np.float32(FULL)
 
-    def close_day(self, rows: Array, seen: Array) -> None:
-        self.shelf.seen[rows, 0] = np.rint(np.clip(seen, 0, 1) * FULL)
+    def age_rows(self, day: ClosingRows) -> None:
+        rows = day.rows
+        self.shelf.seen[rows, 0] = np.rint(np.clip(day.exposure, 0, 1) * FULL)
         shift_days(self.shelf.seen, rows, FULL)
         self.shelf.hidden[rows] = 0

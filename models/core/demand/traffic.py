@@ -7,32 +7,45 @@ import numpy as np
 from shelfcast.models.core.arrays import Array, masked_median
 from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS, MINUTE, weekday
 from shelfcast.models.core.demand import guards
-from shelfcast.models.core.demand.hours import TYPICAL_SHAPE, share_before, shrunk_shape
+from shelfcast.models.core.demand.hours import (
+    TYPICAL_SHAPE,
+    WEEKDAY_DECAY,
+    share_before,
+    shrunk_shape,
+)
 from shelfcast.models.core.state.calendar import StoreCalendar
-from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
+from shelfcast.models.core.state.codes import FeedStatus
+from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.part import ClosingStores, Part
 from shelfcast.models.core.state.stores import Stores
 
-STATUSES = ("ok", "closed", "silent", "low_traffic", "lumped")
-OK, CLOSED, SILENT, LOW_TRAFFIC, LUMPED = range(5)
+# Judgements, not fitted values. What any day's hours are worth against one weekday's:
+_WEEKDAY_PRIOR_LINES = 100
+# A week says something about a weekday if the store traded on this many of its days.
+_TRADING_WEEK_DAYS = 3
+# A weekday is shut by habit after this many silent weeks, if they are this share of the weeks.
+_SHUT_WEEKS, _SHUT_SHARE = 2, 0.75
+# A weekday's factor is pulled towards 1 by this many weeks, and stays within these limits.
+_FACTOR_PRIOR_WEEKS, _FACTOR_LIMITS = 0.5, (0.2, 5)
 
 
 class _Trade(Columns):
     # Lag order. A day's `usual_` values are fixed as it opens.
-    lines = Column(np.int32, HISTORY_DAYS)
-    thousandths = Column(np.int64, HISTORY_DAYS)
-    last_minute = Column(np.int16, HISTORY_DAYS)
-    whole_day = Column(bool, HISTORY_DAYS)
-    usual_lines = Column(np.float32, HISTORY_DAYS)
-    usual_units = Column(np.float32, HISTORY_DAYS)
+    lines = Column("lines", np.int32, HISTORY_DAYS)
+    thousandths = Column("thousandths", np.int64, HISTORY_DAYS)
+    last_minute = Column("last_minute", np.int16, HISTORY_DAYS)
+    whole_day = Column("whole_day", bool, HISTORY_DAYS)
+    usual_lines = Column("usual_lines", np.float32, HISTORY_DAYS)
+    usual_units = Column("usual_units", np.float32, HISTORY_DAYS)
 
-    lines_by_hour = Column(np.int32, 24)
-    hours_by_weekday = Column(np.float32, 7 * 24)
-    shape_by_weekday = Column(np.float32, 7 * 24, np.tile(TYPICAL_SHAPE, 7))
+    lines_by_hour = Column("lines_by_hour", np.int32, 24)
+    hours_by_weekday = Column("hours_by_weekday", np.float32, 7 * 24)
+    shape_by_weekday = Column("shape_by_weekday", np.float32, 7 * 24, np.tile(TYPICAL_SHAPE, 7))
     # Today's shape.
-    shape = Column(np.float32, 24, TYPICAL_SHAPE)
-    weekday_factor = Column(np.float32, 7, 1)
-    shut_weekdays = Column(bool, 7)
-    alerted_status = Column(np.uint8)
+    shape = Column("shape", np.float32, 24, TYPICAL_SHAPE)
+    weekday_factor = Column("weekday_factor", np.float32, 7, 1)
+    shut_weekdays = Column("shut_weekdays", bool, 7)
+    alerted_status = Column("alerted_status", np.uint8)
 
 
 @dataclass(frozen=True)
@@ -43,13 +56,14 @@ class Verdict:
     status: Array
     hour: Array
     observed_hour: Array
+    lines_today: Array
     usual_lines_by_now: Array
 
 
 class Traffic(Part):
     def __init__(self, stores: Stores, calendar: StoreCalendar) -> None:
         self._stores, self._calendar = stores, calendar
-        self.trade = _Trade()
+        self.trade = _Trade("traffic", Per.STORE)
 
     def record(
         self,
@@ -73,9 +87,29 @@ class Traffic(Part):
         hours = (stores[timed], minute[timed] // 60)
         np.add.at(trade.lines_by_hour, hours, lines[timed].astype(np.int32))
 
+    @property
+    def shape_today(self) -> Array:
+        """[stores, 24]: the share of a day's lines that each hour usually brings."""
+        return self.trade.shape
+
+    def sent_totals(self, stores: Array, days: int = 1) -> Array:
+        """Whether any of the last `days` days, today included, came without times of day."""
+        return np.asarray(self.trade.whole_day[stores, :days].any(axis=1))
+
+    def weekday_factors(self, days: int) -> Array:
+        """[stores, days] from today: each day's usual share of its week, 1 on average."""
+        weekdays = weekday(self._stores.today[:, None] + np.arange(days))
+        return np.take_along_axis(self.trade.weekday_factor, weekdays, axis=1)
+
+    def note_status(self, stores: Array, status: Array) -> Array:
+        """Returns whether each one differs from the status noted before."""
+        changed: Array = status != self.trade.alerted_status[stores]
+        self.trade.alerted_status[stores] = status
+        return changed
+
     def open_days(self, stores: Array, days: int = HORIZON_DAYS) -> Array:
         """[stores, days] from today: not closed by the calendar, nor by weekly habit."""
-        weekdays = weekday(self._stores.clocks.today[stores, None] + np.arange(days))
+        weekdays = weekday(self._stores.today[stores, None] + np.arange(days))
         shut = np.take_along_axis(self.trade.shut_weekdays[stores], weekdays, axis=1)
         is_open: Array = ~(shut | self._calendar.ahead("closed")[stores, :days])
         is_open[:, 0] |= shut[:, 0] & (self.trade.lines[stores, 0] > 0)
@@ -88,14 +122,14 @@ class Traffic(Part):
         usual_lines, usual_units = (
             trade[u][stores] * ~closed for u in ("usual_lines", "usual_units")
         )
-        hour = clock.hour_of(stores, clock.clocks.as_of[stores])
+        hour = clock.hour_of(stores, clock.as_of[stores])
         observed = clock.hour_of(stores, clock.observed_through(stores)) * (lines[:, 0] > 0)
         observed = np.where(whole_day[:, 0], np.float32(24), observed)
 
         shape = trade.shape[stores]
         last_hours = (trade.last_minute[stores] + 30) / np.float32(60)
         last_hours[:, 0] = observed
-        weekdays = weekday(clock.clocks.today[stores, None] - np.arange(HISTORY_DAYS))
+        weekdays = weekday(clock.today[stores, None] - np.arange(HISTORY_DAYS))
         seen = self._share_before(stores, weekdays, last_hours) * (lines > 0)
         due = np.ones_like(seen)
         # A store that sends day totals owes nothing until its day is over.
@@ -119,10 +153,10 @@ class Traffic(Part):
         silent |= (missed_days.sum(axis=1) >= patience) & (clock.sales_through(stores) > 0)
         status = np.select(
             [silent, ~self.open_days(stores, 1)[:, 0], lumped[:, 0], low[:, 0]],
-            [SILENT, CLOSED, LUMPED, LOW_TRAFFIC],
+            [FeedStatus.SILENT, FeedStatus.CLOSED, FeedStatus.LUMPED, FeedStatus.LOW_TRAFFIC],
         )
         by_now = usual_lines[:, 0] * due[:, 0]
-        return Verdict(exposure.astype(np.float32), status, hour, observed, by_now)
+        return Verdict(exposure.astype(np.float32), status, hour, observed, lines[:, 0], by_now)
 
     def _share_before(self, stores: Array, weekdays: Array, hours: Array) -> Array:
         shapes = self.trade.shape_by_weekday[stores].reshape(-1)
@@ -132,26 +166,26 @@ class Traffic(Part):
         share: Array = ends[cells] - shapes[cells] * np.maximum(whole + 1 - hours, 0)
         return share
 
-    def close_day(self, stores: Array, exposure: Array) -> None:
+    def age_stores(self, day: ClosingStores) -> None:
         """Learn from the day that ends, then fix what is usual for the next."""
-        trade = self.trade
-        tomorrow = self._stores.clocks.today[stores] + 1
+        trade, stores = self.trade, day.stores
+        tomorrow = self._stores.today[stores] + 1
         everyone = np.arange(len(stores))
         by_weekday = trade.hours_by_weekday[stores].reshape(-1, 7, 24)
-        whole = np.flatnonzero((exposure[:, 0] == 1) & ~trade.whole_day[stores, 0])
+        whole = np.flatnonzero(day.reported_by_hour)
         ended = (whole, weekday(tomorrow[whole] - 1))
-        by_weekday[ended] = 0.75 * by_weekday[ended] + trade.lines_by_hour[stores[whole]]
+        by_weekday[ended] = WEEKDAY_DECAY * by_weekday[ended] + trade.lines_by_hour[stores[whole]]
         trade.hours_by_weekday[stores] = by_weekday.reshape(-1, 7 * 24)
         trade.lines_by_hour[stores] = 0
         any_day = shrunk_shape(by_weekday.sum(axis=1), TYPICAL_SHAPE, 1)
-        shapes = shrunk_shape(by_weekday, any_day[:, None], 100)
+        shapes = shrunk_shape(by_weekday, any_day[:, None], _WEEKDAY_PRIOR_LINES)
         trade.shape_by_weekday[stores] = shapes.reshape(-1, 7 * 24)
         trade.shape[stores] = shapes[everyone, weekday(tomorrow)]
 
         # [store, weeks ago, days until that weekday comes again]
         lines, units, trusted = (
             days[:, :56].reshape(-1, 8, 7)[:, :, ::-1]
-            for days in (trade.lines[stores], trade.thousandths[stores] / 1000, exposure == 1)
+            for days in (trade.lines[stores], trade.thousandths[stores] / 1000, day.exposure == 1)
         )
         by_name = (everyone[:, None], np.argsort(weekday(tomorrow[:, None] + np.arange(7)), axis=1))
         shut = _shut_by_habit(lines[:, :4] > 0)
@@ -166,9 +200,9 @@ class Traffic(Part):
 
 def _shut_by_habit(reported: Array) -> Array:
     """Weekdays with no report last week and in most earlier weeks that otherwise had reports."""
-    trading_week = reported.sum(axis=2, keepdims=True) >= 3
+    trading_week = reported.sum(axis=2, keepdims=True) >= _TRADING_WEEK_DAYS
     misses, chances = (trading_week & ~reported).sum(axis=1), trading_week.sum(axis=1)
-    shut: Array = (misses >= 2) & (misses >= 0.75 * chances) & ~reported[:, 0]
+    shut: Array = (misses >= _SHUT_WEEKS) & (misses >= _SHUT_SHARE * chances) & ~reported[:, 0]
     return shut
 
 
@@ -186,5 +220,6 @@ def _weekday_factor(units: Array, trusted: Array) -> Array:
     usable = (trusted & (days >= 4) & (mean > 0)).swapaxes(1, 2)
     shares = masked_median((units / np.maximum(mean, 1e-3)).swapaxes(1, 2), usable)
     weeks = usable.sum(axis=2)
-    factor: Array = np.clip((shares * weeks + 0.5) / (weeks + 0.5), 0.2, 5)
+    shrunk = (shares * weeks + _FACTOR_PRIOR_WEEKS) / (weeks + _FACTOR_PRIOR_WEEKS)
+    factor: Array = np.clip(shrunk, *_FACTOR_LIMITS)
     return factor

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import NEVER
 from shelfcast.models.core.demand.baseline import Baseline
 from shelfcast.models.core.demand.evidence import Evidence
+from shelfcast.models.core.demand.hourly_shapes import HourlyShapes
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.neighbours import Neighbours
@@ -15,21 +17,22 @@ from shelfcast.models.core.demand.shelves import FULL, Shelves
 from shelfcast.models.core.demand.traffic import Traffic, Verdict
 from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.catalog import Catalog
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.dedup import Seen
 from shelfcast.models.core.state.displays import Displays
+from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.prices import Prices
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
 
 
 class _Progress(Columns):
-    last_tick = Column(np.int64, fill=NEVER)
+    last_tick = Column("last_tick", np.int64, fill=NEVER)
     # Bootstrap has counted everything before this instant.
-    sealed_until = Column(np.int64, fill=NEVER)
-    sealed_locally = Column(bool)
+    sealed_until = Column("sealed_until", np.int64, fill=NEVER)
+    sealed_locally = Column("sealed_locally", bool)
     # An earlier state has issued the final orders up to this instant.
-    finals_through = Column(np.int64, fill=NEVER)
+    finals_through = Column("finals_through", np.int64, fill=NEVER)
 
 
 @dataclass(frozen=True)
@@ -43,36 +46,47 @@ class Today:
 
 class World(Part):
     def __init__(self) -> None:
-        self.progress = _Progress(1)
+        self.progress = _Progress("progress", size=1)
         self.seen = Seen()
         self.stores = Stores()
         self.catalog = Catalog()
-        self.rows = Rows()
+        self.rows = Rows("store_items")
         self.calendar = StoreCalendar(self.stores)
         self.prices = Prices(self.stores, self.rows)
         self.displays = Displays(self.stores, self.rows)
-        self.ledger = Ledger()
+        self.ledger = Ledger(self.stores, self.rows)
         self.traffic = Traffic(self.stores, self.calendar)
         self.shelves = Shelves(self.stores, self.rows, self.ledger)
-        self.baseline = Baseline(self.rows, self.catalog)
-        self.neighbours = Neighbours()
+        self.baseline = Baseline(self.rows, self.catalog, self.ledger)
+        self.hours = HourlyShapes(
+            self.stores, self.rows, self.calendar, self.ledger, self.traffic, self.baseline
+        )
+        self.neighbours = Neighbours("neighbours", Per.STORE_ITEM)
         self.evidence = Evidence(self.stores, self.rows, self.catalog)
 
-    def grow(self) -> None:
-        """Give every table its rows for new stores, items and store-items."""
-        if len(self.stores.ids) > len(self.stores):
-            self.stores.clocks.grow(len(self.stores.ids))
-            self.traffic.trade.grow(len(self.stores))
-            self.calendar.changed()
-        self.evidence.grow()
-        stores = self.rows.store[len(self.ledger.sales) :]
-        if len(stores):
-            self.ledger.add_rows(self.stores.clocks.today[stores])
-            self.baseline.usual.append(shape=self.traffic.trade.shape[stores])
-            self.shelves.shelf.grow(len(self.rows))
-            self.neighbours.grow(len(self.rows))
-            self.prices.grow()
-            self.displays.grow()
+    def sizes(self) -> dict[Per, int]:
+        stores, items = len(self.stores.ids), len(self.catalog.ids)
+        return {Per.STORE_ITEM: len(self.rows), Per.STORE: stores, Per.ITEM: items}
+
+    def ids(self, rows: Array) -> dict[str, pl.Series]:
+        return {
+            "store_id": self.stores.ids_of(self.rows.store[rows]),
+            "item_id": self.catalog.ids_of(self.rows.item[rows]),
+        }
+
+    def id_hashes(self, rows: Array) -> tuple[Array, Array]:
+        stores, items = self.stores.ids, self.catalog.ids
+        return stores.hashes[self.rows.store[rows]], items.hashes[self.rows.item[rows]]
+
+    def today_of(self, rows: Array) -> Array:
+        return self.stores.today.take(self.rows.store[rows])
+
+    def as_of(self, rows: Array) -> Array:
+        return self.stores.as_of.take(self.rows.store[rows])
+
+    def catalog_field(self, name: str, rows: Array) -> Array:
+        """NaN where the catalog is silent."""
+        return self.catalog.field(name, self.rows.store[rows], self.rows.item[rows])
 
     def ordered(self, rows: Array) -> Array:
         own: Array = rows[self.is_ordered(rows)]
@@ -92,10 +106,10 @@ class World(Part):
         return self.traffic.judge(np.flatnonzero(present)), (np.cumsum(present) - 1)[stores]
 
     def today(self, rows: Array, verdict: Verdict, places: Array) -> Today:
-        shape = self.baseline.usual.shape[rows].astype(np.float32)
-        sold = self.ledger.sales.demand[rows, 0] / np.float32(1000)
+        shape = self.hours.shape(rows)
+        sold = self.ledger.demand_today(rows) / np.float32(1000)
         visible = before(verdict.observed_hour)[places]
-        hidden = np.flatnonzero(self.shelves.shelf.hidden[rows].view(np.uint64).any(axis=1))
+        hidden = np.flatnonzero(self.shelves.has_hidden_hours(rows))
         visible[hidden] -= np.minimum(1 - self.shelves.visible(rows[hidden]), visible[hidden])
 
         # What sells at a markdown says nothing about demand at the full price.
@@ -104,8 +118,8 @@ class World(Part):
             marked, which = np.unique(owners, return_inverse=True)
             part = np.zeros((len(marked), 24), np.float32)
             np.maximum.at(part, which, before(end) - before(start))
-            by_hour = self.ledger.sales.demand_by_hour[rows[marked]] / np.float32(1000)
-            whole_day = self.traffic.trade.whole_day[self.rows.store[rows[marked]], 0]
+            by_hour = self.ledger.by_hour(rows[marked]) / np.float32(1000)
+            whole_day = self.traffic.sent_totals(self.rows.store[rows[marked]])
             part[whole_day] = np.einsum("nh,nh->n", part, shape[marked])[whole_day, None] > 0
             sold[marked] -= np.einsum("nh,nh->n", by_hour, part)
             visible[marked] *= 1 - part
@@ -119,12 +133,12 @@ class World(Part):
         self, rows: Array, verdict: Verdict, places: Array, today: Today
     ) -> tuple[Array, Array]:
         """Demand and exposure, [rows, HISTORY_DAYS] in lag order; both 0 where a day is unknown."""
-        exposure = self.shelves.shelf.seen[rows] * (verdict.exposure / np.float32(FULL))[places]
+        exposure = self.shelves.seen(rows) * (verdict.exposure / np.float32(FULL))[places]
         exposure[:, 0] *= today.exposure
-        age = self.stores.clocks.today[self.rows.store[rows]] - self.ledger.sales.first_day[rows]
+        age = self.today_of(rows) - self.ledger.first_day(rows)
         young = np.flatnonzero(age < exposure.shape[1])
         exposure[young] *= np.arange(exposure.shape[1]) <= age[young, None]
-        sold = np.maximum(self.ledger.sales.demand[rows], 0).astype(np.float32)
+        sold = np.maximum(self.ledger.demand(rows), 0).astype(np.float32)
         sold /= np.float32(1000)
         sold[:, 0] = today.sold
         sold *= exposure > 0

@@ -9,7 +9,8 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.observation import Days, Observation
-from shelfcast.models.core.state.prices import DISCOUNT, is_named
+from shelfcast.models.core.state.codes import Promotion
+from shelfcast.models.core.state.prices import is_named
 
 ANCHOR_DAYS = 29  # today and four weeks
 # A cut this deep counts as a promotion even when nobody called it one.
@@ -54,7 +55,7 @@ class OfferInputs:
         cut = -np.log(np.clip(days_first(days.price_ratio, count), 0.2, 4))
         kind = days.promo[:, :count]
         named = is_named(kind)
-        others = (named, named & (kind != DISCOUNT), days.on_ad, days.display)
+        others = (named, named & (kind != Promotion.DISCOUNT), days.on_ad, days.display)
         return cls(cut, *(days_first(values, count) for values in others))
 
     @property

@@ -6,7 +6,8 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
 
 # The lengths in days of the windows that are checked. Days in between are interpolated.
 SPANS = (1, 3, 7)
@@ -23,22 +24,22 @@ _LEAST_SEEN = 0.7
 
 class _Windows(Columns):
     # One open window per span. Its quantiles are stored as shares of `scale`.
-    opened = Column(np.int32, len(SPANS), -1)
-    scale = Column(np.float32, len(SPANS))
-    quantiles = Column(np.float16, len(SPANS) * len(LEVELS))
-    open_days = Column(np.uint8, len(SPANS))
+    opened = Column("opened", np.int32, len(SPANS), -1)
+    scale = Column("scale", np.float32, len(SPANS))
+    quantiles = Column("quantiles", np.float16, len(SPANS) * len(LEVELS))
+    open_days = Column("open_days", np.uint8, len(SPANS))
 
 
 class _Logs(Columns):
-    log = Column(np.float64, len(LEVELS))
+    log = Column("log", np.float64, len(LEVELS))
 
 
 class Calibration(Part):
     """Quantile regression with river's loss, and a weight per class, span and level."""
 
     def __init__(self) -> None:
-        self.windows = _Windows()
-        self.factors = _Logs(_CLASSES * len(SPANS))
+        self.windows = _Windows("calibration_windows", Per.STORE_ITEM)
+        self.factors = _Logs("calibration", size=_CLASSES * len(SPANS))
 
     @property
     def _logs(self) -> Array:

@@ -8,7 +8,8 @@ from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
 from shelfcast.models.core.forecasting.anchor import log_ratio
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
 
 _CAUSES = ("yesterday", "lasting", "promotion")
 _LASTING_MEMORY = 0.93
@@ -21,14 +22,14 @@ _FEW_ROWS = 200
 
 class _Residuals(Columns):
     # Sold and expected: lately off promotion, and in the running promotion.
-    lasting = Column(np.float32, 2)
-    promotion = Column(np.float32, 2)
+    lasting = Column("lasting", np.float32, 2)
+    promotion = Column("promotion", np.float32, 2)
     # The log of sold over expected for each cause, shrunk by the amount of evidence.
-    logs = Column(np.float16, len(_CAUSES))
+    logs = Column("logs", np.float16, len(_CAUSES))
 
 
 class _Weights(Columns):
-    weight = Column(np.float64)
+    weight = Column("weight", np.float64)
 
 
 class CarryOver(Part):
@@ -36,8 +37,8 @@ class CarryOver(Part):
     network has already weighed the same sales."""
 
     def __init__(self) -> None:
-        self.residuals = _Residuals()
-        self.weights = _Weights(len(_CAUSES))
+        self.residuals = _Residuals("residuals", Per.STORE_ITEM)
+        self.weights = _Weights("carry_over", size=len(_CAUSES))
 
     def factor(self, rows: Array, seen: Observation) -> Array:
         """[rows, HORIZON_DAYS]. A promotion's part ends with the promotion."""

@@ -6,7 +6,8 @@ import polars as pl
 from shelfcast.models.core.alerts import alerts
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.state.columns import Column, Columns, Part, shift_days
+from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.part import Part
 
 WATCHED_DAYS = 28
 _LEAST_DAYS = 10
@@ -21,12 +22,12 @@ _MESSAGES = (
 
 class _Watched(Columns):
     # The day being summed, its rows so far, and their sold, expected and absolute error.
-    day = Column(np.int32, fill=-1)
-    rows = Column(np.int32)
-    sums = Column(np.float64, 3)
+    day = Column("day", np.int32, fill=-1)
+    rows = Column("rows", np.int32)
+    sums = Column("sums", np.float64, 3)
     # Lag order; NaN before the first day and the last alert.
-    bias = Column(np.float32, WATCHED_DAYS, np.nan)
-    error = Column(np.float32, WATCHED_DAYS, np.nan)
+    bias = Column("bias", np.float32, WATCHED_DAYS, np.nan)
+    error = Column("error", np.float32, WATCHED_DAYS, np.nan)
 
 
 class Drift(Part):
@@ -34,13 +35,12 @@ class Drift(Part):
 
     def __init__(self, world: World) -> None:
         self._world = world
-        self.stores = _Watched()
+        self.stores = _Watched("drift", Per.STORE)
 
     def learn(self, rows: Array, today: Array, sold: Array, expected: Array) -> pl.DataFrame | None:
         """A store is judged once all its rows have come. Returns alerts."""
         world, watched = self._world, self.stores
         count, stores = len(world.stores), world.rows.store[rows]
-        watched.grow(count)
         begun = watched.day[stores] != today
         watched.rows[stores[begun]] = watched.sums[stores[begun]] = 0
         watched.day[stores] = today
@@ -66,8 +66,8 @@ class Drift(Part):
         drifted = np.array(list(found))
         watched.bias[drifted] = watched.error[drifted] = np.nan
         subjects = {
-            "store_id": world.stores.ids.text_of(drifted),
-            "at": world.stores.clocks.as_of[drifted],
+            "store_id": world.stores.ids_of(drifted),
+            "at": world.stores.as_of[drifted],
             "message": list(found.values()),
         }
         return alerts("drift", pl.DataFrame(subjects))

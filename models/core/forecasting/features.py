@@ -81,7 +81,7 @@ def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
         "run_days": np.log1p(anchor.run_days) / 2,
         "department": np.log1p(around["department_sales"]) / 6,
         "rank": around["rank"],
-        "stockpiled": around["promoted_lately"] / (around["rivals"] + np.float32(1)),
+        "stockpiled": around["promoted_recently"] / (around["rivals"] + np.float32(1)),
     }
 
 
@@ -183,7 +183,7 @@ def _days(seen: Observation, anchor: Anchor) -> dict[str, Array]:
 
     around = seen.neighbours
     rivals = np.zeros_like(special)
-    rivals[PAST_DAYS:] = days_first(around["promoted"]) - around["promoted_lately"]
+    rivals[PAST_DAYS:] = days_first(around["promoted"]) - around["promoted_recently"]
     return {
         "own_weekday": _own_weekdays(anchor),
         "store_weekday": 2 * np.log(days_first(seen.weekday_factor, 7))[_OFFSETS % 7],

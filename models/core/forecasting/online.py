@@ -15,28 +15,25 @@ from shelfcast.models.core.forecasting.calibration import Calibration
 from shelfcast.models.core.forecasting.carry_over import CarryOver
 from shelfcast.models.core.forecasting.drift import Drift
 from shelfcast.models.core.forecasting.forecast import Forecast
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
 
 
 class _Frozen(Columns):
     # The day that was last opened with a model, and what was expected of it before and after
     # carry-over.
-    day = Column(np.int32, fill=-1)
-    raw = Column(np.float32)
-    expected = Column(np.float32)
+    day = Column("day", np.int32, fill=-1)
+    raw = Column("raw", np.float32)
+    expected = Column("expected", np.float32)
 
 
 class Online(Part):
     def __init__(self, world: World) -> None:
         self._world = world
-        self.frozen = _Frozen()
+        self.frozen = _Frozen("midnight_forecasts", Per.STORE_ITEM)
         self.carry_over = CarryOver()
         self.calibration = Calibration()
         self.drift = Drift(world)
-
-    def grow(self, size: int) -> None:
-        for table in (self.frozen, self.carry_over.residuals, self.calibration.windows):
-            table.grow(size)
 
     def correct(self, rows: Array, seen: Observation, forecast: Forecast) -> Forecast:
         """Changes no state."""

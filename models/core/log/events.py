@@ -11,6 +11,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.schemas.columnar import INSTANT, columns_of
 from shelfcast.schemas.events import EVENT_TYPES
+from shelfcast.schemas.formats import NewerReleaseError
 
 # These add up, so an id counts once. The others state a value, and a feed that reuses an id at a
 # later time is stating it anew.
@@ -30,6 +31,15 @@ def field_schema(kind: str) -> pl.Schema:
     for name in instant_fields(kind):
         schema |= {name: pl.Int64(), f"{name}_local": pl.Boolean()}
     return pl.Schema(schema)
+
+
+@cache
+def logged_schema(kind: str) -> pl.Schema:
+    """The event's fields, then its place in the batch, its hash, and where it came from."""
+    envelope = pl.Schema(
+        {"seq": pl.Int64, "key": pl.UInt64, "origin": pl.String, "position": pl.Int64}
+    )
+    return pl.Schema({**field_schema(kind), **envelope, "raw": pl.Binary()})
 
 
 def event_keys(kind: str, frame: pl.DataFrame) -> pl.Series:
@@ -66,6 +76,16 @@ class Events:
             return events
         times = [frame["occurred_at"].to_numpy() for frame in events.tables.values()]
         return events.sorted_by(np.concatenate(times))
+
+    @staticmethod
+    def from_stored(tables: Mapping[str, pl.DataFrame]) -> "Events":
+        """Events as an earlier release logged them. Fields that it did not know are absent."""
+        for kind, frame in tables.items():
+            if kind not in EVENT_TYPES:
+                raise NewerReleaseError(f"The store log holds events of the unknown type {kind}")
+            if unknown := _field_paths(frame.schema) - _field_paths(logged_schema(kind)):
+                raise NewerReleaseError(f"The store log holds the unknown {kind} {min(unknown)}")
+        return Events({kind: _matched(f, logged_schema(kind)) for kind, f in tables.items()})
 
     @staticmethod
     def concat(batches: Iterable["Events"]) -> "Events":
@@ -141,22 +161,7 @@ def _conform(kind: str, frame: pl.DataFrame, origin: str) -> pl.DataFrame:
         if isinstance(dtype, pl.Datetime):
             local = pl.lit(dtype.time_zone is None).alias(f"{name}_local")
             frame = frame.with_columns(pl.col(name).dt.epoch("ms"), local)
-    frame = frame.match_to_schema(
-        {name: frame.schema.get(name, dtype) for name, dtype in field_schema(kind).items()},
-        missing_columns="insert",
-        extra_columns="ignore",
-    )
-    if kind == "sale":
-        lines = frame["lines"].dtype.inner.to_schema()  # type: ignore[attr-defined]
-        wanted = field_schema(kind)["lines"].inner.to_schema()  # type: ignore[attr-defined]
-        filled = pl.struct(
-            (pl.element().struct.field(name) if name in lines else pl.lit(None))
-            .cast(dtype)
-            .alias(name)
-            for name, dtype in wanted.items()
-        )
-        frame = frame.with_columns(pl.col("lines").list.eval(filled))
-    frame = frame.cast(field_schema(kind))
+    frame = _matched(frame, field_schema(kind))
     keys = event_keys(kind, frame)
     return frame.with_columns(
         seq=pl.lit(0, pl.Int64),
@@ -165,3 +170,35 @@ def _conform(kind: str, frame: pl.DataFrame, origin: str) -> pl.DataFrame:
         position=pl.lit(0, pl.Int64),
         raw=pl.lit(None, pl.Binary),
     )
+
+
+def _members(dtype: pl.DataType) -> dict[str, pl.DataType]:
+    """The fields of a list of records, such as a receipt's lines; else none."""
+    inner = getattr(dtype, "inner", None)
+    return dict(pl.Schema(inner.to_schema())) if isinstance(inner, pl.Struct) else {}
+
+
+def _field_paths(schema: pl.Schema) -> set[str]:
+    nested = {f"{name}.{member}" for name, dtype in schema.items() for member in _members(dtype)}
+    return {f"field {path}" for path in (*schema, *nested)}
+
+
+def _matched(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """Exactly these columns, with nulls for the fields that `frame` lacks at either level."""
+    present = frame.schema
+    if present == schema:
+        return frame
+
+    def column(name: str, dtype: pl.DataType) -> pl.Expr:
+        value = pl.col(name) if name in present else pl.lit(None)
+        if name in present and (had := _members(present[name])):
+            members = (
+                (pl.element().struct.field(each) if each in had else pl.lit(None))
+                .cast(member_type)
+                .alias(each)
+                for each, member_type in _members(dtype).items()
+            )
+            value = value.list.eval(pl.struct(members))
+        return value.cast(dtype).alias(name)
+
+    return frame.with_columns(column(*each) for each in schema.items()).select(schema.names())

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.log.events import Events
+from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 
-FORMAT = 1
 _CHAIN = "chain"
 
 
@@ -43,7 +43,7 @@ class Record:
         tables = self.events.tables | ({} if self.chain is None else {_CHAIN: self.chain})
         streams = {name: frame_to_bytes(frame) for name, frame in tables.items()}
         header = {
-            "format": FORMAT,
+            "format": formats.LOG_RECORD.version,
             "tick": self.tick and asdict(self.tick),
             "model": self.model,
             "tables": {name: len(stream) for name, stream in streams.items()},
@@ -61,17 +61,13 @@ class Record:
                 "The store log holds a message that Shelfcast did not write. "
                 "Only ingest and the pool may write to it."
             ) from None
-        if version > FORMAT:
-            raise ShelfcastError(
-                f"The store log has format {version}, and this release reads up to {FORMAT}. "
-                "Upgrade Shelfcast."
-            )
+        formats.LOG_RECORD.check(version)
         tables = {
             name: pl.read_ipc_stream(source.read(size)) for name, size in header["tables"].items()
         }
         chain = tables.pop(_CHAIN, None)
         tick = Tick(**header["tick"]) if header["tick"] else None
-        return Record(Events(tables), tick, chain, header["model"])
+        return Record(Events.from_stored(tables), tick, chain, header["model"])
 
     def to_messages(self, max_bytes: int) -> list[bytes]:
         """The record as one or more messages that apply to the same effect."""

@@ -14,9 +14,9 @@ UNDATED = np.iinfo(np.uint16).max
 class Lots(Columns):
     """Recent deliveries. A day's are one lot, which expires with the earliest of them."""
 
-    day = Column(np.uint16, SLOTS)
-    expires = Column(np.uint16, SLOTS, UNDATED)
-    thousandths = Column(np.int64, SLOTS)
+    day = Column("day", np.uint16, SLOTS)
+    expires = Column("expires", np.uint16, SLOTS, UNDATED)
+    thousandths = Column("thousandths", np.int64, SLOTS)
 
     def receive(self, rows: Array, days: Array, thousandths: Array, expires: Array) -> None:
         days = np.clip(days, 0, UNDATED - 1).astype(np.uint16)

@@ -13,7 +13,8 @@ from shelfcast.models.core.ordering.ages import UNDATED, Count, Lots, in_date_af
 from shelfcast.models.core.ordering.orderbook import OrderBook
 from shelfcast.models.core.ordering.stock import Stock
 from shelfcast.models.core.ordering.terms import shelf_lives
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
 
 # A store that has reported no delivery for this long has no delivery feed. Its orders are taken
 # to arrive at this time of day.
@@ -23,22 +24,16 @@ _ROWS_AT_ONCE = 16_384
 
 
 def row_alerts(world: World, kind: str, rows: Array, at: Array, message: pl.Series) -> pl.DataFrame:
-    subjects = {
-        "store_id": world.stores.ids.text_of(world.rows.store[rows]),
-        "item_id": world.catalog.ids.text_of(world.rows.item[rows]),
-        "at": at,
-        "message": message,
-    }
-    return alerts(kind, pl.DataFrame(subjects))
+    return alerts(kind, pl.DataFrame(world.ids(rows) | {"at": at, "message": message}))
 
 
 class _Feeds(Columns):
-    last_delivery_day = Column(np.int32, fill=-DELIVERY_FEED_DAYS)
+    last_delivery_day = Column("last_delivery_day", np.int32, fill=-DELIVERY_FEED_DAYS)
 
 
 class _Waste(Columns):
-    today = Column(np.int64)
-    tomorrow = Column(np.int64)  # stamped after a midnight that no tick has reached yet
+    today = Column("today", np.int64)
+    tomorrow = Column("tomorrow", np.int64)  # stamped after a midnight that no tick has reached yet
 
 
 @dataclass(frozen=True)
@@ -57,16 +52,12 @@ class Position:
 class StockAndOrders(Part):
     def __init__(self, world: World) -> None:
         self._world = world
-        self.stock, self.lots, self.orders = Stock(), Lots(), OrderBook()
-        self.feeds, self.waste = _Feeds(), _Waste()
-
-    def grow(self, size: int) -> None:
-        for table in (self.stock.levels, self.lots, self.waste):
-            table.grow(size)
-        self.feeds.grow(len(self._world.stores))
+        self.stock, self.orders = Stock(), OrderBook("order_book")
+        self.lots, self.waste = Lots("lots", Per.STORE_ITEM), _Waste("waste", Per.STORE_ITEM)
+        self.feeds = _Feeds("delivery_feeds", Per.STORE)
 
     def _today(self, rows: Array) -> Array:
-        return self._world.stores.clocks.today[self._world.rows.store[rows]].astype(np.int64)
+        return self._world.today_of(rows).astype(np.int64)
 
     def _day_of(self, rows: Array, at: Array) -> Array:
         return self._world.stores.to_local(self._world.rows.store[rows], at) // DAY
@@ -163,7 +154,7 @@ class StockAndOrders(Part):
         self.lots.receive(rows, orders.day_of(entries), change, np.full(len(rows), UNDATED))
 
     def position(self, rows: Array) -> Position:
-        now = self._world.stores.clocks.as_of[self._world.rows.store[rows]]
+        now = self._world.as_of(rows)
         entries, owners = self.orders.of_rows(rows)
         quantity = self.orders.outstanding(entries)
         days = self.orders.day_of(entries) - self._today(rows[owners])
@@ -230,8 +221,8 @@ class StockAndOrders(Part):
             self._write_off_expired(part)
 
         if len(rows):
-            now = world.stores.clocks.as_of[world.rows.store[rows[0]]]
-            self.stock.forget_before(int(now) - (LATE_STOCK_DAYS + 1) * DAY)
+            now = world.as_of(rows[:1])[0]
+            self.stock.trim_journal(int(now) - (LATE_STOCK_DAYS + 1) * DAY)
         waste = self.waste.today[rows] / 1000
         self.waste.today[rows], self.waste.tomorrow[rows] = self.waste.tomorrow[rows], 0
         return waste, overdue
@@ -248,5 +239,5 @@ class StockAndOrders(Part):
         units = pl.Series(thousandths / 1000).cast(pl.String).str.strip_suffix(".0")
         message = "An order of " + units
         message += " units did not arrive on its day, and is no longer counted on."
-        now = self._world.stores.clocks.as_of[self._world.rows.store[rows]]
+        now = self._world.as_of(rows)
         return row_alerts(self._world, "overdue_order", rows, now, message)

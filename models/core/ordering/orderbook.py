@@ -17,16 +17,16 @@ def _keys(rows: Array, days: Array | int) -> Array:
 class OrderBook(Keyed):
     """An entry per store-item and delivery day. Quantities are thousandths."""
 
-    stated = Column(np.int64)
-    stated_at = Column(np.int64, fill=NEVER)
-    final = Column(np.int64)
-    final_at = Column(np.int64, fill=NEVER)
-    override_cases = Column(np.int32, fill=-1)
-    override_at = Column(np.int64, fill=NEVER)
-    delivered = Column(np.bool_)
+    stated = Column("stated", np.int64)
+    stated_at = Column("stated_at", np.int64, fill=NEVER)
+    final = Column("final", np.int64)
+    final_at = Column("final_at", np.int64, fill=NEVER)
+    override_cases = Column("override_cases", np.int32, fill=-1)
+    override_at = Column("override_at", np.int64, fill=NEVER)
+    delivered = Column("delivered", np.bool_)
     # What went into the stock, and when, because the store has no delivery feed.
-    assumed = Column(np.int64)
-    assumed_at = Column(np.int64, fill=NEVER)
+    assumed = Column("assumed", np.int64)
+    assumed_at = Column("assumed_at", np.int64, fill=NEVER)
 
     def row_of(self, entries: Array | slice) -> Array:
         return self.key[entries] >> _DAY_BITS

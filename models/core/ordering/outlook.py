@@ -7,12 +7,12 @@ import numpy as np
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import DAY, HISTORY_DAYS
 from shelfcast.models.core.demand.hours import share_before
-from shelfcast.models.core.demand.traffic import SILENT
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.ordering.inventory import StockAndOrders
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.scenarios import Supply
+from shelfcast.models.core.state.codes import FeedStatus
 
 # The error of the forecast that stands in for unreported sales, as a share of it.
 UNREPORTED_DOUBT = 0.25
@@ -30,9 +30,9 @@ class Outlook:
 def _unreported_days(world: World, rows: Array, since: Array) -> Array:
     """Trading days from `since` until now, with part days weighted by their hourly shape."""
     clock, stores = world.stores, world.rows.store[rows]
-    now, today = clock.clocks.as_of[stores], clock.clocks.today[stores]
+    now, today = clock.as_of[stores], clock.today[stores]
     local = clock.to_local(stores, np.clip(since, now - (HISTORY_DAYS - 2) * DAY, now))
-    shape = world.baseline.usual.shape[rows].astype(np.float32)
+    shape = world.hours.shape(rows)
     lag = np.clip(today - local // DAY, 0, HISTORY_DAYS - 1)
     trade = world.traffic.trade
     is_open = ~world.calendar.past("closed")
@@ -56,8 +56,8 @@ def outlook(
     size, stores, levels = len(rows), world.rows.store[rows], inventory.stock.levels
     position = inventory.position(rows)
     verdict, places = world.judge(rows)
-    stale = verdict.status[places] == SILENT
-    day_totals = world.traffic.trade.whole_day[stores, :4].any(axis=1)
+    stale = verdict.status[places] == FeedStatus.SILENT
+    day_totals = world.traffic.sent_totals(stores, 4)
     unreported = np.zeros(size)
     if len(behind := np.flatnonzero((stale | day_totals) & position.known)):
         since = world.stores.observed_through(stores[behind])

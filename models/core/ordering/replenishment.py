@@ -14,8 +14,8 @@ from shelfcast.models.core.ordering.rule import order_quantity
 from shelfcast.models.core.ordering.scenarios import CHANCES, Demand
 from shelfcast.models.core.ordering.terms import terms_of
 from shelfcast.models.core.ordering.timetable import Timetable
-from shelfcast.models.core.state.catalog import STATUSES
-from shelfcast.models.core.state.columns import Part
+from shelfcast.models.core.state.codes import ItemStatus
+from shelfcast.models.core.state.part import Part
 from shelfcast.schemas.columnar import INSTANT
 
 # An order is implausible beyond this many times the usual demand until the next delivery.
@@ -50,10 +50,6 @@ class Replenishment(Part):
         self.close_day = self.inventory.close_day
         self.next_freeze = self.timetable.next_freeze
 
-    def grow(self, size: int) -> None:
-        self.inventory.grow(size)
-        self.timetable.finals.grow(size)
-
     def record_overrides(self, events: pl.DataFrame, rows: Array) -> pl.DataFrame:
         """Returns alerts for those that find no order to change."""
         self.inventory.record_overrides(events, rows)
@@ -69,7 +65,7 @@ class Replenishment(Part):
         """The rows whose order freezes at `at`, unless by `wall` its delivery day is over."""
         rows, days_ahead = self.timetable.freezing(stores, at)
         clock, stores = self._world.stores, self._world.rows.store[rows]
-        over = clock.to_utc(stores, (clock.clocks.today[stores] + days_ahead + 1) * DAY)
+        over = clock.to_utc(stores, (clock.today[stores] + days_ahead + 1) * DAY)
         return rows[:0] if wall is None else rows[wall < over]
 
     def finalize(self, rows: Array, forecast: Forecast, wall: int | None) -> pl.DataFrame:
@@ -92,7 +88,7 @@ class Replenishment(Part):
     ) -> pl.DataFrame:
         world, size = self._world, len(rows)
         stores, items = world.rows.store[rows], world.rows.item[rows]
-        today, fields = world.stores.clocks.today[stores], world.catalog.fields(stores, items)
+        today, fields = world.stores.today[stores], world.catalog.fields(stores, items)
         due, order_by = self.timetable.upcoming(rows, including_now=final_at is not None)
         terms, days = terms_of(world, rows, fields, due), max(int(due.second.max()), HORIZON_DAYS)
         stock = outlook(world, self.inventory, rows, forecast, terms, days)
@@ -100,8 +96,8 @@ class Replenishment(Part):
         quantity = order_quantity(demand, stock.supply, terms, previous_cases)
 
         stops = {
-            Reason.BLOCKED: fields["status"] == STATUSES.index("blocked"),
-            Reason.DELISTED: fields["status"] == STATUSES.index("delisted"),
+            Reason.BLOCKED: fields["status"] == ItemStatus.BLOCKED,
+            Reason.DELISTED: fields["status"] == ItemStatus.DELISTED,
             Reason.ALIAS: world.catalog.sold_as(stores, items)[0] != items,
             Reason.NO_DELIVERY: ~due.possible,
         }
@@ -138,7 +134,7 @@ class Replenishment(Part):
         # The rounding takes up what is lost in the third decimal, so the parts add up exactly.
         explained = sum(parts.values()) - 2 * parts["usable_stock"] + adjustment
         until_next = demand.scenarios_before(due.second)
-        store_ids, item_ids = world.stores.ids.text_of(stores), world.catalog.ids.text_of(items)
+        store_ids, item_ids = world.ids(rows).values()
         return pl.DataFrame(
             {
                 "order_id": order_ids(store_ids, item_ids, today + due.first),

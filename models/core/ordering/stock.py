@@ -7,7 +7,8 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, find_sorted, last_per_group, sum_by
 from shelfcast.models.core.clock import NEVER
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
 
 _LARGEST = np.iinfo(np.int32).max
 # Of the units that moved since a count: the share recorded wrongly, and the share lost steadily.
@@ -18,9 +19,9 @@ SHRINKAGE = 0.01
 class _Journal(Columns):
     """Recent movements, so that a count that arrives late can be brought up to date."""
 
-    row = Column(np.int32)
-    at = Column(np.int64)
-    quantity = Column(np.int32)
+    row = Column("row", np.int32)
+    at = Column("at", np.int64)
+    quantity = Column("quantity", np.int32)
 
     def restored(self) -> None:
         self._settled, self._settled_through = self.size, int(self.at.max(initial=NEVER))
@@ -37,22 +38,22 @@ class _Journal(Columns):
 
 
 class Levels(Columns):
-    counted = Column(np.int32)
-    counted_at = Column(np.int64, fill=NEVER)
-    count_expires = Column(np.int32)  # the last day of sale, or 0
+    counted = Column("counted", np.int32)
+    counted_at = Column("counted_at", np.int64, fill=NEVER)
+    count_expires = Column("count_expires", np.int32)  # the last day of sale, or 0
     # Where the count is the report of an empty shelf: when that ends.
-    stockout_until = Column(np.int64, fill=NEVER)
-    moved = Column(np.int64)
-    turnover = Column(np.int64)  # moved in either direction
-    last_moved_at = Column(np.int64, fill=NEVER)
+    stockout_until = Column("stockout_until", np.int64, fill=NEVER)
+    moved = Column("moved", np.int64)
+    turnover = Column("turnover", np.int64)  # moved in either direction
+    last_moved_at = Column("last_moved_at", np.int64, fill=NEVER)
     # Expired by our reckoning, and not yet seen in a count or a waste event.
-    spoiled = Column(np.int64)
+    spoiled = Column("spoiled", np.int64)
 
 
 class Stock(Part):
     def __init__(self) -> None:
-        self.levels = Levels()
-        self.journal = _Journal()
+        self.levels = Levels("stock", Per.STORE_ITEM)
+        self.journal = _Journal("stock_journal")
 
     def move(self, rows: Array, at: Array, quantity: Array) -> None:
         levels = self.levels
@@ -108,5 +109,5 @@ class Stock(Part):
         doubt: Array = np.sqrt(RECORDING_ERRORS * units + (SHRINKAGE * units) ** 2)
         return doubt
 
-    def forget_before(self, instant: int) -> None:
+    def trim_journal(self, instant: int) -> None:
         self.journal.keep(self.journal.at >= instant)

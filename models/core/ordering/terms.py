@@ -32,7 +32,7 @@ def or_default(name: str, values: Array) -> Array:
 
 def whole(world: World, name: str, rows: Array) -> Array:
     """One whole-numbered catalog field."""
-    values = world.catalog.field(name, world.rows.store[rows], world.rows.item[rows])
+    values = world.catalog_field(name, rows)
     return or_default(name, values).astype(np.int64)
 
 

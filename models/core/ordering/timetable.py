@@ -14,7 +14,8 @@ from shelfcast.models.core.ordering.schedule import (
 )
 from shelfcast.models.core.ordering.terms import cutoffs, whole
 from shelfcast.models.core.state.calendar import AHEAD_DAYS
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
 
 # A cutoff just after midnight freezes on the evening before, so the next may be two days ahead.
 _DAYS_TO_NEXT_FREEZE = 3
@@ -28,11 +29,11 @@ class _Finals(Columns):
     apart as `ahead`, so that the days before them are still ordered for.
     """
 
-    frozen_on = Column(np.int32)
-    first_day = Column(np.int32, fill=_NO_DAY)
-    delivery_day = Column(np.int32, fill=-1)
-    ahead_first = Column(np.int32, fill=_NO_DAY)
-    ahead_last = Column(np.int32, fill=-1)
+    frozen_on = Column("frozen_on", np.int32)
+    first_day = Column("first_day", np.int32, fill=_NO_DAY)
+    delivery_day = Column("delivery_day", np.int32, fill=-1)
+    ahead_first = Column("ahead_first", np.int32, fill=_NO_DAY)
+    ahead_last = Column("ahead_last", np.int32, fill=-1)
 
     def seen_from(self, rows: Array, today: Array) -> tuple[Array, Array, Array]:
         """The last delivery day issued so far, and the first and last of those `ahead`."""
@@ -52,7 +53,7 @@ class _Finals(Columns):
 class Timetable(Part):
     def __init__(self, world: World) -> None:
         self._world = world
-        self.finals = _Finals()
+        self.finals = _Finals("finals", Per.STORE_ITEM)
         self._revision = -1
 
     def _cutoffs(self) -> tuple[Array, Array]:
@@ -69,7 +70,7 @@ class Timetable(Part):
         return self._by_row, self._distinct
 
     def _instants(self, stores: Array, days_ahead: Array, cutoff: Array) -> Array:
-        day = self._world.stores.clocks.today[stores].astype(np.int64) + days_ahead
+        day = self._world.stores.today[stores].astype(np.int64) + days_ahead
         return self._world.stores.to_utc(stores, day * DAY + cutoff)
 
     def next_freeze(self, stores: Array, after: Array) -> Array:
@@ -80,7 +81,7 @@ class Timetable(Part):
         since[stores] = after
         asked = np.isin(owners, stores)
         owners, cutoff = owners[asked], cutoff[asked]
-        first_day = clock.to_local(owners, since[owners]) // DAY - clock.clocks.today[owners]
+        first_day = clock.to_local(owners, since[owners]) // DAY - clock.today[owners]
         ahead = first_day + np.arange(_DAYS_TO_NEXT_FREEZE)[:, None]
         freezes = freeze_time(self._instants(owners, ahead, cutoff))
         first = np.full(len(clock), FOREVER)
@@ -100,7 +101,7 @@ class Timetable(Part):
             np.isin(self._world.rows.store[rows].astype(np.int64) * DAY + by_row[rows], hit)
         ]
         due, order_by = self.upcoming(rows, including_now=True)
-        today = self._world.stores.clocks.today[self._world.rows.store[rows]]
+        today = self._world.today_of(rows)
         _, ahead_first, ahead_last = self.finals.seen_from(rows, today)
         new = (today + due.first < ahead_first) | (today + due.first > ahead_last)
         chosen = new & due.possible & (freeze_time(order_by) == at)
@@ -115,7 +116,7 @@ class Timetable(Part):
     def has_draft(self, rows: Array, days: Array) -> Array:
         """Whether an order for each delivery day is yet to be frozen."""
         world, stores = self._world, self._world.rows.store[rows]
-        ahead = days - world.stores.clocks.today[stores]
+        ahead = days - world.stores.today[stores]
         order_day = weekday(days - whole(world, "lead_time_days", rows))
         planned = whole(world, "order_days", rows) >> order_day & 1 == 1
         shut = self._undeliverable()[stores, np.clip(ahead, 0, AHEAD_DAYS - 1)]

@@ -96,7 +96,7 @@ class Admission:
                 sealed &= batch.frame["kind"].is_in(["delivery", "waste"]).to_numpy()
             reason = "occurred_at: Before the end of the history that bootstrap loaded"
             batch = self._refuse(kind, batch, sealed, reason)
-            late = world.stores.clocks.today[batch.stores] - batch.local // DAY > _LATE_DAYS[kind]
+            late = world.stores.today[batch.stores] - batch.local // DAY > _LATE_DAYS[kind]
             reason = f"occurred_at: More than {_LATE_DAYS[kind]} days behind its store's clock"
             batch = self._refuse(kind, batch, late, reason)
         if kind == "inventory":

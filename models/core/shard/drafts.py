@@ -10,9 +10,10 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.state.codes import DraftNeed
 from shelfcast.models.core.state.columns import Column, Columns
 
-FRESH, STALE, TOUCHED = range(3)
+FRESH, STALE, TOUCHED = DraftNeed.FRESH.value, DraftNeed.STALE.value, DraftNeed.TOUCHED.value
 # A forecast that moves by less than this share, with the same order, waits for the daily refresh.
 MATERIAL_CHANGE = 0.05
 # Time and the chain's sales make a row stale once they would move its next two days' demand by
@@ -23,22 +24,22 @@ MATERIAL_PURCHASES = 0.25
 def _rough_demand(world: World, rows: Array) -> Array:
     """Purchases until tomorrow ends, at a hundredth of a forecast's cost. NaN for a new item."""
     everyone, clocks = np.arange(len(world.stores)), world.stores.clocks
-    elapsed = share_before(world.traffic.trade.shape, world.stores.hour_of(everyone, clocks.as_of))
-    daily = world.baseline.usual.level[rows] / world.baseline.line_size(rows)
+    elapsed = share_before(world.traffic.shape_today, world.stores.hour_of(everyone, clocks.as_of))
+    daily = world.baseline.usual_level(rows) / world.baseline.line_size(rows)
     demand: Array = daily * world.evidence.pace_today(rows) * (2 - elapsed)[world.rows.store[rows]]
     return demand
 
 
 class Drafts(Columns):
-    need = Column(np.uint8, fill=TOUCHED)
-    rough_demand = Column(np.float32)  # when last scored
+    need = Column("need", np.uint8, fill=TOUCHED)
+    rough_demand = Column("rough_demand", np.float32)  # when last scored
     # What was last published.
-    day = Column(np.int32, fill=-1)
-    delivery_day = Column(np.int32, fill=-1)
-    cases = Column(np.int32, fill=-1)
-    demand_p80 = Column(np.float32)
-    hold = Column(bool)
-    reason_count = Column(np.uint8)
+    day = Column("day", np.int32, fill=-1)
+    delivery_day = Column("delivery_day", np.int32, fill=-1)
+    cases = Column("cases", np.int32, fill=-1)
+    demand_p80 = Column("demand_p80", np.float32)
+    hold = Column("hold", bool)
+    reason_count = Column("reason_count", np.uint8)
 
     def restored(self) -> None:
         self._resume_at = 0

@@ -3,12 +3,13 @@
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, NEVER, weekday
+from shelfcast.models.core.clock import DAY
 from shelfcast.models.core.demand.hours import before
-from shelfcast.models.core.demand.traffic import LOW_TRAFFIC, LUMPED, OK, SILENT, STATUSES, Verdict
+from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import in_chunks
+from shelfcast.models.core.state.codes import FeedStatus
 from shelfcast.models.core.state.prices import is_named, price_ratio
 
 # Nobody bought it while this many would have. Real demand varies too much for a lower bar.
@@ -16,44 +17,47 @@ UNLIKELY_MISSED_PURCHASES = 15
 # After this long, an item that does not sell is no longer taken to be out of stock.
 LONGEST_GUESSED_STOCKOUT = 7 * DAY
 _MESSAGES = {
-    SILENT: "No sales have arrived for hours in which the store usually sells.",
-    LOW_TRAFFIC: "The store has rung up far fewer lines than usual; a till may be offline.",
-    LUMPED: "Today's sales seem to include those of an earlier day.",
+    FeedStatus.SILENT: "No sales have arrived for hours in which the store usually sells.",
+    FeedStatus.LOW_TRAFFIC: (
+        "The store has rung up far fewer lines than usual; a till may be offline."
+    ),
+    FeedStatus.LUMPED: "Today's sales seem to include those of an earlier day.",
 }
 
 
-def close_hour(world: World, stores: Array, empty_shelves: Array, outbox: Outbox) -> None:
-    """`stores` have their clocks at the hour's end. `empty_shelves` is per row, by book stock."""
-    clocks, trade = world.stores.clocks, world.traffic.trade
+def close_hour(world: World, stores: Array, empty_shelves: Array, outbox: Outbox) -> Array:
+    """`stores` have their clocks at the hour's end. `empty_shelves` is per row, by book stock.
+
+    Returns whether each store's feed has a new status.
+    """
+    clocks = world.stores.clocks
     verdict = world.traffic.judge(stores)
-    _raise_alerts(world, stores, verdict.status, outbox)
+    new_status = world.traffic.note_status(stores, verdict.status)
+    _raise_alerts(world, stores[new_status], verdict.status[new_status], outbox)
     place_of = np.zeros(len(clocks), np.intp)
     place_of[stores] = np.arange(len(stores))
     previous = world.stores.hour_of(stores, clocks.hours_through[stores])
-    factor = trade.weekday_factor[stores, weekday(clocks.today[stores])]
+    factor = world.traffic.weekday_factors(1)[stores, 0]
     for rows in in_chunks(world.rows.of_stores(stores)):
         places = place_of[world.rows.store[rows]]
         world.shelves.close_hour(rows)
         _hide_empty_shelves(world, rows, verdict, places, empty_shelves[rows], previous[places])
         today = world.today(rows, verdict, places)
-        usual = world.baseline.usual
-        counts = (usual.days[rows] >= 1) * verdict.exposure[places, 0]
-        baseline = usual.level[rows] * factor[places] * today.exposure * counts
+        counts = (world.baseline.days_known(rows) >= 1) * verdict.exposure[places, 0]
+        baseline = world.baseline.usual_level(rows) * factor[places] * today.exposure * counts
         world.evidence.report(rows, today.sold * (baseline > 0), baseline)
     clocks.hours_through[stores] = clocks.as_of[stores]
     for day in np.unique(clocks.today[stores]).tolist():
         world.evidence.total(day, int(clocks.as_of[stores].max()), *_offers_on(world, day))
     outbox.health_changed()
+    return new_status
 
 
 def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) -> None:
-    alerted = world.traffic.trade.alerted_status
-    changed = status != alerted[stores]
-    alerted[stores] = status
     for kind, message in _MESSAGES.items():
-        which = stores[changed & (status == kind)]
-        name = "silent_store" if kind == SILENT else STATUSES[kind]
-        at = world.stores.clocks.as_of[which]
+        which = stores[status == kind]
+        name = "silent_store" if kind == FeedStatus.SILENT else kind.name.lower()
+        at = world.stores.as_of[which]
         outbox.alert_stores(name, which, at, message + " Forecasts do not learn from it.")
 
 
@@ -61,12 +65,12 @@ def _hide_empty_shelves(
     world: World, rows: Array, verdict: Verdict, places: Array, empty: Array, previous_hour: Array
 ) -> None:
     """Since its last sale: where the book stock is gone, or the run of zeros is too unlikely."""
-    usual, last_sale = world.baseline.usual, world.ledger.sales.last_sale[rows]
+    last_sale = world.ledger.last_sale(rows)
     stores = world.rows.store[rows]
-    purchases = usual.level[rows] / world.baseline.line_size(rows)
-    fast = (purchases > UNLIKELY_MISSED_PURCHASES) & (usual.days[rows] >= 3)
-    fast &= world.stores.clocks.as_of[stores] - last_sale < LONGEST_GUESSED_STOCKOUT
-    fast &= (verdict.status[places] == OK) & (world.shelves.shelf.out_from[rows] == NEVER)
+    purchases = world.baseline.usual_level(rows) / world.baseline.line_size(rows)
+    fast = (purchases > UNLIKELY_MISSED_PURCHASES) & (world.baseline.days_known(rows) >= 3)
+    fast &= world.stores.as_of[stores] - last_sale < LONGEST_GUESSED_STOCKOUT
+    fast &= (verdict.status[places] == FeedStatus.OK) & ~world.shelves.is_reported_empty(rows)
     suspects = np.flatnonzero(empty | fast)
     if not len(suspects):
         return
@@ -75,9 +79,7 @@ def _hide_empty_shelves(
         world.stores.hour_of(stores[suspects], last_sale[suspects]),
         verdict.observed_hour[places],
     )
-    quiet = np.einsum(
-        "nh,nh->n", usual.shape[rows].astype(np.float32), before(until) - before(since)
-    )
+    quiet = np.einsum("nh,nh->n", world.hours.shape(rows), before(until) - before(since))
     unlikely = fast[suspects] & (quiet * purchases[suspects] > UNLIKELY_MISSED_PURCHASES)
     hidden = unlikely | empty[suspects]
     start = np.where(unlikely, since, np.maximum(since, previous_hour[suspects]))

@@ -8,24 +8,19 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HOUR, LATE_SALE_DAYS, NEVER
 from shelfcast.models.core.demand.guards import is_miskeyed
-from shelfcast.models.core.demand.ledger import NEW_ITEM_DAYS, Lines
-from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.demand.ledger import Lines
 from shelfcast.models.core.log.events import Events
-from shelfcast.models.core.ordering.replenishment import Replenishment
 from shelfcast.models.core.shard.admission import Admission, Admitted
-from shelfcast.models.core.shard.drafts import Drafts
 from shelfcast.models.core.shard.outbox import Outbox
-from shelfcast.models.core.shard.scoring import Scoring
+from shelfcast.models.core.shard.state import State
 from shelfcast.schemas.fields import MAX_QUANTITY
 
 
 class Intake:
-    def __init__(
-        self, world: World, orders: Replenishment, scoring: Scoring, drafts: Drafts, outbox: Outbox
-    ) -> None:
-        self._world, self._orders, self._drafts, self._outbox = world, orders, drafts, outbox
-        self._growing = (orders, scoring, drafts)
-        self._admission = Admission(world, outbox)
+    def __init__(self, state: State, outbox: Outbox) -> None:
+        self._state, self._outbox = state, outbox
+        self._world, self._orders, self._drafts = state.world, state.orders, state.drafts
+        self._admission = Admission(state.world, outbox)
 
     def apply(self, events: Events) -> None:
         handlers = {
@@ -43,12 +38,10 @@ class Intake:
         for run in _commuting_runs(events):
             known = len(world.stores)
             stores = self._admission.number_stores(run)
-            world.grow()
+            self._state.grow()
             self.set_clocks(np.arange(known, len(world.stores)), int(world.progress.last_tick[0]))
             batches = self._admission.admit(run, stores)
-            world.grow()
-            for part in self._growing:
-                part.grow(len(world.rows))
+            self._state.grow()
             for kind, handle in handlers.items():
                 if kind in batches:
                     handle(batches[kind])
@@ -63,10 +56,7 @@ class Intake:
         clocks.today[stores] = world.stores.to_local(stores, clocks.as_of[stores]) // DAY
         world.calendar.changed()
         rows = world.rows.of_stores(stores)
-        unsold = rows[world.ledger.sales.last_sale[rows] == NEVER]
-        world.ledger.sales.first_day[unsold] = (
-            clocks.today[world.rows.store[unsold]] + NEW_ITEM_DAYS
-        )
+        world.ledger.list_afresh(rows)
         self._drafts.mark_stale(rows)
 
     def _stores(self, batch: Admitted) -> None:
@@ -145,7 +135,7 @@ class Intake:
             whole_day=frame["day_total"].fill_null(False).to_numpy()[receipts],
         )
         self._outbox.sold_on(lines.row, lines.local // DAY)
-        ahead = (batch.local // DAY > self._world.stores.clocks.today[batch.stores])[receipts]
+        ahead = (batch.local // DAY > self._world.stores.today[batch.stores])[receipts]
         if ahead.any():
             self._world.ledger.postpone(lines.where(ahead))
             lines = lines.where(~ahead)
@@ -155,19 +145,20 @@ class Intake:
         """Book the lines that were dated ahead and whose day has now come."""
         world = self._world
         if len(world.ledger.ahead):
-            today = world.stores.clocks.today[world.rows.store]
-            lines = world.ledger.take_due(today[world.ledger.ahead.row])
-            self._book(lines.where(today[lines.row] - lines.local // DAY <= LATE_SALE_DAYS))
+            lines = world.ledger.take_due()
+            self._book(
+                lines.where(world.today_of(lines.row) - lines.local // DAY <= LATE_SALE_DAYS)
+            )
 
     def _book(self, lines: Lines) -> None:
         if not len(lines.row):
             return
         world, rows = self._world, lines.row
         stores = world.rows.store[rows]
-        lags = world.stores.clocks.today[stores] - lines.local // DAY
+        lags = world.stores.today[stores] - lines.local // DAY
         units = lines.thousandths / 1000
         odd = is_miskeyed(
-            units, world.baseline.line_size(rows), world.baseline.usual.level[rows], lines.whole_day
+            units, world.baseline.line_size(rows), world.baseline.usual_level(rows), lines.whole_day
         )
         if odd.any():
             message = (
@@ -189,7 +180,7 @@ class Intake:
             np.diff(first, append=len(rows)),
             np.add.reduceat(lines.thousandths * ~odd, first),
         )
-        np.maximum.at(world.stores.clocks.last_sale, stores[first], lines.at[first])
+        world.stores.record_sales(stores[first], lines.at[first])
         self._drafts.touch(rows)
 
 

@@ -5,8 +5,8 @@ import polars as pl
 
 from shelfcast.models.core.alerts import alerts
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.demand.traffic import STATUSES
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.state.codes import FeedStatus, by_name
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import OUTPUT_TABLES
 
@@ -31,25 +31,18 @@ class Outbox:
         self._sold: list[Array] = []
         self._health_is_due = False
 
-    def ids(self, rows: Array) -> dict[str, pl.Series]:
-        world = self._world
-        return {
-            "store_id": world.stores.ids.text_of(world.rows.store[rows]),
-            "item_id": world.catalog.ids.text_of(world.rows.item[rows]),
-        }
-
     def add(self, table: str, frame: pl.DataFrame | None) -> None:
         if frame is not None and frame.height and (self.enabled or table == "dead_letters"):
             self._frames.setdefault(table, []).append(conform(table, frame, self.version))
 
     def alert(self, kind: str, rows: Array, at: Array, message: str | pl.Series) -> None:
         if len(rows) and self.enabled:
-            subjects = pl.DataFrame(self.ids(rows) | {"at": at, "message": message})
+            subjects = pl.DataFrame(self._world.ids(rows) | {"at": at, "message": message})
             self.add("alerts", alerts(kind, subjects))
 
     def alert_stores(self, kind: str, stores: Array, at: Array | int, message: str) -> None:
         if len(stores) and self.enabled:
-            subjects = {"store_id": self._world.stores.ids.text_of(stores), "at": at}
+            subjects = {"store_id": self._world.stores.ids_of(stores), "at": at}
             self.add("alerts", alerts(kind, pl.DataFrame(subjects | {"message": message})))
 
     def sold_on(self, rows: Array, days: Array) -> None:
@@ -67,9 +60,9 @@ class Outbox:
         keys, self._sold = np.sort(np.concatenate(self._sold)), []
         keys = keys[np.diff(keys, prepend=-1) != 0]
         world, rows, days = self._world, keys >> 32, keys & 0xFFFFFFFF
-        today = world.stores.clocks.today[world.rows.store[rows]]
+        today = world.today_of(rows)
         units = world.ledger.net_on(rows, days, today) / 1000
-        self.add("daily_sales", pl.DataFrame(self.ids(rows) | {"day": days, "units": units}))
+        self.add("daily_sales", pl.DataFrame(self._world.ids(rows) | {"day": days, "units": units}))
 
     def take(self) -> dict[str, pl.DataFrame]:
         self.total_sales()
@@ -85,12 +78,12 @@ class Outbox:
         return pl.DataFrame(
             {
                 "store_id": stores.ids.series,
-                "time_zone": stores.zones.text_of(stores.clocks.zone),
-                "as_of": stores.clocks.as_of.copy(),
+                "time_zone": stores.zone_names(),
+                "as_of": stores.as_of.copy(),
                 "sales_through": instants_or_null(stores.sales_through(everyone)),
-                "lines_today": self._world.traffic.trade.lines[:, 0].copy(),
+                "lines_today": verdict.lines_today,
                 "usual_lines_by_now": verdict.usual_lines_by_now,
-                "status": pl.Series(STATUSES).gather(verdict.status),
+                "status": pl.Series(list(by_name(FeedStatus))).gather(verdict.status),
             }
         )
 

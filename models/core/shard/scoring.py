@@ -13,7 +13,8 @@ from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.online import Online
 from shelfcast.models.core.shard.outbox import Outbox, instants_or_null, rounded
-from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.prices import PROMO_TYPES
 
 # Large enough to spread numpy's cost per call, small enough to keep temporaries near the cache.
@@ -29,27 +30,23 @@ def in_chunks(rows: Array) -> Iterator[Array]:
 class Expectations(Columns):
     """What was forecast at midnight for the day, kept for the `closed_days` table."""
 
-    planned = Column(np.float32, fill=np.nan)
-    expected = Column(np.float32, fill=np.nan)
-    p50 = Column(np.float32, fill=np.nan)
-    p80 = Column(np.float32, fill=np.nan)
-    uncorrected_p80 = Column(np.float32, fill=np.nan)
+    planned = Column("planned", np.float32, fill=np.nan)
+    expected = Column("expected", np.float32, fill=np.nan)
+    p50 = Column("p50", np.float32, fill=np.nan)
+    p80 = Column("p80", np.float32, fill=np.nan)
+    uncorrected_p80 = Column("uncorrected_p80", np.float32, fill=np.nan)
 
 
-class Scoring:
+class Scoring(Part):
     def __init__(self, world: World, outbox: Outbox, learn_online: bool) -> None:
         self._world, self._outbox, self._learn_online = world, outbox, learn_online
         self.forecaster: Forecaster | None = None
         self.online = Online(world)
-        self.expectations = Expectations()
+        self.expectations = Expectations("expectations", Per.STORE_ITEM)
 
     @property
     def model_name(self) -> str:
         return self.forecaster.name if self.forecaster else ""
-
-    def grow(self, size: int) -> None:
-        self.online.grow(size)
-        self.expectations.grow(size)
 
     def forecast(self, rows: Array) -> Forecast:
         assert self.forecaster, "a shard with no model only keeps the ledger"
@@ -78,10 +75,7 @@ class Scoring:
     def describe(self, rows: Array, forecast: Forecast, orders: pl.DataFrame) -> pl.DataFrame:
         """Recommendations: `orders`, one for each row, with the forecast behind them."""
         world, stores = self._world, self._world.rows.store[rows]
-        ahead = (
-            orders["next_delivery_date"].to_physical().to_numpy()
-            - world.stores.clocks.today[stores]
-        )
+        ahead = orders["next_delivery_date"].to_physical().to_numpy() - world.stores.today[stores]
         # Days past the forecast's last are taken to be like it.
         days = np.arange(HORIZON_DAYS)
         weights = np.where(
@@ -101,7 +95,7 @@ class Scoring:
             totals.append(demand.sum(axis=1))
         price, promo = world.prices.in_force(rows)
         columns = {
-            "as_of": world.stores.clocks.as_of[stores],
+            "as_of": world.stores.as_of[stores],
             "sales_through": instants_or_null(world.stores.sales_through(stores)),
             "baseline": rounded(forecast.baseline),
             "correction": rounded((totals[0] + 1e-9) / (totals[2] + 1e-9)),
@@ -110,5 +104,5 @@ class Scoring:
             "from_baseline": rounded(totals[-1]),
             **{name: rounded(totals[i] - totals[i + 1]) for i, name in enumerate(causes)},
         }
-        described = orders.hstack(pl.DataFrame(self._outbox.ids(rows) | columns))
+        described = orders.hstack(pl.DataFrame(world.ids(rows) | columns))
         return described.with_columns(model=pl.lit(self.model_name))

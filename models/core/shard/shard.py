@@ -11,25 +11,15 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.record import Record, Tick
-from shelfcast.models.core.ordering.replenishment import Replenishment
-from shelfcast.models.core.shard.drafts import STALE, TOUCHED, Drafts
+from shelfcast.models.core.shard.drafts import STALE, TOUCHED
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import LAST_STEP, STEPS_PER_OFFSET, Outbox, conform
-from shelfcast.models.core.shard.scoring import Scoring, in_chunks
+from shelfcast.models.core.shard.scoring import in_chunks
+from shelfcast.models.core.shard.state import State
 from shelfcast.models.core.shard.ticks import TickHandler
-from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.stored import export_tables
 from shelfcast.schemas.columnar import columns_of
-from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.outputs import Recommendation
-
-STATE_FORMAT = 1
-
-
-class _Header(Columns):
-    format = Column(np.int32, fill=STATE_FORMAT)
-    offset = Column(np.int64, fill=-1)
-    # The bundle that the log last named, if any.
-    model = Column("S128", fill=b"")
 
 
 class Shard:
@@ -48,15 +38,14 @@ class Shard:
         learn_online: bool = True,
         outputs: bool = True,
     ) -> None:
-        self.world, self._header, self._drafts = World(), _Header(1), Drafts()
-        self.orders = Replenishment(self.world)
-        self._load_model = load_model
+        self.world, self._load_model = World(), load_model
         self._outbox = Outbox(self.world, outputs)
-        self.scoring = Scoring(self.world, self._outbox, learn_online)
+        self.state = state = State(self.world, self._outbox, learn_online)
+        self.orders, self.scoring = state.orders, state.scoring
+        self._header, self._drafts = state.header, state.drafts
         self.scoring.forecaster = forecaster
-        parts = (self.world, self.orders, self.scoring, self._drafts)
-        self._intake = Intake(*parts, self._outbox)
-        self._ticks = TickHandler(*parts, self._intake, self._outbox)
+        self._intake = Intake(state, self._outbox)
+        self._ticks = TickHandler(state, self._intake, self._outbox)
 
     @property
     def offset(self) -> int:
@@ -66,7 +55,7 @@ class Shard:
     @property
     def clock(self) -> int:
         """The latest `as_of` of any store; NEVER before the first."""
-        return int(self.world.stores.clocks.as_of.max(initial=NEVER))
+        return int(self.world.stores.as_of.max(initial=NEVER))
 
     def apply(self, record: Record, offset: int | None = None) -> None:
         """`offset` is the record's place in the log; by default, the next one."""
@@ -127,7 +116,7 @@ class Shard:
         for rows in in_chunks(wanted):
             forecast = self.forecast(rows)
             orders = self.orders.decide(rows, forecast, drafts.cases[rows])
-            news = drafts.publish(rows, world.stores.clocks.today[world.rows.store[rows]], orders)
+            news = drafts.publish(rows, world.today_of(rows), orders)
             if news.any():
                 described = self.scoring.describe(rows, forecast, orders).filter(news)
                 frames.append(conform("recommendations", described, self._outbox.version))
@@ -145,44 +134,14 @@ class Shard:
 
     def export(self) -> dict[str, Array]:
         """Views of all state: copy or write them before the next `apply` or `recommend`."""
-        return {
-            f"{prefix}.{name}": table[name]
-            for prefix, table in self._tables().items()
-            for name in table.declared
-        }
+        return export_tables(self.state.tables)
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
-        """Adopt writable arrays from `export`. Call it on a new shard."""
-        if (version := int(arrays["header.format"][0])) > STATE_FORMAT:
-            raise ShelfcastError(
-                f"The saved state has format {version}, and this release reads up to "
-                f"{STATE_FORMAT}. Upgrade Shelfcast."
-            )
-        for prefix, table in self._tables().items():
-            names = {name: f"{prefix}.{name}" for name in table.declared}
-            if saved := {name: arrays[key] for name, key in names.items() if key in arrays}:
-                table.load(saved)
-        self.world.restored()
-        for part in (self.orders, self.scoring, self._drafts):
-            part.grow(len(self.world.rows))
+        """Adopt writable arrays from this or an earlier release's `export`, on a new shard."""
+        self.state.restore(arrays)
         self._outbox.version = self.offset * STEPS_PER_OFFSET + LAST_STEP
         if (name := self._header.model[0].decode()) and self._load_model:
             self.scoring.forecaster = self._load_model(name)
-
-    def _tables(self) -> dict[str, Columns]:
-        parts = {
-            "world": self.world.tables(),
-            "orders": self.orders.tables(),
-            "online": self.scoring.online.tables(),
-        }
-        own = {
-            "header": self._header,
-            "drafts": self._drafts,
-            "expectations": self.scoring.expectations,
-        }
-        return own | {
-            f"{p}.{name}": table for p, tables in parts.items() for name, table in tables.items()
-        }
 
     def _use_model(self, name: str) -> None:
         self._header.model[0] = name.encode()

@@ -4,15 +4,13 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
-from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.log.record import Tick
-from shelfcast.models.core.ordering.replenishment import Replenishment
 from shelfcast.models.core.shard.day_close import close_day, open_day
-from shelfcast.models.core.shard.drafts import Drafts
 from shelfcast.models.core.shard.hour_close import close_hour
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
-from shelfcast.models.core.shard.scoring import Scoring, in_chunks
+from shelfcast.models.core.shard.scoring import in_chunks
+from shelfcast.models.core.shard.state import State
 
 # Deeper inside a gap than this, days close without forecasts or orders.
 _LONG_GAP = 7 * DAY
@@ -23,17 +21,9 @@ _GAP_MESSAGE = (
 
 
 class TickHandler:
-    def __init__(
-        self,
-        world: World,
-        orders: Replenishment,
-        scoring: Scoring,
-        drafts: Drafts,
-        intake: Intake,
-        outbox: Outbox,
-    ) -> None:
-        self._world, self._orders, self._scoring = world, orders, scoring
-        self._drafts, self._intake, self._outbox = drafts, intake, outbox
+    def __init__(self, state: State, intake: Intake, outbox: Outbox) -> None:
+        self._world, self._orders, self._scoring = state.world, state.orders, state.scoring
+        self._drafts, self._intake, self._outbox = state.drafts, intake, outbox
 
     def advance(self, tick: Tick) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
@@ -79,18 +69,18 @@ class TickHandler:
         if tick.wall is None or tick.shadow or not self._scoring.forecaster:
             return np.full(len(stores), FOREVER)
         earliest = max(tick.at - _LONG_GAP, self._world.progress.finals_through[0])
-        after = np.maximum(self._world.stores.clocks.as_of[stores], earliest)
+        after = np.maximum(self._world.stores.as_of[stores], earliest)
         return self._orders.next_freeze(stores, after)
 
     def _close_hour(self, stores: Array) -> None:
         if not len(stores):
             return
-        world, status = self._world, self._world.traffic.trade.alerted_status
-        since, status_before = world.stores.clocks.hours_through[stores], status[stores]
-        close_hour(world, stores, self._orders.empty_shelves(), self._outbox)
+        world, clocks = self._world, self._world.stores.clocks
+        since = clocks.hours_through[stores]
+        new_status = close_hour(world, stores, self._orders.empty_shelves(), self._outbox)
         if self._scoring.forecaster:
             self._drafts.mark_moved(world, world.rows.of_stores(stores))
-            self._drafts.mark_stale(world.rows.of_stores(stores[status[stores] != status_before]))
+            self._drafts.mark_stale(world.rows.of_stores(stores[new_status]))
             self._drafts.touch(world.prices.changing(stores, since))
 
     def _turn_day(self, stores: Array, with_model: bool) -> None:

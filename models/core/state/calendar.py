@@ -7,8 +7,9 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HISTORY_DAYS
-from shelfcast.models.core.state.columns import Column, Part
+from shelfcast.models.core.state.columns import Column
 from shelfcast.models.core.state.names import Facts, pair_keys
+from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.stores import Stores
 
 FLAGS = ("holiday", "closed", "no_delivery")
@@ -17,8 +18,8 @@ AHEAD_DAYS = 96
 
 
 class _Days(Facts):
-    values = Column(np.float64, len(FIELDS), np.nan)
-    stated_at = Column(np.int64, len(FIELDS))
+    values = Column("values", np.float64, fill=np.nan, fields=FIELDS)
+    stated_at = Column("stated_at", np.int64, fields=FIELDS)
 
 
 @cache
@@ -38,14 +39,17 @@ class StoreCalendar(Part):
 
     def __init__(self, stores: Stores) -> None:
         self._stores = stores
-        self.days = _Days()
+        self.days = _Days("calendar")
         self._window: dict[str, Array] = {}
 
     def restored(self) -> None:
         self.changed()
 
+    def stores_added(self) -> None:
+        self.changed()
+
     def changed(self) -> None:
-        """Call when a store is added or changes its day or its country."""
+        """Call when a store changes its day or its country."""
         self._window = {}
 
     def update(self, stores: Array, at: Array, events: pl.DataFrame) -> None:
@@ -57,8 +61,8 @@ class StoreCalendar(Part):
         self.days.merge(pair_keys(stores, days), at, values.to_numpy())
         self.changed()
 
-    def forget_before(self, day: int) -> None:
-        self.days.keep(self.days.key & 0xFFFFFFFF >= day)
+    def forget_old(self, today: int) -> None:
+        self.days.keep(self.days.key & 0xFFFFFFFF >= today - HISTORY_DAYS)
 
     def past(self, name: str) -> Array:
         """[stores, HISTORY_DAYS]: today, then each day before."""
@@ -81,8 +85,8 @@ class StoreCalendar(Part):
 
     def _public(self, days: Array) -> Array:
         found = np.zeros(days.shape, bool)
-        countries = self._stores.clocks.country
-        for number, country in enumerate(self._stores.countries.texts):
+        countries, names = self._stores.country_numbers()
+        for number, country in enumerate(names):
             own = days[countries == number]
             years = np.unique(own[:, [0, -1]].astype("datetime64[D]").astype("datetime64[Y]"))
             for year in years.astype(np.int64).tolist():

@@ -1,21 +1,19 @@
 """What the catalog says about each item, chain-wide and in each store."""
 
-from typing import get_args
-
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.state.columns import Column, Part
+from shelfcast.models.core.state.codes import ItemStatus, WeekdayBit, by_name
+from shelfcast.models.core.state.columns import Column
 from shelfcast.models.core.state.names import Facts, Names, pair_keys
-from shelfcast.schemas.events import ItemStatus, Weekday
+from shelfcast.models.core.state.part import Part
 
 MAX_ITEMS = 1_000_000
-STATUSES: tuple[str, ...] = get_args(ItemStatus)
 _LABELS = ("name", "department", "category")
 _ITEMS = ("like_item_id", "sells_as")
-# Every field is held as a number: a label or an item by its number, `status` by its place in
-# STATUSES, `order_days` as bits (Monday is 1), `order_cutoff` as minutes after midnight.
+# Every field is held as a number: a label or an item by its number, `status` by its code,
+# `order_days` as a sum of weekday bits, `order_cutoff` as minutes after midnight.
 FIELDS = (
     *_LABELS,
     *_ITEMS,
@@ -36,35 +34,33 @@ _MAX_ALIAS_DEPTH = 4
 
 
 class _Entries(Facts):
-    values = Column(np.float64, len(FIELDS), np.nan)
-    stated_at = Column(np.uint32, len(FIELDS))  # seconds
+    values = Column("values", np.float64, fill=np.nan, fields=FIELDS)
+    stated_at = Column("stated_at", np.uint32, fields=FIELDS)  # seconds
 
 
 class Catalog(Part):
     def __init__(self) -> None:
-        self.ids = Names(MAX_ITEMS)
-        self.labels = Names(4 * MAX_ITEMS)
-        self.entries = _Entries()
+        self.ids = Names("item_ids", MAX_ITEMS)
+        self.labels = Names("labels", 4 * MAX_ITEMS)
+        self.entries = _Entries("catalog")
         # Changes whenever an entry does, for those who cache what they derive.
         self.revision = 0
         self._has_aliases = False
 
     def restored(self) -> None:
-        super().restored()
         self.revision += 1
         self._has_aliases = not np.isnan(self.entries.values[:, FIELDS.index("sells_as")]).all()
 
     def update(self, stores: Array, items: Array, at: Array, events: pl.DataFrame) -> None:
-        bits = {day: 1 << place for place, day in enumerate(get_args(Weekday))}
         clock = pl.col("order_cutoff").str.split(":")
         numbers = events.with_columns(
             *self._numbered(events, _LABELS, self.labels),
             *self._numbered(events, _ITEMS, self.ids),
             listed=1,
-            status=pl.col("status").cast(pl.Enum(STATUSES)).to_physical(),
+            status=pl.col("status").replace_strict(by_name(ItemStatus), return_dtype=pl.Int64),
             order_days=pl.col("order_days")
             .list.unique()
-            .list.eval(pl.element().replace_strict(bits, return_dtype=pl.Int64))
+            .list.eval(pl.element().replace_strict(by_name(WeekdayBit), return_dtype=pl.Int64))
             .list.sum(),
             order_cutoff=clock.list.get(0).cast(pl.Int64) * 60 + clock.list.get(1).cast(pl.Int64),
         )
@@ -79,6 +75,12 @@ class Catalog(Part):
         texts = events.select(pl.concat_list(fields).explode()).to_series()
         numbers = names.add(texts).reshape(-1, len(fields))
         return [pl.Series(f, numbers[:, i]).replace(-1, None) for i, f in enumerate(fields)]
+
+    def item_numbers(self, ids: pl.Series) -> Array:
+        return self.ids.find(ids)
+
+    def ids_of(self, items: Array) -> pl.Series:
+        return self.ids.text_of(items)
 
     def field(self, name: str, stores: Array, items: Array) -> Array:
         """NaN where the catalog is silent."""

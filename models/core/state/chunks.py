@@ -9,9 +9,9 @@ import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from shelfcast.models.core.arrays import Array
+from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 
-FORMAT = 1
 CHUNK_BYTES = 512 * 1024
 _CODEC = pa.Codec("lz4")
 
@@ -39,16 +39,12 @@ def to_chunks(
             if hashes[key] != known.get(key):
                 changed[key] = _CODEC.compress(data, asbytes=True)
     layout = {name: [array.dtype.str, list(array.shape)] for name, array in arrays.items()}
-    return {"format": FORMAT, "arrays": layout, "chunks": hashes}, changed
+    return {"format": formats.CHUNKS.version, "arrays": layout, "chunks": hashes}, changed
 
 
 def from_chunks(manifest: Manifest, read: Callable[[str], bytes]) -> dict[str, Array]:
     """The arrays again. `read` gives a key's chunk, or raises KeyError or OSError."""
-    if manifest["format"] > FORMAT:
-        raise ShelfcastError(
-            f"The checkpoint has format {manifest['format']}, and this release reads up to "
-            f"{FORMAT}. Upgrade Shelfcast."
-        )
+    formats.CHUNKS.check(manifest["format"])
     arrays = {name: np.empty(shape, dtype) for name, (dtype, shape) in manifest["arrays"].items()}
     for name, array in arrays.items():
         for key, data in _slices(name, array):

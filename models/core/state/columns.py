@@ -1,6 +1,11 @@
-"""Growable tables of numpy columns. All state lives in these, so saving it is generic."""
+"""Growable tables of numpy columns. All state lives in these, so saving it is generic.
+
+Tables and columns state the names that they are stored under, so a rename in the code changes
+nothing on disk.
+"""
 
 from collections.abc import Mapping
+from enum import Enum
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,12 +14,32 @@ from numpy.typing import DTypeLike
 from shelfcast.models.core.arrays import Array
 
 
-class Column:
-    """Declares a column of a `Columns` table: one value a row, or `width` of them."""
+class Per(Enum):
+    """What a table has a row for. The shard grows all but `ENTRY` tables, which add their own."""
 
-    def __init__(self, dtype: DTypeLike, width: int | None = None, fill: Any = 0) -> None:
-        self.dtype, self.fill = np.dtype(dtype), fill
-        self.shape = () if width is None else (width,)
+    STORE_ITEM = "store_item"
+    STORE = "store"
+    ITEM = "item"
+    ENTRY = "entry"
+
+
+class Column:
+    """Declares a column of a `Columns` table: one value a row, or `width` of them.
+
+    `fields` adds a last axis whose places are stored by name, so more can be added anywhere.
+    """
+
+    def __init__(
+        self,
+        stored_as: str,
+        dtype: DTypeLike,
+        width: int | None = None,
+        fill: Any = 0,
+        fields: tuple[str, ...] = (),
+    ) -> None:
+        self.stored_as, self.dtype = stored_as, np.dtype(dtype)
+        self.fill, self.fields = fill, fields
+        self.shape = tuple(size for size in (width, len(fields)) if size)
 
     def __set_name__(self, owner: type["Columns"], name: str) -> None:
         self.name = name
@@ -25,14 +50,12 @@ class Column:
 
 
 class Columns:
-    """A table whose columns are views: assign into them, and do not hold one across `grow`.
-
-    A column that a checkpoint lacks gets its fill value, so adding one needs no migration.
-    """
+    """A table whose columns are views: assign into them, and do not hold one across `grow`."""
 
     declared: ClassVar[dict[str, Column]] = {}
 
-    def __init__(self, size: int = 0) -> None:
+    def __init__(self, stored_as: str, per: Per = Per.ENTRY, size: int = 0) -> None:
+        self.stored_as, self.per = stored_as, per
         self.size = self.capacity = 0
         self.buffers = {
             name: np.empty((0, *column.shape), column.dtype)
@@ -84,39 +107,18 @@ class Columns:
         return {name: self[name][which] for name in self.declared}
 
     def load(self, arrays: Mapping[str, Array]) -> None:
-        """Adopt saved columns. They must be writable; they are not copied."""
+        """Adopt columns, by their names in the code; the others get their fill values.
+
+        They must be writable, and are not copied.
+        """
         self.size = self.capacity = max(map(len, arrays.values()), default=0)
         for name, column in self.declared.items():
-            shape = (self.size, *column.shape)
             self.buffers[name] = (
-                arrays[name].astype(column.dtype, copy=False).reshape(shape)
+                arrays[name].astype(column.dtype, copy=False)
                 if name in arrays
-                else np.full(shape, column.fill, column.dtype)
+                else np.full((self.size, *column.shape), column.fill, column.dtype)
             )
         self.restored()
-
-
-class Part:
-    """A piece of state. Its public tables and parts are saved under their attribute names."""
-
-    def _saved(self) -> dict[str, "Columns | Part"]:
-        members = vars(self).items()
-        return {n: m for n, m in members if isinstance(m, Columns | Part) and n[0] != "_"}
-
-    def tables(self) -> dict[str, Columns]:
-        found: dict[str, Columns] = {}
-        for name, member in self._saved().items():
-            if isinstance(member, Columns):
-                found[name] = member
-            else:
-                found |= {f"{name}.{inner}": table for inner, table in member.tables().items()}
-        return found
-
-    def restored(self) -> None:
-        """Rebuild whatever is derived from the tables."""
-        for member in self._saved().values():
-            if isinstance(member, Part):
-                member.restored()
 
 
 def shift_days(history: Array, rows: Array, today: Any = 0) -> None:

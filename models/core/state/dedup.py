@@ -3,12 +3,14 @@
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, find_sorted
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.clock import LATE_SALE_DAYS
+from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.part import Part
 
 
 class _Hashes(Columns):
-    key = Column(np.uint64)
-    day = Column(np.uint16)
+    key = Column("key", np.uint64)
+    day = Column("day", np.uint16)
 
     def insert(self, keys: Array, days: Array) -> None:
         order = np.argsort(keys)
@@ -25,8 +27,8 @@ class Seen(Part):
     """Today's hashes are kept apart, so that an insert and a checkpoint touch only those."""
 
     def __init__(self) -> None:
-        self.recent = _Hashes()
-        self.earlier = _Hashes()
+        self.recent = _Hashes("seen_today")
+        self.earlier = _Hashes("seen_earlier")
 
     def is_new(self, keys: Array) -> Array:
         """True for the first of each key that has not been added."""
@@ -39,6 +41,9 @@ class Seen(Part):
 
     def add(self, keys: Array, days: Array) -> None:
         self.recent.insert(keys, days)
+
+    def forget_old(self, today: int) -> None:
+        self.forget_before(today - LATE_SALE_DAYS)
 
     def forget_before(self, day: int) -> None:
         self.earlier.insert(self.recent.key, self.recent.day)

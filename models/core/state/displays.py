@@ -6,7 +6,8 @@ import polars as pl
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
-from shelfcast.models.core.state.columns import Column, Columns, shift_days
+from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.part import ClosingRows
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.schedule import AMEND_DAYS, Schedule, Spans, span_columns
 from shelfcast.models.core.state.stores import Stores
@@ -15,21 +16,17 @@ _LARGEST = float(np.finfo(np.float16).max)
 
 
 class _DisplaySpans(Spans):
-    units = Column(np.float32)
+    units = Column("units", np.float32)
 
 
 class _PastDisplays(Columns):
-    units = Column(np.float16, HISTORY_DAYS)
+    units = Column("units", np.float16, HISTORY_DAYS)
 
 
 class Displays(Schedule[_DisplaySpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
-        super().__init__(_DisplaySpans, stores, rows)
-        self.history = _PastDisplays()
-
-    def grow(self) -> None:
-        self.history.grow(len(self._rows))
-        super().grow()
+        super().__init__("display", _DisplaySpans, stores, rows)
+        self.history = _PastDisplays("display_history", Per.STORE_ITEM)
 
     def update(self, rows: Array, items: Array, at: Array, events: pl.DataFrame) -> Array:
         """Returns the rows reached."""
@@ -65,9 +62,10 @@ class Displays(Schedule[_DisplaySpans]):
             )
         return units
 
-    def close_day(self, rows: Array) -> None:
+    def age_rows(self, day: ClosingRows) -> None:
+        rows = day.rows
         late = rows[self.amendments.days[rows] > 0]
         self.history.units[late] = np.minimum(self.past(late), _LARGEST)
         self.history.units[rows, 0] = np.minimum(self.capacity(rows, 1)[:, 0], _LARGEST)
         shift_days(self.history.units, rows)
-        super().close_day(rows)
+        super().age_rows(day)

@@ -8,19 +8,20 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array, find_sorted
 from shelfcast.models.core.hashing import stable_hashes
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.part import Part
 
 
 class _Text(Columns):
-    json = Column(np.uint8)
+    json = Column("json", np.uint8)
 
 
 class Names(Part):
     """Texts and their numbers. A null, an unknown text and one past `limit` are -1."""
 
-    def __init__(self, limit: int, *first: str) -> None:
+    def __init__(self, stored_as: str, limit: int, *first: str) -> None:
         self.limit = limit
-        self.saved = _Text()
+        self.saved = _Text(stored_as)
         self.restored()
         self.add(pl.Series(first, dtype=pl.String))
 
@@ -77,7 +78,7 @@ def pair_keys(stores: Array | int, others: Array) -> Array:
 class Keyed(Columns):
     """A table whose rows are found by an integer key."""
 
-    key = Column(np.int64)
+    key = Column("key", np.int64)
 
     def restored(self) -> None:
         self._places = np.argsort(self.key).astype(np.int32)
@@ -110,7 +111,7 @@ class Keyed(Columns):
 class Facts(Keyed):
     """Fields per key, merged one by one: the latest statement of each holds. NaN is unstated.
 
-    A subclass declares `values` (float64) and `stated_at` (int64), one column a field.
+    A subclass declares the columns `values` (float64) and `stated_at`, with the same `fields`.
     """
 
     def merge(self, keys: Array, at: Array, values: Array) -> None:

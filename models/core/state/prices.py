@@ -1,7 +1,6 @@
 """Prices per store-item, in layers: a markdown over a promotion over the regular price."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -9,35 +8,33 @@ import polars as pl
 from shelfcast.models.core.arrays import Array, last_per_group, masked_median
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
-from shelfcast.models.core.state.columns import Column, Columns, shift_days
+from shelfcast.models.core.state.codes import PriceLayer, Promotion, by_name
+from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.part import ClosingRows
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.schedule import AMEND_DAYS, Schedule, Spans, span_columns
 from shelfcast.models.core.state.stores import Stores
-from shelfcast.schemas.events import PromoType
 
-# A day's offer is one byte: its place in PROMO_TYPES, plus ON_AD.
-# The last is a price below the regular one that nobody called a promotion.
-PROMO_TYPES = pl.Series([None, *get_args(PromoType), "discount"])
-DISCOUNT, MULTIBUY, MARKDOWN, UNNAMED_CUT = 1, 2, 5, 6
+# A day's offer is one byte: its `Promotion` code, plus ON_AD. These are the codes' names.
+PROMO_TYPES = pl.Series([None, *list(by_name(Promotion))[1:-1], "discount"])
 ON_AD = 8
 # A price this many times off its reference has lost or gained a decimal point.
 IMPLAUSIBLE_FACTOR = 40
-_REGULAR_LAYER, _PROMOTION_LAYER, _MARKDOWN_LAYER = range(3)
 _REFERENCE_DAYS = 42
 _ASSUMED_PROMOTION_RATIO = 0.8
 
 
 class _PriceSpans(Spans):
-    price = Column(np.float32)
-    regular = Column(np.float32, fill=np.nan)
-    offer = Column(np.uint8)
+    price = Column("price", np.float32)
+    regular = Column("regular", np.float32, fill=np.nan)
+    offer = Column("offer", np.uint8)
 
 
 class _PastPrices(Columns):
-    price = Column(np.float32, HISTORY_DAYS, np.nan)
-    offer = Column(np.uint8, HISTORY_DAYS)
+    price = Column("price", np.float32, HISTORY_DAYS, np.nan)
+    offer = Column("offer", np.uint8, HISTORY_DAYS)
     # What shoppers are used to paying, fixed each midnight.
-    reference = Column(np.float32, fill=np.nan)
+    reference = Column("reference", np.float32, fill=np.nan)
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Offers:
 
 def is_named(offer: Array) -> Array:
     """Whether the sender called it a promotion."""
-    named: Array = (offer % ON_AD > 0) & (offer % ON_AD != UNNAMED_CUT)
+    named: Array = (offer % ON_AD > 0) & (offer % ON_AD != Promotion.UNNAMED_CUT)
     return named
 
 
@@ -79,12 +76,8 @@ def price_ratio(price: Array, offer: Array, reference: Array) -> Array:
 
 class Prices(Schedule[_PriceSpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
-        super().__init__(_PriceSpans, stores, rows)
-        self.history = _PastPrices()
-
-    def grow(self) -> None:
-        self.history.grow(len(self._rows))
-        super().grow()
+        super().__init__("price", _PriceSpans, stores, rows)
+        self.history = _PastPrices("price_history", Per.STORE_ITEM)
 
     def update(
         self, rows: Array, items: Array, at: Array, events: pl.DataFrame
@@ -95,11 +88,13 @@ class Prices(Schedule[_PriceSpans]):
         # A sender may have worked the multi-buy into the price already.
         share = np.where(stated <= regular * share * 1.01, 1, share)
         regular = np.where(np.isnan(regular) & (share < 1), stated, regular)
-        named = events["promo_type"].cast(pl.Enum(PROMO_TYPES[1:-1])).to_physical() + 1
-        promo = np.where(share < 1, MULTIBUY, 0)
+        named = events["promo_type"].replace_strict(by_name(Promotion), return_dtype=pl.UInt8)
+        promo = np.where(share < 1, Promotion.MULTIBUY, 0)
         promo = np.where(named.is_null(), promo, named.fill_null(0))
-        layer = np.select([promo == MARKDOWN, promo > 0], [_MARKDOWN_LAYER, _PROMOTION_LAYER])
-        promo = np.where((promo == 0) & (stated < regular * 0.98), UNNAMED_CUT, promo)
+        layer = np.select(
+            [promo == Promotion.MARKDOWN, promo > 0], [PriceLayer.MARKDOWN, PriceLayer.PROMOTION]
+        )
+        promo = np.where((promo == 0) & (stated < regular * 0.98), Promotion.UNNAMED_CUT, promo)
         identity = stable_hashes(events["price_id"]).astype(np.uint32)
         spans = span_columns(events, at) | {
             "layer": layer,
@@ -126,7 +121,7 @@ class Prices(Schedule[_PriceSpans]):
             return Offers(unknown, unknown.copy(), np.zeros(shape, np.uint8))
         layers = self.spans.layer[showing.max(axis=1)]
         below, above = np.full(shape, -1), np.full(shape, -1)
-        for target, layer in ((below, _REGULAR_LAYER), (above, _PROMOTION_LAYER)):
+        for target, layer in ((below, PriceLayer.REGULAR), (above, PriceLayer.PROMOTION)):
             target[owners[layers == layer]] = showing[layers == layer]
         top = np.where(above >= 0, above, below)
         price, stated, offer = (
@@ -140,7 +135,7 @@ class Prices(Schedule[_PriceSpans]):
         """The price on the shelf at `as_of`, markdowns included, and its place in PROMO_TYPES."""
         spans = self.spans
         chosen, owners = self.of_rows(rows)
-        now = self._stores.clocks.as_of[self._rows.store[rows]][owners]
+        now = self._stores.as_of[self._rows.store[rows]][owners]
         running = (spans.start[chosen] <= now) & (now < spans.end[chosen])
         chosen, owners = chosen[running], owners[running]
         top = last_per_group(
@@ -153,14 +148,19 @@ class Prices(Schedule[_PriceSpans]):
 
     def markdowns(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each markdown's place in `rows`, and the hours of today at which it starts and ends."""
-        if not (self.spans.layer == _MARKDOWN_LAYER).any():
+        if not (self.spans.layer == PriceLayer.MARKDOWN).any():
             return np.empty(0, np.intp), np.empty(0), np.empty(0)
         chosen, owners = self.of_rows(rows)
-        marked = self.spans.layer[chosen] == _MARKDOWN_LAYER
+        marked = self.spans.layer[chosen] == PriceLayer.MARKDOWN
         chosen, owners = chosen[marked], owners[marked]
         stores = self._rows.store[rows[owners]]
         start, end = (self._stores.hour_of(stores, self.spans[e][chosen]) for e in ("start", "end"))
         return owners, start, end
+
+    def were_promoted(self, rows: Array) -> Array:
+        """[rows, HISTORY_DAYS] in lag order, as recorded at each midnight. Today's is false."""
+        promoted: Array = self.history.offer[rows] % ON_AD > 0
+        return promoted
 
     def reference(self, rows: Array, today: Offers) -> Array:
         """[rows]. It comes from past days where there are any, so a new price cannot move it."""
@@ -179,7 +179,8 @@ class Prices(Schedule[_PriceSpans]):
                 old[late, 1 : AMEND_DAYS + 1] = np.where(amended, new[:, ::-1], window)
         return price, offer
 
-    def close_day(self, rows: Array) -> None:
+    def age_rows(self, day: ClosingRows) -> None:
+        rows = day.rows
         history, today = self.history, self.plan(rows, 1)
         price, offer = self.past(rows)
         price[:, 0], offer[:, 0] = today.price[:, 0], today.offer[:, 0]
@@ -194,4 +195,4 @@ class Prices(Schedule[_PriceSpans]):
         history.reference[rows] = np.where(usual > 0, usual, today.regular[:, 0])
         shift_days(history.price, rows, np.nan)
         shift_days(history.offer, rows)
-        super().close_day(rows)
+        super().age_rows(day)

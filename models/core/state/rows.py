@@ -10,8 +10,8 @@ MAX_ROWS = 5_000_000
 
 
 class Rows(Keyed):
-    store = Column(np.int32)
-    item = Column(np.int32)
+    store = Column("store", np.int32)
+    item = Column("item", np.int32)
 
     def find_pairs(self, stores: Array, items: Array) -> Array:
         return self.find(pair_keys(stores, items))

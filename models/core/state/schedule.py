@@ -8,7 +8,8 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array, last_per_group, matches
 from shelfcast.models.core.clock import DAY, HOUR, LATE_SALE_DAYS
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
 
@@ -20,23 +21,23 @@ AMEND_DAYS = 7
 class Spans(Columns):
     """`owner` is a row, or an item in the table of chain-wide statements."""
 
-    owner = Column(np.int32)
+    owner = Column("owner", np.int32)
     # Within a layer, the span that started last shows.
-    layer = Column(np.uint32)
+    layer = Column("layer", np.uint32)
     # A later statement with the same non-zero identity replaces the span.
-    identity = Column(np.uint32)
-    stated_at = Column(np.int64)
-    start = Column(np.int64)
-    end = Column(np.int64)
+    identity = Column("identity", np.uint32)
+    stated_at = Column("stated_at", np.int64)
+    start = Column("start", np.int64)
+    end = Column("end", np.int64)
     # Bit 0: `start` is on the store's wall clock. Bit 1: `end` is. Cleared once a store is known.
-    local = Column(np.uint8)
-    cancelled = Column(bool)
-    first_day = Column(np.int32)
-    end_day = Column(np.int32)
+    local = Column("local", np.uint8)
+    cancelled = Column("cancelled", bool)
+    first_day = Column("first_day", np.int32)
+    end_day = Column("end_day", np.int32)
 
 
 class _Amendments(Columns):
-    days = Column(np.uint8)
+    days = Column("days", np.uint8)
 
 
 S = TypeVar("S", bound=Spans)
@@ -56,20 +57,18 @@ def span_columns(events: pl.DataFrame, at: Array) -> dict[str, Array]:
 class Schedule(Part, Generic[S]):
     """A chain-wide statement is copied to every store that has the item, now or later."""
 
-    def __init__(self, table: type[S], stores: Stores, rows: Rows) -> None:
+    def __init__(self, stored_as: str, table: type[S], stores: Stores, rows: Rows) -> None:
         self._stores, self._rows = stores, rows
-        self.spans, self.chain_wide = table(), table()
-        self.amendments = _Amendments()
+        self.spans, self.chain_wide = table(f"{stored_as}_spans"), table(f"{stored_as}_chain_spans")
+        self.amendments = _Amendments(f"{stored_as}_amendments", Per.STORE_ITEM)
 
     def __len__(self) -> int:
         return len(self.spans) + len(self.chain_wide)
 
-    def grow(self) -> None:
-        new = np.arange(len(self.amendments), len(self._rows))
-        self.amendments.grow(len(self._rows))
-        if len(new) and len(self.chain_wide):
-            rows, spans = matches(self._rows.item[new], self.chain_wide.owner)
-            self._place(new[rows], self.chain_wide.take(spans))
+    def rows_added(self, rows: Array) -> None:
+        if len(self.chain_wide):
+            places, spans = matches(self._rows.item[rows], self.chain_wide.owner)
+            self._place(rows[places], self.chain_wide.take(spans))
 
     def add(self, rows: Array, items: Array, spans: Mapping[str, Array]) -> tuple[Array, Array]:
         """Add statements; a row of -1 is chain-wide. Returns each row reached, and by which."""
@@ -98,7 +97,7 @@ class Schedule(Part, Generic[S]):
         placed = {"start": start, "end": end, "first_day": first_day, "end_day": end_day}
         self.spans.append(**(spans | placed | {"owner": rows, "local": 0, "cancelled": cancelled}))
         _drop_replaced(self.spans, len(rows))
-        late = np.clip(self._stores.clocks.today[stores] - first_day, 0, AMEND_DAYS) * ~cancelled
+        late = np.clip(self._stores.today[stores] - first_day, 0, AMEND_DAYS) * ~cancelled
         np.maximum.at(self.amendments.days, rows, late.astype(np.uint8))
 
     def of_rows(self, rows: Array) -> tuple[Array, Array]:
@@ -122,7 +121,7 @@ class Schedule(Part, Generic[S]):
         if started_by is not None:
             started = spans.start[chosen] <= started_by[owners]
             chosen, owners = chosen[started], owners[started]
-        origin = self._stores.clocks.today[self._rows.store[rows]][owners] + first
+        origin = self._stores.today[self._rows.store[rows]][owners] + first
         start, end = spans.first_day[chosen] - origin, spans.end_day[chosen] - origin
         near = np.flatnonzero((start < days) & (end > 0))
         groups = owners[near].astype(np.int64) << 32 | spans.layer[chosen[near]]
@@ -144,15 +143,15 @@ class Schedule(Part, Generic[S]):
         rows: Array = spans.owner[edges]
         return rows
 
-    def close_day(self, rows: Array) -> None:
-        self.amendments.days[rows] = 0
+    def age_rows(self, day: ClosingRows) -> None:
+        self.amendments.days[day.rows] = 0
 
-    def forget_before(self, day: int) -> None:
-        """Drop the spans that can no longer show on `day` or the days that it may amend."""
+    def forget_old(self, today: int) -> None:
+        """Drop the spans that can no longer show on `today` or the days that it may amend."""
         for table in (self.spans, self.chain_wide):
             # One with an identity may still be cancelled, or must hold off an older version.
             grace = np.where(table.identity > 0, LATE_SALE_DAYS, AMEND_DAYS + 2)
-            settled = (day - grace) * DAY
+            settled = (today - grace) * DAY
             over = np.where(table.cancelled, table.stated_at, table.end) < settled
             groups = table.owner.astype(np.int64) << 32 | table.layer
             lasting = (table.end > OPEN_END - 2 * DAY) & (table.start < settled) & ~table.cancelled

@@ -5,39 +5,62 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HOUR, MINUTE, NEVER, utc_offsets
-from shelfcast.models.core.state.columns import Column, Columns, Part
+from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.names import Facts, Names
+from shelfcast.models.core.state.part import Part
 
 MAX_STORES = 20_000
 # A till that sold a moment ago is still reporting.
 _QUIET_SPELL = 30 * MINUTE
+_FIELDS = ("time_zone", "country")
 
 
 class _Settings(Facts):
-    values = Column(np.float64, 2, np.nan)  # zone, country
-    stated_at = Column(np.int64, 2)
+    values = Column("values", np.float64, fill=np.nan, fields=_FIELDS)
+    stated_at = Column("stated_at", np.int64, fields=_FIELDS)
 
 
 class Clocks(Columns):
-    as_of = Column(np.int64, fill=NEVER)
-    today = Column(np.int32)
-    last_sale = Column(np.int64, fill=NEVER)
+    as_of = Column("as_of", np.int64, fill=NEVER)
+    today = Column("today", np.int32)
+    last_sale = Column("last_sale", np.int64, fill=NEVER)
     # The end of the last hour that was closed.
-    hours_through = Column(np.int64, fill=NEVER)
-    zone = Column(np.int32)
-    country = Column(np.int32, fill=-1)
+    hours_through = Column("hours_through", np.int64, fill=NEVER)
+    zone = Column("zone", np.int32)
+    country = Column("country", np.int32, fill=-1)
 
 
 class Stores(Part):
     def __init__(self) -> None:
-        self.ids = Names(MAX_STORES)
-        self.zones = Names(2_000, DEFAULT_ZONE)
-        self.countries = Names(2_000)
-        self.settings = _Settings()
-        self.clocks = Clocks()
+        self.ids = Names("store_ids", MAX_STORES)
+        self.zones = Names("time_zones", 2_000, DEFAULT_ZONE)
+        self.countries = Names("countries", 2_000)
+        self.settings = _Settings("store_settings")
+        self.clocks = Clocks("clocks", Per.STORE)
 
     def __len__(self) -> int:
         return len(self.clocks)
+
+    @property
+    def today(self) -> Array:
+        return self.clocks.today
+
+    @property
+    def as_of(self) -> Array:
+        return self.clocks.as_of
+
+    def ids_of(self, stores: Array) -> pl.Series:
+        return self.ids.text_of(stores)
+
+    def zone_names(self) -> pl.Series:
+        return self.zones.text_of(self.clocks.zone)
+
+    def country_numbers(self) -> tuple[Array, list[str]]:
+        """Each store's place in the list of countries, or -1, and that list."""
+        return self.clocks.country, self.countries.texts
+
+    def record_sales(self, stores: Array, at: Array) -> None:
+        np.maximum.at(self.clocks.last_sale, stores, at)
 
     def update(self, stores: Array, at: Array, events: pl.DataFrame) -> None:
         zones = self.zones.add(events["time_zone"])

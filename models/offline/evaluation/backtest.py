@@ -104,12 +104,8 @@ def _windows(
         for name, ablation in ABLATIONS.items():
             variant = served(ablation.hide(seen)) if ablation.hide else raw
             curves[name] = variant.quantiles[..., level_index(0.8)]
-    head = pl.DataFrame(
-        {
-            "store_id": world.stores.ids.text_of(world.rows.store[rows]),
-            "item_id": world.catalog.ids.text_of(world.rows.item[rows]),
-        }
-    ).with_columns(as_of=pl.lit(wall_clock(stop)).cast(LOCAL_TIME))
+    head = pl.DataFrame(world.ids(rows))
+    head = head.with_columns(as_of=pl.lit(wall_clock(stop)).cast(LOCAL_TIME))
     return [
         head.with_columns(
             days=pl.lit(days, pl.Int8),

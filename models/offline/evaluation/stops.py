@@ -57,7 +57,6 @@ def replay_to_stops(
         places, due = np.nonzero(instants == instant)
         for place in np.unique(places):
             names = {zones[zone] for zone in due[places == place]}
-            there = np.array([name in names for name in world.stores.zones.texts])
-            stores = np.flatnonzero(there[world.stores.clocks.zone])
+            stores = np.flatnonzero(world.stores.zone_names().is_in(list(names)))
             if len(stores):
                 yield stops[place], world.ordered(world.rows.of_stores(stores))

@@ -89,7 +89,7 @@ def collect(
         # Midnight is one stop in four, but as important as the rest together.
         share = 1 if hours.shape[1] == 1 else 0.4 if hour < 1 else 0.2
         stress = _stress(world)
-        appeal = np.sqrt(world.baseline.usual.level + 0.2) * stress
+        appeal = np.sqrt(world.baseline.usual_level(slice(None)) + 0.2) * stress
         chance = np.minimum(most * share / len(days) * appeal[rows] / appeal.sum(), 1)
         chosen = rng.random(len(rows)) < chance
         if chosen.any():
@@ -118,7 +118,8 @@ def _balanced(examples: Examples) -> Examples:
 
 def _stress(world: World) -> Array:
     """Per row: a promotion's first two days are rare, and are when a wrong forecast costs most."""
-    earlier = is_named(world.prices.history.offer[:, 2:5]).any(axis=1)
+    history = world.prices.history
+    earlier = is_named(history.offer[:, 2:5]).any(axis=1)
     today = is_named(world.prices.plan(np.arange(len(world.rows)), 1).offer[:, 0])
     return np.where(today & ~earlier, _PROMOTION_START_WEIGHT, 1)
 
