@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from shelfcast.models.core.state.offers import DEAL_RATIO
 from shelfcast.models.offline.reports.charts import Series, band, line_chart
 from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.warehouse.explanation import Explanation, Step, local_time
@@ -48,7 +49,10 @@ def order_view(warehouse: Warehouse, explanation: Explanation) -> OrderView:
     orders = warehouse.rows(queries.ITEM_ORDERS, key)
     versions = warehouse.rows(queries.ORDER_VERSIONS, key)[::-1]
     today = local_time(order["as_of"], order["time_zone"]).date()
-    by_day = {row["day"]: row for row in [order | {"day": today}, *days]}
+    # A recommendation does not tell of an unnamed cut, so the last closed day's regular price does.
+    regular = days[-1]["regular_price"] if days else None
+    is_cut = regular and order["price"] is not None and order["price"] < regular * DEAL_RATIO
+    by_day = {row["day"]: row for row in [order | {"day": today, "promo_day": is_cut}, *days]}
     offers = [by_day[day] for day in sorted(by_day)]
     shown = [*by_day, *column(sales, "day"), *column(orders, "delivery_date"), key["last"]]
 
@@ -102,7 +106,7 @@ def _left_edge(day: date) -> datetime:
 
 def _promotions(offers: Rows) -> list[tuple[datetime, datetime, str]]:
     spans = []
-    for kind, run in groupby(offers, lambda row: row["promo_type"]):
+    for kind, run in groupby(offers, lambda r: r["promo_type"] or (r["promo_day"] and "price cut")):
         days = [row["day"] for row in run]
         if kind:
             spans.append((_left_edge(days[0]), _left_edge(days[-1] + _DAY), kind.replace("_", " ")))

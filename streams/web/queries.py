@@ -1,5 +1,7 @@
 """The page's SQL. `{store}` is empty for the whole chain."""
 
+from shelfcast.models.core.state.offers import DEAL_RATIO
+
 _IN_STORE = "({store:String} = '' OR store_id = {store:String})"
 _LAST_WEEKS = "day >= {today:Date} - 28"
 _LEARNED = "from_own_sales + from_chain_sales"
@@ -26,16 +28,21 @@ WHERE {_IN_STORE} AND has(arrayPushBack(reasons, ''), {{reason:String}})
 ORDER BY delivery_date, value DESC, units DESC, store_id, item_id LIMIT {{limit:UInt32}}
 """
 
-# `planned` and `learned` are units over the orders' windows.
+# `planned` and `learned` are units over the orders' windows. An unnamed cut has no `promo_type`,
+# so it is told by the regular price of the store-item's last closed day.
 PROMOTIONS = f"""
 SELECT *, count() OVER () AS total
 FROM (
-    SELECT item_id, any(promo_type) AS promotion, count() AS stores, avg(price) AS mean_price,
-           sum(cases) AS case_count, sum({_LEARNED}) AS learned,
+    SELECT item_id, coalesce(any(promo_type), 'price cut') AS promotion, count() AS stores,
+           avg(price) AS mean_price, sum(cases) AS case_count, sum({_LEARNED}) AS learned,
            sum(from_baseline + from_calendar + from_promotion + from_display) AS planned,
            argMax(store_id, abs({_LEARNED})) AS telling_store
     FROM latest_recommendations
-    WHERE promo_type != 'markdown' AND {_IN_STORE}
+    LEFT JOIN (
+        SELECT store_id, item_id, argMax(regular_price, day) AS regular FROM closed_days
+        WHERE day >= {{today:Date}} - 2 AND {_IN_STORE} GROUP BY store_id, item_id
+    ) AS d USING (store_id, item_id)
+    WHERE coalesce(promo_type != 'markdown', price < regular * {DEAL_RATIO}) AND {_IN_STORE}
     GROUP BY item_id
 ) AS r
 LEFT JOIN (SELECT item_id, name FROM items) AS i USING item_id

@@ -5,22 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array, last_per_group, masked_median
+from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.state.codes import PriceLayer, Promotion, by_name
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.offers import DEAL_RATIO, REFERENCE_DAYS, reference_price
 from shelfcast.models.core.state.part import ClosingRows
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.schedule import AMEND_DAYS, Schedule, Spans, span_columns
 from shelfcast.models.core.state.stores import Stores
 
 # A day's offer is one byte: its `Promotion` code, plus ON_AD. These are the codes' names.
-PROMO_TYPES = pl.Series([None, *list(by_name(Promotion))[1:-1], "discount"])
+# An unnamed cut has none, or it would come back from `closed_days` as a named promotion.
+PROMO_TYPES = pl.Series([None, *list(by_name(Promotion))[1:-1], None])
 ON_AD = 8
 # A price this many times off its reference has lost or gained a decimal point.
 IMPLAUSIBLE_FACTOR = 40
-_REFERENCE_DAYS = 42
 _ASSUMED_PROMOTION_RATIO = 0.8
 
 
@@ -94,7 +95,7 @@ class Prices(Schedule[_PriceSpans]):
         layer = np.select(
             [promo == Promotion.MARKDOWN, promo > 0], [PriceLayer.MARKDOWN, PriceLayer.PROMOTION]
         )
-        promo = np.where((promo == 0) & (stated < regular * 0.98), Promotion.UNNAMED_CUT, promo)
+        promo[(promo == 0) & (stated < regular * DEAL_RATIO)] = Promotion.UNNAMED_CUT
         identity = stable_hashes(events["price_id"]).astype(np.uint32)
         spans = span_columns(events, at) | {
             "layer": layer,
@@ -185,14 +186,8 @@ class Prices(Schedule[_PriceSpans]):
         price, offer = self.past(rows)
         price[:, 0], offer[:, 0] = today.price[:, 0], today.offer[:, 0]
         history.price[rows], history.offer[rows] = price, offer
-        # The median unpromoted price follows inflation and lasting cuts within three weeks. A
-        # promotion that has outlasted the window has become the usual price too.
-        recent, promoted = price[:, :_REFERENCE_DAYS], offer[:, :_REFERENCE_DAYS] % ON_AD > 0
-        priced = recent > 0
-        plain = priced & ~promoted
-        habit = priced.all(axis=1, keepdims=True) & ~plain.any(axis=1, keepdims=True)
-        usual = masked_median(recent, plain | habit)
-        history.reference[rows] = np.where(usual > 0, usual, today.regular[:, 0])
+        usual = reference_price(price[:, :REFERENCE_DAYS], offer[:, :REFERENCE_DAYS] % ON_AD > 0)
+        history.reference[rows] = np.where(np.isnan(usual), today.regular[:, 0], usual)
         shift_days(history.price, rows, np.nan)
         shift_days(history.offer, rows)
         super().age_rows(day)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from shelfcast.models.offline.history.offers import promotion_type
+from shelfcast.models.offline.history.offers import is_promoted
 from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, History
 
 FIRST_PROMO_DAY, LAST_PROMO_DAY = -2, 10
@@ -54,9 +54,10 @@ def _promotion_days(history: History) -> pl.DataFrame:
     A day belongs to the promotion that is running, else to one about to start, else to the last.
     """
     day = pl.col("date").to_physical()
-    promoted = history.sales.filter(promotion_type() != "markdown").sort(*STORE_ITEM, "date")
+    promoted = history.sales.filter(is_promoted(), pl.col("promo_type").ne_missing("markdown"))
     spells = (
-        promoted.group_by(*STORE_ITEM, spell=day - pl.int_range(pl.len()))
+        promoted.sort(*STORE_ITEM, "date")
+        .group_by(*STORE_ITEM, spell=day - pl.int_range(pl.len()))
         .agg(start=pl.col("date").min(), promo_length=pl.len().cast(pl.Int16))
         .filter(pl.col("start") > history.first_day)
     )

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from shelfcast.models.core.state.offers import DEAL_RATIO
 from shelfcast.models.offline.history.ids import with_event_ids
 from shelfcast.models.offline.history.receipts import DAY_END
 from shelfcast.schemas.fields import MAX_MONEY
@@ -24,19 +25,29 @@ _ANNOUNCED = pl.coalesce("announced_at", MIDNIGHT - NOTICE)
 
 
 def promotion_type() -> pl.Expr:
-    """A row's kind of promotion, null for none. Being on the ad is a promotion too."""
+    """The name that a row gives its promotion. An ad or a cut alone has none, as in live events."""
     kind = pl.col("promo_type")
-    return (
-        pl.when(kind == "markdown")
-        .then(kind)
-        .when(pl.col("promo").fill_null(kind.is_not_null()) | pl.col("on_ad"))
-        .then(kind.fill_null("discount"))
-    )
+    named = (kind == "markdown") | pl.col("promo").fill_null(kind.is_not_null())
+    return pl.when(named).then(kind.fill_null("discount"))
+
+
+def is_cut() -> pl.Expr:
+    return (pl.col("price") < pl.col("regular_price") * DEAL_RATIO).fill_null(False)
+
+
+def is_promoted() -> pl.Expr:
+    """Named, on the ad, or cut. Markdowns count too."""
+    return _is_flagged() | is_cut()
+
+
+def _is_flagged() -> pl.Expr:
+    return promotion_type().is_not_null() | pl.col("on_ad").fill_null(False)
 
 
 def price_events(history: History) -> pl.DataFrame:
-    days = _priced_days(history).sort(*STORE_ITEM, "date").with_columns(promo_type=promotion_type())
-    promoted = pl.col("promo_type").is_not_null()
+    days = _priced_days(history).sort(*STORE_ITEM, "date")
+    days = days.with_columns(promo_type=promotion_type(), promoted=_is_flagged())
+    promoted = pl.col("promoted")
     stated = pl.when(promoted).then(None).otherwise("price")
     last_regular = pl.coalesce("regular_price", stated).forward_fill().over(STORE_ITEM)
     days = days.with_columns(last_regular=last_regular)
@@ -98,7 +109,7 @@ def display_events(history: History) -> pl.DataFrame:
     """A capacity holds until it changes, but a promotion's only for its days."""
     sales = history.sales.select(pl.exclude("units", "price", "regular_price"))
     capacity, shown = pl.col("display_capacity"), pl.col("on_display").fill_null(False)
-    passing = shown | promotion_type().is_not_null()
+    passing = shown | _is_flagged()
     unsized = shown & (capacity.fill_null(0) == 0)
     columns = [pl.col(*STORE_ITEM, "date"), _ANNOUNCED.alias("occurred_at")]
     days = sales.filter(passing, unsized | capacity.is_not_null()).select(

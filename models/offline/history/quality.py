@@ -9,7 +9,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.guards import is_low_traffic, is_lumped, is_miskeyed
 from shelfcast.models.core.state.prices import IMPLAUSIBLE_FACTOR, is_implausible
-from shelfcast.models.offline.history.offers import promotion_type
+from shelfcast.models.offline.history.offers import is_promoted
 from shelfcast.schemas.history import STORE_ITEM, History
 
 # Each kind of finding: its heading, and what it means for the forecast.
@@ -192,9 +192,7 @@ def _prices(history: History) -> pl.DataFrame:
     )
     prices = prices.with_columns(usual=pl.col("price").median().over(STORE_ITEM))
     off = prices.filter(is_implausible(prices["price"].to_numpy(), prices["usual"].to_numpy()))
-    dearer = history.sales.filter(
-        promotion_type().is_not_null(), pl.col("price") > pl.col("regular_price") * 1.05
-    )
+    dearer = history.sales.filter(is_promoted(), pl.col("price") > pl.col("regular_price") * 1.05)
     return pl.concat(
         [
             off.select(

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from markupsafe import Markup
 
-from shelfcast.models.offline.history.offers import promotion_type
+from shelfcast.models.offline.history.offers import is_promoted
 from shelfcast.models.offline.history.quality import KINDS, Quality
 from shelfcast.models.offline.reports.charts import WIDTH, Series, line_chart
 from shelfcast.models.offline.reports.page import Figure, Page
@@ -63,7 +63,7 @@ def _coverage_charts(history: History, quality: Quality) -> list[Markup]:
     offers = (
         history.sales.group_by("date")
         .agg(
-            promoted=promotion_type().is_not_null().mean(),
+            promoted=is_promoted().mean(),
             priced=pl.col("price").is_not_null().mean(),
         )
         .sort("date")

@@ -3,15 +3,15 @@
 Days are numbers here: a period or promotion runs from `start` up to, and without, `end`.
 """
 
+import numpy as np
 import polars as pl
 
-from shelfcast.models.offline.history.offers import paid_prices, promotion_type
+from shelfcast.models.core.state.offers import REFERENCE_DAYS, reference_price
+from shelfcast.models.offline.history.offers import is_cut, is_promoted, paid_prices, promotion_type
 from shelfcast.schemas.history import STORE_ITEM, History
 
 MECHANISM = ("promo_type", "on_ad", "on_display", "display_capacity")
-# Where history has no promotion flags, a price this far below the regular one is a promotion.
-_SMALLEST_DISCOUNT = 0.05
-_REGULAR_PRICE_DAYS = 91
+_CHUNK_ROWS = 100_000
 # A day with no row between two promoted days this close was promoted too, and sold nothing.
 _BRIDGED_DAYS = 3
 
@@ -30,30 +30,43 @@ def read_periods(history: History) -> pl.DataFrame:
         .join(offers, on=key, how="full", coalesce=True)
         .join(paid, on=key, how="left")
         .sort(*STORE_ITEM, "date")
-        .with_columns(price=pl.coalesce("price", "paid"), kind=promotion_type())
+        .filter(pl.col("promo_type").ne_missing("markdown"))
+        .with_columns(price=pl.coalesce("price", "paid"))
+        .with_columns(kind=promotion_type(), promoted=is_promoted())
     )
-    price, kind = pl.col("price"), pl.col("kind")
     unflagged = pl.all_horizontal(pl.col("promo", "promo_type").is_null())
     flagged = (~unflagged).cast(pl.Int8).cum_max().over(STORE_ITEM) > 0
-    usual = pl.when(kind.is_null()).then(price).forward_fill()
-    usual = usual.rolling_median(_REGULAR_PRICE_DAYS // step, min_samples=1).over(STORE_ITEM)
-    rows = rows.with_columns(regular_price=pl.coalesce("regular_price", usual))
-    cut = price <= pl.col("regular_price") * (1 - _SMALLEST_DISCOUNT)
-    promoted = kind.is_not_null() | pl.col("on_display") | (~flagged & cut)
+    rows = rows.with_columns(regular_price=_regular_prices(rows, step))
+    promoted = pl.col("promoted") | pl.col("on_display") | (~flagged & is_cut())
     start = pl.col("date").cast(pl.Int64)
-    return rows.filter(kind.ne_missing("markdown")).select(
+    return rows.select(
         *STORE_ITEM,
         "price",
         "regular_price",
         "on_ad",
         "on_display",
         "display_capacity",
-        promo_type=kind,
+        promo_type="kind",
         promoted=promoted.fill_null(False),
         units=pl.col("units").fill_null(0).clip(0),
         start=start,
         end=start + step,
     )
+
+
+def _regular_prices(rows: pl.DataFrame, step: int) -> pl.Expr:
+    """As stated, else the reference price of the periods before, else a first unnamed price."""
+    price = rows.select(pl.col("price").forward_fill().over(STORE_ITEM))["price"].to_numpy()
+    age = rows.select(pl.int_range(pl.len()).over(STORE_ITEM)).to_series().to_numpy()
+    promoted = rows.select(pl.col("kind").is_not_null() | is_cut()).to_series().to_numpy()
+    lags, usual = np.arange(REFERENCE_DAYS // step) + 1, np.full(rows.height, np.nan)
+    unstated = np.flatnonzero(rows["regular_price"].is_null())
+    for chunk in np.array_split(unstated, len(unstated) // _CHUNK_ROWS + 1):
+        earlier = np.maximum(chunk[:, None] - lags, 0)
+        recent = np.where(lags <= age[chunk, None], price[earlier], np.nan)
+        usual[chunk] = reference_price(recent, promoted[earlier])
+    own = pl.when(pl.col("kind").is_null()).then("price")
+    return pl.coalesce("regular_price", pl.Series(usual, nan_to_null=True), own)
 
 
 def past_promotions(periods: pl.DataFrame, longest: int, step: int) -> pl.DataFrame:

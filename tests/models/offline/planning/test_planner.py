@@ -12,7 +12,7 @@ from shelfcast.models.offline.planning.past import SalesHistory, with_offer
 from shelfcast.models.offline.planning.periods import read_periods
 from shelfcast.models.offline.planning.planner import plan_promotions
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.schemas.history import PROMOTIONS
+from shelfcast.schemas.history import PROMOTIONS, History
 from tests.support.promotions import FIRST, mean_units, promoted_chain
 
 HORIZON = 56
@@ -84,6 +84,15 @@ def test_price_cuts_are_promotions_where_history_has_no_flags():
     )
     p50 = plan_promotions(history, listed({}), HORIZON).quantities["p50"].item()
     assert mean_units(70, 0.2, False) * 0.9 < p50 < mean_units(70, 0.2, True) * 1.1
+
+
+def test_cuts_are_measured_as_the_forecaster_measures_them():
+    prices = [2.0] * 6 + [1.88, 1.85, 2.0] + [1.5] * 6
+    weeks = [FIRST + timedelta(weeks=week) for week in range(len(prices))]
+    sales = pl.DataFrame({"date": weeks, "price": prices, "store_id": "s", "item_id": "A"})
+    periods = read_periods(History(sales=sales, weekly=True))
+    assert periods["promoted"].arg_true().to_list() == [7, 9, 10, 11, 12]
+    assert periods["regular_price"].gather([0, 7, -1]).to_list() == [2, 2, 1.5]
 
 
 def test_days_without_a_row_sold_nothing():
