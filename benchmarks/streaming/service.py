@@ -111,9 +111,9 @@ def warm_service(
     }
     with Workers(folder / name) as workers:
         service = Service(chain, workers)
-        builder = warm_shards(chain, service.settings.shards, days, now)
-        install(service.cluster, builder.shards, builder.pacer, builder.evidence)
-        del builder
+        playback = warm_shards(chain, service.settings.shards, days, now)
+        install(service.cluster, playback.shards, playback.pacer, playback.evidence)
+        del playback
         service.start()
         yield service
     delete_topics(service.cluster, list(planned_topics(service.settings)))

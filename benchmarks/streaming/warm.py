@@ -8,9 +8,9 @@ from shelfcast.models.core.clock import DAY, MINUTE
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.playback import MODEL_DAYS, Playback
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.schemas.fields import MAX_RECEIPT_LINES
-from shelfcast.streams.bootstrap.builder import MODEL_DAYS, Builder
 
 UNITS_PER_STORE_ITEM_DAY = 3
 
@@ -66,15 +66,15 @@ def day_of_sales(chain: Chain, midnight: int, list_all: bool = False) -> Events:
     return _events(midnight + DAY - MINUTE, sale=receipts.with_columns(day_total=True))
 
 
-def warm_shards(chain: Chain, shards: int, days: int, now: int) -> Builder:
+def warm_shards(chain: Chain, shards: int, days: int, now: int) -> Playback:
     """Shards whose clock is at `now`, today. The model has made today's expectations."""
-    builder = Builder(shards, Forecaster.load(None), TODAY + MODEL_DAYS * DAY, 0, lambda *_: None)
-    builder.shards = [Shard(outputs=False) for _ in range(shards)]
+    playback = Playback([Shard(outputs=False) for _ in range(shards)])
+    playback.warm_up(Forecaster.load(None), TODAY + MODEL_DAYS * DAY)
     first = TODAY - days * DAY
-    builder.feed(catalog(chain, first))
+    playback.feed(catalog(chain, first))
     for midnight in range(first, TODAY, DAY):
-        builder.feed(day_of_sales(chain, midnight, list_all=midnight == first))
-    builder.apply(builder.pacer.advance(now))
-    builder.apply(Record(counts(chain, now)))
-    builder.drain()
-    return builder
+        playback.feed(day_of_sales(chain, midnight, list_all=midnight == first))
+    playback.advance(now)
+    playback.apply(Record(counts(chain, now)))
+    playback.drain()
+    return playback

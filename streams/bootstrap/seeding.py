@@ -7,18 +7,17 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-import polars as pl
-
 from shelfcast.models.core.clock import DEFAULT_ZONE, HISTORY_DAYS
 from shelfcast.models.core.forecasting.bundle import Bundle
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.playback import Playback
+from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.shard.trial_run import try_out
 from shelfcast.models.offline.history.events import history_events, share_of_history
 from shelfcast.models.offline.history.folder import read_history
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
-from shelfcast.streams.bootstrap.builder import Builder
 from shelfcast.streams.bootstrap.install import check_may_install, generation_base, install
 from shelfcast.streams.bootstrap.opening import opening_stock
 from shelfcast.streams.kafka.clients import Writer, plain_errors
@@ -67,33 +66,40 @@ def bootstrap(
     named = bool(settings.model or models.activations())
     writer, refused = Writer(settings), Counter[str]()
 
-    def on_output(table: str, frame: pl.DataFrame) -> None:
-        publish(writer, settings.topics, table, frame)
-        if table == "dead_letters":
-            refused.update(frame["reason"])
+    playback = Playback([Shard() for _ in range(settings.shards)])
+    playback.warm_up(forecaster, end)
+    playback.apply(Record(), generation_base())
 
-    builder = Builder(settings.shards, forecaster, end, generation_base(), on_output)
+    def publish_outputs() -> None:
+        for table, frame in playback.drain().items():
+            # Alerts are for someone to act on, and these would be about the past.
+            if table != "alerts":
+                publish(writer, settings.topics, table, frame)
+            if table == "dead_letters":
+                refused.update(frame["reason"])
+
     for events in history_events(history, request.start, until):
-        builder.feed(events)
+        playback.feed(events)
+        publish_outputs()
         progress(share_of_history(history, events))
-    if not any(len(shard.world.rows) for shard in builder.shards):
+    if not any(len(shard.world.rows) for shard in playback.shards):
         raise ShelfcastError("The history has no sales between --from and --until.")
-    builder.apply(builder.pacer.advance(max(end, builder.pacer.clock)))
+    playback.advance(max(end, playback.pacer.clock))
     # Not through the Pacer: a count in a zone further west must not move the clock.
-    builder.apply(Record(stock, model=forecaster.name if named else None))
-    builder.drain()
+    playback.apply(Record(stock, model=forecaster.name if named else None))
+    publish_outputs()
     writer.confirm()
-    for shard in builder.shards:
+    for shard in playback.shards:
         shard.seal(_milliseconds(until), local=until.tzinfo is None)
 
     check_may_install(cluster, request.replace)
     if settings.model:
         models.upload(bundle)
         models.note(bundle.name, "bootstrap")
-    install(cluster, builder.shards, builder.pacer, builder.evidence)
+    install(cluster, playback.shards, playback.pacer, playback.evidence)
     return BootstrapResult(
-        stores=sum(len(shard.world.stores) for shard in builder.shards),
-        store_items=sum(len(shard.world.rows) for shard in builder.shards),
+        stores=sum(len(shard.world.stores) for shard in playback.shards),
+        store_items=sum(len(shard.world.rows) for shard in playback.shards),
         model=forecaster.name,
         days_missing=max((until.date() - history.last_day).days - 1, 0),
         refused=refused,

@@ -81,7 +81,7 @@ class _DemoPolicy(Streamed):
         receipt = {"type": "sale", "event_id": "slip", "occurred_at": shard.clock}
         lines = [{"item_id": "4000417025005", "quantity": 2}, {"item_id": "I003", "quantity": 999}]
         message = json.dumps(receipt | {"store_id": "S002", "lines": lines}).encode()
-        shard.apply(Record(parse([message], "demo", [0])[0]))
+        self._playback.apply(Record(parse([message], "demo", [0])[0]))
 
 
 def run_demo(out: Path, seed: int, on_progress: Callable[[float], None]) -> Story:

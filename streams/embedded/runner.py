@@ -1,4 +1,4 @@
-"""Ingest, updater and sink in one process, over a folder that a later run continues from."""
+"""Keeps a playback's state and outputs in a folder that a later run continues from."""
 
 import time
 from collections import Counter
@@ -17,6 +17,7 @@ from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.dedup import Seen
 from shelfcast.streams.embedded.state_folder import StateFolder
@@ -43,7 +44,8 @@ class Runner:
         source: str,
         publish_every: int | None = DAY,
     ) -> None:
-        self.shard, self.pacer = Shard(forecaster), Pacer(mode)
+        self.shard = Shard(forecaster)
+        self.playback = Playback(self.shard, mode)
         self.applied = self.repeated = 0
         self.refused: Counter[str] = Counter()
         self._source, self._publish_every = source, publish_every
@@ -71,27 +73,27 @@ class Runner:
             {kind: f.filter(self._read.is_new(_read_keys(f))) for kind, f in events.tables.items()}
         )
         self.repeated += len(events) - len(fresh)
-        records, letters = self.pacer.pace(fresh, int(time.time() * 1000))
-        self.add_letters(letters)
-        for record in records:
-            self.apply(record)
         # An event refused for being in the future is not remembered: its time may come.
-        taken = [_read_keys(f) for record in records for f in record.events.tables.values()]
+        taken: list[Array] = []
+        every, clock = self._publish_every, self.shard.clock
+
+        def on_applied(record: Record) -> None:
+            nonlocal clock
+            taken.extend(map(_read_keys, record.events.tables.values()))
+            before, clock = clock, self.shard.clock
+            if every and clock // every > before // every:
+                self.store("recommendations", self.shard.recommend())
+
+        self.add_letters(self.playback.feed(fresh, int(time.time() * 1000), on_applied))
         if taken:
             keys = np.concatenate(taken)
             self._read.add(keys, np.zeros(len(keys), np.uint16))
             self.applied += len(keys)
         if len(self._read.recent) > len(self._read.earlier) // 8:
             self._read.forget_before(0)
-        self.store_all(self.shard.drain())
+        self.store_all(self.playback.drain())
         if time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
             self._checkpoint(finished=False)
-
-    def apply(self, record: Record) -> None:
-        every, clock = self._publish_every, self.shard.clock
-        self.shard.apply(record)
-        if every and self.shard.clock // every > clock // every:
-            self.store("recommendations", self.shard.recommend())
 
     def add_letters(self, letters: pl.DataFrame) -> None:
         """A letter is known by its content, so the same bad line in two files is one letter."""
@@ -115,7 +117,7 @@ class Runner:
         model = self.shard.scoring.model_name
         if self._drafted != [self.shard.offset, model]:
             # In a record of its own, so that these versions are above any published before.
-            self.shard.apply(Record())
+            self.playback.apply(Record())
             self.shard.redraft()
             self._drafted = [self.shard.offset, model]
         while self.shard.waiting()[0]:
@@ -133,13 +135,13 @@ class Runner:
         self.warehouse.insert(table, pl.concat(self._waiting.pop(table), rechunk=True))
 
     def _checkpoint(self, finished: bool) -> None:
-        self.store_all(self.shard.drain())
+        self.store_all(self.playback.drain())
         for table in list(self._waiting):
             self._insert(table)
         arrays = self.shard.export()
         arrays |= {"read.recent": self._read.recent.key, "read.earlier": self._read.earlier.key}
         notes = {
-            "pacer": asdict(self.pacer),
+            "pacer": asdict(self.playback.pacer),
             "drafted": self._drafted,
             "unfinished": None if finished else self._source,
         }
@@ -153,11 +155,11 @@ class Runner:
         self._read.recent.load({"key": arrays.pop("read.recent")})
         self._read.earlier.load({"key": arrays.pop("read.earlier")})
         self.shard.restore(arrays)
-        self.pacer = replace(Pacer(**notes["pacer"]), mode=self.pacer.mode)
+        self.playback.pacer = replace(Pacer(**notes["pacer"]), mode=self.playback.pacer.mode)
         self._drafted = notes["drafted"]
         if notes["unfinished"] not in (None, self._source):
             # The killed run may have stored rows past its checkpoint; ours must outrank them.
-            self.shard.apply(Record(), self.shard.offset + _OFFSETS_ABANDONED)
+            self.playback.apply(Record(), self.shard.offset + _OFFSETS_ABANDONED)
 
 
 def _read_keys(frame: pl.DataFrame) -> Array:

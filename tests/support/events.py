@@ -81,7 +81,7 @@ class Shop:
     def feed(self, *events):
         if events:
             self._keep({"dead_letters": self.playback.feed(parsed(events), NOW)})
-        return self._keep(self.shard.drain())
+        return self._keep(self.playback.drain())
 
     def advance(self, day, hour=0.0):
         self.playback.advance(ms(day, hour))

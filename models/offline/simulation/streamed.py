@@ -11,6 +11,7 @@ from shelfcast.models.core.clock import DAY, MINUTE
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.schedule import FREEZE_MARGIN, freeze_time
+from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.history.events import history_events
 from shelfcast.models.offline.simulation.loop import Closing, Policy, SimulatedShelves
@@ -51,11 +52,11 @@ class Streamed(Policy):
         self.decision_times = tuple(np.union1d(0, freeze_time(cutoffs) % DAY).tolist())
 
         self._market, self._ids = market, items.select(STORE_ITEM)
-        self._shard, self._on_outputs = shard, on_outputs
+        self._playback, self._on_outputs = Playback(shard), on_outputs
         batches = history_events(replace(history, items=items, lines=_priced_lines(history)))
         tables = Events.concat(batches).tables
         catalog = {kind: tables.pop(kind) for kind in ("store", "item")}
-        shard.apply(Record(Events(catalog), Tick(market.midnight(0))))
+        self._playback.apply(Record(Events(catalog), Tick(market.midnight(0))))
         self._plans = Events({kind: frame for kind, frame in tables.items() if kind != "sale"})
         self._plans_sent = -(2**62)
 
@@ -64,14 +65,15 @@ class Streamed(Policy):
         if at - self._plans_sent >= DAY:
             known = pl.col("occurred_at").is_between(self._plans_sent, at, closed="right")
             plans = {kind: frame.filter(known) for kind, frame in self._plans.tables.items()}
-            self._shard.apply(Record(Events.of(plans)))
+            self._playback.apply(Record(Events.of(plans)))
             self._plans_sent = at
-        self._shard.apply(Record(tick=Tick(at, at if ordering else None, simulated=ordering)))
+        self._playback.pacer.mode = "replay" if ordering else "history"
+        self._playback.advance(at)
 
     def decide(self, day: int, moment: int, shelves: SimulatedShelves) -> None:
         at = self._market.midnight(day) + moment
         self._tick(at, ordering=True)
-        self._on_outputs(outputs := self._shard.drain())
+        self._on_outputs(outputs := self._playback.drain())
         if (finals := outputs.get("recommendations")) is not None:
             finals = finals.join(self._ids.with_row_index("row"), on=STORE_ITEM)
             days = finals["delivery_date"].to_physical().to_numpy() - self._market.first_day
@@ -80,12 +82,12 @@ class Streamed(Policy):
     def see_sales(self, day: int, sold: SoldLines) -> None:
         if day < WARM_UP_DAYS:
             self._tick(self._market.midnight(day))
-            self._on_outputs(self._shard.drain())
+            self._on_outputs(self._playback.drain())
         receipts = self._frame(sold.row, sold.at, sold.thousandths).with_columns(
             event_id=pl.format("{}-{}", pl.col("occurred_at").to_physical(), pl.row_index()),
             lines=pl.concat_list(pl.struct("item_id", "quantity")),
         )
-        self._shard.apply(Record(Events.from_frames({"sale": receipts})))
+        self._playback.apply(Record(Events.from_frames({"sale": receipts})))
 
     def see_deliveries(self, day: int, thousandths: Array) -> None:
         rows = np.flatnonzero(thousandths)
@@ -110,4 +112,4 @@ class Streamed(Policy):
         )
 
     def _report(self, *frames: pl.DataFrame) -> None:
-        self._shard.apply(Record(Events.from_frames({"inventory": pl.concat(frames)})))
+        self._playback.apply(Record(Events.from_frames({"inventory": pl.concat(frames)})))

@@ -4,10 +4,11 @@ import sys
 
 import pytest
 
+from shelfcast.models.offline import events_file
 from shelfcast.models.offline.history.folder import write_history
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.embedded import events_file, runner
+from shelfcast.streams.embedded import runner
 from shelfcast.streams.embedded.replay import replay
 from shelfcast.streams.embedded.state_folder import StateFolder
 from shelfcast.streams.warehouse.client import Warehouse
