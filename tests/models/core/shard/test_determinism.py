@@ -10,15 +10,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shelfcast.models.core.demand.observation import observe
-from shelfcast.models.core.demand.pool import Pool
 from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.models.core.log.record import Record
-from shelfcast.models.core.log.routing import route
+from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.chunks import from_chunks, to_chunks
+from shelfcast.models.core.state.columns import Per
 from tests.support.events import NOW, Shop, at, event, in_order, parsed, sale, starter, trade
 
 STORES, ITEMS = st.sampled_from("st"), st.sampled_from("ABC")
+WEATHER = ("temperature", "precipitation")
+# Lists whose order means nothing. In any other table, a row's place is part of the state.
+FREE_ORDER = {
+    *(f"{kind}_spans" for kind in ("price", "price_chain", "display", "display_chain")),
+    "calendar",
+    "order_book",
+    "sales_ahead",
+    "stock_journal",
+}
 
 
 @st.composite
@@ -32,6 +41,9 @@ def feeds(draw):
         wide = about | {"store_id": draw(st.none() | STORES)}
         number, span = draw(st.integers(0, 9)), {"valid_to": at(0, hour + draw(st.integers(1, 60)))}
         kinds = st.sampled_from(["count", "delivery", "waste", "stockout", "order"])
+        day, flag = at(hour // 24 + draw(st.integers(-1, 2)))[:10], st.none() | st.booleans()
+        flags = {name: draw(flag) for name in ("holiday", "closed", "no_delivery")}
+        weather = {name: draw(st.sampled_from([None, number])) for name in WEATHER}
         choices = [
             *[sale(when, about["store_id"], **{about["item_id"]: number - 1.5, "B": 1})] * 4,
             event("price", when, price=number, **wide),
@@ -50,19 +62,23 @@ def feeds(draw):
                 "item", when, case_size=number + 1, shelf_life_days=2, category=str(number), **wide
             ),
             event("item", when, item_id="C", sells_as="A", factor=2),
+            event("calendar", when, store_id=wide["store_id"], date=day, **flags),
+            event("weather", when, store_id=about["store_id"], date=day, **weather),
             draw(st.sampled_from(events)),
         ]
         events.append(draw(st.sampled_from(choices)))
     return events
 
 
+def whole_rows(table):
+    rows = [tuple(table[name][[n]].tobytes() for name in table.declared) for n in range(len(table))]
+    return sorted(rows) if table.per == Per.ENTRY and table.stored_as in FREE_ORDER else rows
+
+
 def outcome(shard, outputs):
-    """Lists such as the price spans may be in another order, so compare them sorted."""
-    size, state = len(shard.world.rows), {}
-    for name, array in shard.export().items():
-        if not name.startswith(("drafts.", "header.")):
-            in_row_order = len(array) == size and ".spans." not in name and "journal" not in name
-            state[name] = (array if in_row_order else np.sort(array, axis=0)).tobytes()
+    # Scoring writes the drafts, and more records mean a higher offset.
+    state = {table.stored_as: whole_rows(table) for table in shard.state.tables}
+    del state["drafts"], state["header"]
     shard.redraft()
     finals = [frames["recommendations"] for frames in outputs if "recommendations" in frames]
     return state, pl.concat([*finals, shard.recommend()]).drop("version").to_dicts()
@@ -111,14 +127,10 @@ def test_shards_with_a_pool_see_what_one_shard_would():
         *(trade(range(4), store, [9, 12], A=n + 1, B=1) for n, store in enumerate(stores))
     )
     feed += [sale(at(4, 9.5), store, A=3 * (n + 1)) for n, store in enumerate(stores)]
-    whole, pacer = Shop(*feed).advance(4, 10), Pacer("history")
-    shards, pool = [Shard(), Shard(), Shard()], Pool(3)
-    for record in [*pacer.pace(parsed(feed), NOW)[0], pacer.advance(whole.shard.clock)]:
-        for number, part in enumerate(route(record, 3)):
-            shards[number].apply(part)
-            pool.receive(number, shards[number].take_evidence())
-        for number, totals in pool.take_totals().items():
-            shards[number].apply(Record(chain=totals))
+    whole, shards = Shop(*feed).advance(4, 10), [Shard(), Shard(), Shard()]
+    playback = Playback(shards)
+    playback.feed(parsed(feed))
+    playback.advance(whole.shard.clock)
 
     assert sum(len(shard.world.rows) > 0 for shard in shards) > 1
     for shard in (shard for shard in shards if len(shard.world.rows)):
