@@ -17,9 +17,10 @@ ANCHOR_DAYS = 29  # today and four weeks
 DEAL_CUT = 0.07
 # A promotion older than this has become the item's usual state.
 LONGEST_RUN = 7
+# Judgements that every bundle was trained on: to change one is to change most features.
 _WEEK_WEIGHTS = np.repeat(np.array([0, 1, 0.55, 0.3, 0.2], np.float32), [1, 7, 7, 7, 7])[:, None]
 _DEAL_DAY_WEIGHT = 0.4
-_BASELINE_WEIGHT = 0.5
+_BASELINE_WEIGHT, _RATE_PRIOR = 0.5, 0.3  # in days of evidence
 _SMALLEST = 0.02
 
 
@@ -99,4 +100,4 @@ class Anchor:
 
     def rate(self, sold: Array, exposure: Array) -> Array:
         """Log of the pace of some days over the level."""
-        return log_ratio(sold.sum(axis=0) / self.level, exposure.sum(axis=0), 0.3)
+        return log_ratio(sold.sum(axis=0) / self.level, exposure.sum(axis=0), _RATE_PRIOR)

@@ -12,12 +12,14 @@ from shelfcast.models.core.state.part import Part
 # The lengths in days of the windows that are checked. Days in between are interpolated.
 SPANS = (1, 3, 7)
 _SHARES = np.array([np.interp(np.arange(HORIZON_DAYS), (0, 1.5, 4), unit) for unit in np.eye(3)]).T
-# Outer quantiles are missed rarely, so each miss must count for more.
+_TURNS = 21  # Every span divides it.
+# The numbers below are judgements. Outer quantiles are missed rarely, so each miss counts for more.
 _PACES = 0.07 / np.sqrt(LEVELS * (1 - LEVELS))
 # Slow, middling and fast movers, by purchases a day.
 _CLASS_EDGES = (2, 12)
 _CLASSES = 3
-_LARGEST_LOG = 0.3
+_LARGEST_LOG = 0.3  # Factors stay between 0.74 and 1.35.
+_FULL_SAY_PURCHASES = 3
 _FEW_ROWS = 30
 _LEAST_SEEN = 0.7
 
@@ -63,7 +65,8 @@ class Calibration(Part):
         """Rows take turns to open the longer windows, so that some close every day."""
         windows = self.windows
         frozen = windows.quantiles.reshape(-1, len(SPANS), len(LEVELS))
-        turn = ((seen.store_key ^ seen.item_key >> np.uint64(1)) % 21).astype(np.int32) + seen.today
+        key = seen.store_key ^ seen.item_key >> np.uint64(1)
+        turn = (key % _TURNS).astype(np.int32) + seen.today
         for place, span in enumerate(SPANS):
             due = np.flatnonzero(turn % span == 0)
             quantiles = forecast.quantiles[due, span - 1]
@@ -88,7 +91,7 @@ class Calibration(Part):
                 demand = seen.sold[done, past].sum(axis=1) * days[done] / exposure[done]
                 quantiles = frozen[rows[done], place] * windows.scale[rows[done], place, None]
                 # A quantile near 0 covers every empty window whatever its factor, and has no say.
-                weights = np.minimum(quantiles / size[done, None], 3) + 1e-9
+                weights = np.minimum(quantiles / size[done, None], _FULL_SAY_PURCHASES) + 1e-9
                 pace = share * len(done) / (len(done) + _FEW_ROWS * share) * min(3 / span, 1)
                 logs = self._logs[group, place]
                 logs[:] = _stepped(logs, demand, quantiles, weights, pace)

@@ -1,7 +1,5 @@
 """How much of the network's recent error carries over into the days ahead."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
@@ -12,7 +10,10 @@ from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
 _CAUSES = ("yesterday", "lasting", "promotion")
-_LASTING_MEMORY = 0.93
+# The numbers below are judgements. A memory is the share of its sums that outlasts a day.
+_LASTING_MEMORY, _PROMOTION_MEMORY = 0.93, 0.7
+# An error is shrunk by this many days of demand and one purchase; a lasting one, 6 times as much.
+_PRIOR_DAYS, _LASTING_PRIORS = 0.3, 6
 _FADE = np.stack([0.6 ** np.arange(HORIZON_DAYS), np.ones(HORIZON_DAYS)]).astype(np.float32)
 _LEARNING_RATE = 1.5
 _LOWEST, _HIGHEST = np.array([-0.3, 0, 0]), 0.8
@@ -33,7 +34,7 @@ class _Weights(Columns):
 
 
 class CarryOver(Part):
-    """A river regression of each day's error on earlier errors. Its weights start at 0, since the
+    """A linear regression of each day's error on earlier errors. Its weights start at 0, since the
     network has already weighed the same sales."""
 
     def __init__(self) -> None:
@@ -66,12 +67,13 @@ class CarryOver(Part):
 
         day = np.column_stack([sold, expected])
         state.lasting[rows] = _LASTING_MEMORY * state.lasting[rows] + day * ~promoted[:, None]
-        state.promotion[rows] = (0.7 * state.promotion[rows] + day) * promoted[:, None]
-        prior = 0.3 * scale + np.minimum(np.nan_to_num(seen.line_size, nan=1), 1)
+        running = _PROMOTION_MEMORY * state.promotion[rows] + day
+        state.promotion[rows] = running * promoted[:, None]
+        prior = _PRIOR_DAYS * scale + np.minimum(np.nan_to_num(seen.line_size, nan=1), 1)
         lasting, promotion = state.lasting[rows].T, state.promotion[rows].T
         logs = [
             log_ratio(sold, expected, prior) * ~promoted,
-            log_ratio(lasting[0], lasting[1], 6 * prior),
+            log_ratio(lasting[0], lasting[1], _LASTING_PRIORS * prior),
             # Only a gain is carried, so that ending a promotion can never raise a forecast.
             np.maximum(log_ratio(promotion[0], promotion[1], prior), 0),
         ]
@@ -79,22 +81,17 @@ class CarryOver(Part):
 
     def _step(self, causes: Array, errors: Array, weights: Array, pace: float) -> None:
         """Rows whose causes have the same signs are pooled into one weighted sample."""
-        from river import linear_model, optim  # A second of scipy, which only midnight needs.
+        from river import optim  # A second of scipy, which only midnight needs.
 
         cells = (np.sign(causes).astype(np.intp) + 1) @ 3 ** np.arange(len(_CAUSES))
         # What the whole day had in common is the calibration's to learn.
         errors = errors - np.average(errors, weights=weights)
         values = np.column_stack([np.ones(len(errors)), errors, causes]) * weights[:, None]
         totals = sum_by(cells, values / weights.sum(), 3 ** len(_CAUSES))
-        regression = linear_model.LinearRegression(
-            optimizer=optim.SGD(_LEARNING_RATE * pace), intercept_lr=0
-        )
-        # river has no stored format but pickle, so its weights are kept here.
-        regression._weights.update(dict(zip(_CAUSES, self.weights.weight.tolist(), strict=True)))
-        for mass, error, *sums in totals[totals[:, 0] > 0].tolist():
-            sample: dict[Hashable, float] = {
-                cause: total / mass for cause, total in zip(_CAUSES, sums, strict=True)
-            }
-            regression.learn_one(sample, error / mass, w=mass)
-        learnt = [regression.weights[cause] for cause in _CAUSES]
+        # river's LinearRegression cannot be given stored weights, so its loss and step are used.
+        loss, descent = optim.losses.Squared(), optim.SGD(_LEARNING_RATE * pace)
+        learnt = self.weights.weight.copy()
+        for cell in totals[totals[:, 0] > 0]:
+            mass, error, sample = cell[0], cell[1] / cell[0], cell[2:] / cell[0]
+            descent.step(learnt, loss.gradient(error, (learnt * sample).sum()) * mass * sample)
         self.weights.weight[:] = np.clip(learnt, _LOWEST, _HIGHEST)

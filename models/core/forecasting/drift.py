@@ -10,9 +10,10 @@ from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.part import Part
 
 WATCHED_DAYS = 28
-_LEAST_DAYS = 10
+# Judgements, like the rest. The newest days are left out of what counts as usual.
+_LEAST_DAYS, _NEWEST_DAYS = 10, 3
 # In units of the store's own usual variation from day to day.
-_TOLERANCE, _THRESHOLD = 0.7, 8.0
+_TOLERANCE, _THRESHOLD, _LARGEST_SCORE = 0.7, 8.0, 5
 _LEAST_VARIATION = 0.06
 _MESSAGES = (
     "Sales have moved away from their forecasts: the last day sold {:.0%} of what was expected.",
@@ -78,10 +79,10 @@ def _has_drifted(days: Array, mode: str) -> bool:
 
     if len(days) < _LEAST_DAYS:
         return False
-    earlier = days[:-3]
-    # One odd day, such as a holiday, is not drift.
-    scores = np.clip((days - earlier.mean()) / max(earlier.std(), _LEAST_VARIATION), -5, 5)
+    earlier = days[:-_NEWEST_DAYS]
+    scores = (days - earlier.mean()) / max(earlier.std(), _LEAST_VARIATION)
     test = PageHinkley(_LEAST_DAYS, _TOLERANCE, _THRESHOLD, mode=mode)
-    for score in scores.tolist():
+    # One odd day, such as a holiday, is not drift.
+    for score in scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE).tolist():
         test.update(score)
     return test.drift_detected

@@ -13,6 +13,7 @@ from shelfcast.models.core.forecasting.anchor import DEAL_CUT, Anchor, OfferInpu
 
 PAST_DAYS = 7
 DISPLAY_LEVERS = ("display", "displayed")
+_SMALL_CUT, _DEEP_CUT = 0.1, 0.3  # In logs, so about 10% and 26% off. Both are judgements.
 
 
 def levers(anchor: Anchor) -> dict[str, Array]:
@@ -40,8 +41,8 @@ def levers(anchor: Anchor) -> dict[str, Array]:
     return {
         "cut": change,
         "rise": np.minimum(change, 0),
-        "nudge": np.clip(change, -0.1, 0.1) * 3,
-        "deep_cut": centred(lambda day: np.maximum(day.cut - 0.3, 0)),
+        "nudge": np.clip(change, -_SMALL_CUT, _SMALL_CUT) * 3,
+        "deep_cut": centred(lambda day: np.maximum(day.cut - _DEEP_CUT, 0)),
         "below_dearest": centred(lambda day: np.clip((day.cut - dearest) * 50, 0, 0.4)),
         "deal": centred(lambda day: np.clip(day.cut * (0.5 / DEAL_CUT) - 0.25, 0, 0.5)),
         "promoted": centred(lambda day: day.promo),
