@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.core.forecasting.bundle import Bundle, UnknownFeatureError
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.core.shard.trial_run import try_out
 from shelfcast.schemas import formats
@@ -68,6 +68,8 @@ class ModelStore:
             data = b"".join(message.value() or b"" for message in reader.at(offsets))
         try:
             return Bundle.from_bytes(data)
+        except (formats.NewerReleaseError, UnknownFeatureError):
+            raise  # Activating it again would not help.
         except ShelfcastError as error:
             raise ShelfcastError(
                 f"Model {name} is {f'unusable ({error})' if data else 'missing'} in topic "

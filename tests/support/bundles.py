@@ -16,5 +16,5 @@ def scaled_starter(factor, **manifest):
             names[:] = ["unscaled" if name == output else name for name in names]
     graph.initializer.append(onnx.numpy_helper.from_array(np.float32(factor), "scaled_by"))
     graph.node.append(onnx.helper.make_node("Mul", ["unscaled", "scaled_by"], [output]))
-    fields = starter.manifest.model_dump(exclude={"format", "feature_version", "sha256"})
+    fields = starter.manifest.model_dump(exclude={"format", "sha256"})
     return Bundle.build(model.SerializeToString(), starter.weights(), **fields | manifest)

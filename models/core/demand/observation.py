@@ -1,5 +1,6 @@
 """What the forecaster sees of some store-items. Reading it changes nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +67,8 @@ class Observation:
     recent_hours: RecentHours
     neighbours: dict[str, Array]
     pooled: Pooled
+    # A catalog field by its name, looked up when called: [rows], NaN where the catalog is silent.
+    catalog: Callable[[str], Array]
 
 
 def observe(world: World, rows: Array) -> Observation:
@@ -126,6 +129,7 @@ def observe(world: World, rows: Array) -> Observation:
         recent_hours=_recent_hours(world, rows, verdict, places),
         neighbours=world.neighbours.take(rows),
         pooled=world.evidence.pooled(rows),
+        catalog=lambda name: world.catalog_field(name, rows),
     )
 
 
@@ -143,9 +147,8 @@ def _changed_today(
     halfway[hour == 0] += 2 * DAY
     changed = np.zeros(len(world.rows), bool)
     for spans in (world.prices.spans, world.displays.spans):
-        near = np.flatnonzero(
-            (spans.start > halfway.min()) & (spans.first_day <= clocks.today.max())
-        )
+        has_begun = spans.first_day <= clocks.today.max(initial=0)
+        near = np.flatnonzero(has_begun & (spans.start > halfway.min(initial=2**62)))
         owners = spans.owner[near]
         changed[owners[spans.start[near] > halfway[world.rows.store[owners]]]] = True
     which = np.flatnonzero(changed[rows])

@@ -12,22 +12,26 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.forecasting.features import FEATURE_VERSION
+from shelfcast.models.core.forecasting.features import known_features
+from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 
-BUNDLE_FORMAT = 1
 STARTER = Path(__file__).with_name("starter")
 MANIFEST, NETWORK, WEIGHTS = FILES = ("manifest.json", "model.onnx", "weights.npz")
 MAX_BYTES = 64 << 20
 _RETRAIN = "Write a new bundle with `shelfcast train`."
 
 
-class _Versions(BaseModel):
+class UnknownFeatureError(ShelfcastError):
+    """The bundle is sound, but another release trained it."""
+
+
+class _Format(BaseModel):
     format: int
-    feature_version: int
 
 
-class Manifest(_Versions):
+class Manifest(_Format):
+    feature_version: int = 1  # Format 1 requires it. It decides nothing.
     # Each input's name and width, in order.
     features: dict[str, int]
     # Whether each optional group of features was kept.
@@ -51,9 +55,18 @@ class Bundle:
     manifest: Manifest
     files: Mapping[str, bytes]
 
+    def __post_init__(self) -> None:
+        for feature, width in self.manifest.features.items():
+            if width != (ours := known_features().get(feature)):
+                fault = f"with width {width}, not {ours}" if ours else "which this release lacks"
+                raise UnknownFeatureError(
+                    f"Model {self.name} needs the feature {feature}, {fault}. "
+                    "Run the release of Shelfcast that trained it, or a later one."
+                )
+
     @property
     def name(self) -> str:
-        """A short hash of everything that decides its forecasts."""
+        """A short hash of the network and its ids. Logs and checkpoints hold it."""
         decisive = self.manifest.model_dump_json(include={"sha256", "item_keys", "store_keys"})
         return _digest(decisive.encode())[:12]
 
@@ -64,8 +77,7 @@ class Bundle:
         np.savez(packed, allow_pickle=False, **weights)
         files = {NETWORK: network, WEIGHTS: packed.getvalue()}
         described = Manifest(
-            format=BUNDLE_FORMAT,
-            feature_version=FEATURE_VERSION,
+            format=formats.BUNDLE.version,
             sha256={name: _digest(content) for name, content in files.items()},
             **manifest,
         )
@@ -97,13 +109,7 @@ class Bundle:
     @classmethod
     def _checked(cls, files: dict[str, bytes], source: str) -> "Bundle":
         try:
-            versions = _Versions.model_validate_json(files[MANIFEST])
-            if (versions.format, versions.feature_version) != (BUNDLE_FORMAT, FEATURE_VERSION):
-                raise ShelfcastError(
-                    f"{source} has format {versions.format} and feature version "
-                    f"{versions.feature_version}; this release reads {BUNDLE_FORMAT} and "
-                    f"{FEATURE_VERSION}. {_RETRAIN}"
-                )
+            formats.BUNDLE.check(_Format.model_validate_json(files[MANIFEST]).format)
             manifest = Manifest.model_validate_json(files[MANIFEST])
         except ValidationError as error:
             fault = error.errors()[0]

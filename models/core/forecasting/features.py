@@ -1,18 +1,22 @@
 """An observation as the network's inputs. Training and serving both build `Features`.
 
 A name is `block.feature`. Its array is [rows], or [days, rows] for one that varies by day.
+Bundles ask for features by name, so a name's meaning never changes: a changed one gets a new name.
+The numbers in the formulas are judgements that bring each input near to -1..1, and are part of it.
 """
+
+from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import EVIDENCE_DAYS, HORIZON_DAYS, weekday
-from shelfcast.models.core.demand.observation import Observation
+from shelfcast.models.core.demand.observation import Observation, observe
+from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.anchor import ANCHOR_DAYS, Anchor, days_first, dot, log_ratio
 from shelfcast.models.core.forecasting.levers import PAST_DAYS, continuation_levers, levers
 
-# Raise it with any change to a feature: bundles trained on other features are refused.
-FEATURE_VERSION = 1
 LARGEST_INPUT = 1_000
 _OFFSETS = np.arange(-PAST_DAYS, HORIZON_DAYS)
 # The place of each day's weekday among the seven lags of a past week.
@@ -21,10 +25,10 @@ _WEEK_WEIGHTS = np.array([1, 0.9, 0.8, 0.7, 0.5, 0.4, 0.3, 0.3], np.float32)
 
 
 class Features:
-    """`matrix` is [inputs, rows]; `layout` gives each name's number of inputs, in order.
-    The network forecasts in multiples of `level`."""
+    """`matrix` is [inputs, rows]; `layout` gives each name's number of inputs, in order: that
+    of `names`, or else of all features. The network forecasts in multiples of `level`."""
 
-    def __init__(self, seen: Observation) -> None:
+    def __init__(self, seen: Observation, names: Iterable[str] | None = None) -> None:
         anchor = Anchor(seen)
         is_open = days_first(seen.is_open)
         is_open[0] *= np.maximum(1 - seen.elapsed, 0)
@@ -34,6 +38,7 @@ class Features:
             "chain": _chain(seen, anchor),
             "day": _days(seen, anchor),
             "lever": levers(anchor),
+            # Released bundles know the continuation levers by this name, so it stays.
             "sequel": continuation_levers(anchor),
             "given": _given(seen, anchor) | {"open": is_open},
         }
@@ -42,10 +47,18 @@ class Features:
             for block, members in blocks.items()
             for name, values in members.items()
         }
+        if names is not None:
+            named = {name: named[name] for name in names}
         self.level = anchor.level
         self.layout = {name: len(values) for name, values in named.items()}
         self.matrix = np.concatenate(list(named.values()), dtype=np.float32)
         np.clip(self.matrix, -LARGEST_INPUT, LARGEST_INPUT, out=self.matrix)
+
+
+@cache
+def known_features() -> dict[str, int]:
+    """Each feature that this release computes, and its number of inputs."""
+    return Features(observe(World(), np.arange(0))).layout
 
 
 def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
@@ -137,7 +150,7 @@ def _chain(seen: Observation, anchor: Anchor) -> dict[str, Array]:
         days_first(v, 2) for v in (pooled.recent_sold, pooled.recent_baseline)
     )
     return {
-        "known": others > 0,
+        "known": others > 0,  # The network looks for it in first place.
         "stores": np.log1p(np.minimum(others, 100)) / 3,
         "today": log_ratio(sold[0], usual[0], prior),
         "yesterday": log_ratio(sold[1], usual[1], prior),

@@ -50,7 +50,7 @@ class Forecaster:
         return cls(Bundle.read(path))
 
     def predict(self, seen: Observation) -> Forecast:
-        features, count = Features(seen), len(seen.today)
+        features, count = Features(seen, self.bundle.manifest.features), len(seen.today)
         item, store = (
             id_numbers(self._items, seen.item_key),
             id_numbers(self._stores, seen.store_key),

@@ -4,6 +4,7 @@ import numpy as np
 
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.core.shard.playback import Playback
@@ -17,18 +18,17 @@ _ONE_SALE = (
 
 
 def try_out(bundle: Bundle) -> None:
-    """Raises unless the bundle takes this release's features and gives a usable forecast."""
-    ours, theirs = Bundle.read(None).manifest, bundle.manifest
+    """Raises unless the bundle gives a finite forecast at this release's quantile levels."""
     shard, forecaster = Shard(), Forecaster(bundle)
     Playback(shard).feed(parse([_ONE_SALE], "trial", [0])[0])
     seen = observe(shard.world, np.arange(1))
     try:
-        fits = (theirs.features, theirs.levels) == (ours.features, ours.levels)
+        fits = bundle.manifest.levels == LEVELS.tolist()
         usable = fits and np.isfinite(forecaster.predict(seen).quantiles).all()
     except Exception:  # onnxruntime's errors share no other base
         usable = False
     if not usable:
         raise ShelfcastError(
-            f"Model {bundle.name} has other features than this release computes, or gives no "
-            "finite forecast. Write a new bundle with `shelfcast train`."
+            f"Model {bundle.name} gives no finite forecast at this release's quantile levels. "
+            "Write a new bundle with `shelfcast train`."
         )

@@ -18,7 +18,6 @@ from shelfcast.models.offline.training.network import Network, Outputs
 
 # Ids with the most sales get an embedding; this keeps a bundle to a few megabytes.
 MAX_IDS = 30_000
-_ID_TABLES = ("items.weight", "stores.weight")
 
 
 def new_model(
@@ -33,10 +32,8 @@ def new_model(
     torch.manual_seed(seed)
     network = Network(examples.layout, *map(len, tables))
     if start:
-        weights = {
-            k: torch.from_numpy(v) for k, v in start.weights().items() if k not in _ID_TABLES
-        }
-        network.load_state_dict(weights, strict=False)
+        weights = {key: torch.from_numpy(values) for key, values in start.weights().items()}
+        network.start_from(weights, start.manifest.features)
     return Model(network, frozenset(groups), *tables)
 
 

@@ -21,6 +21,8 @@ _SEEN = PAST_DAYS + 1
 _LEAST_WEIGHTS = {"lever.cut": 0.2, "lever.display": 0.05}
 _FIRST_STEPS = (0.45, 0.25, 0.15, 0.12, 0.12, 0.16, 0.15, 0.15, 0.3)
 _LARGEST_LOG = 7.0
+# A lever's weight cannot be 0. This bias makes it 0.00005, from where it can still be learnt.
+_IDLE_LEVER = -8.0
 
 
 class Outputs(NamedTuple):
@@ -105,6 +107,21 @@ class Network(nn.Module):
         }
         for name, value in constants.items():
             self.register_buffer(name, value, persistent=False)
+
+    def start_from(self, weights: Mapping[str, Tensor], layout: Mapping[str, int]) -> None:
+        """Take over all but the ids from a network of `layout`. What it lacks has no effect."""
+        theirs, ours = _feature_axes(layout), _feature_axes(self.layout)
+        for key, parameter in self.named_parameters():
+            if key in ours:
+                axis, labels = ours[key]
+                old = dict(zip(theirs[key][1], weights[key].unbind(axis), strict=True))
+                for label, part in zip(labels, parameter.data.unbind(axis), strict=True):
+                    # The later heads only shift the weight that the plan gives a lever.
+                    block = "lever." if key.startswith("plan_head") else "sequel."
+                    is_idle = key.endswith("bias") and label.startswith(block)
+                    part.copy_(old.get(label, torch.tensor(_IDLE_LEVER * is_idle)))
+            elif key not in ("items.weight", "stores.weight"):
+                parameter.data.copy_(weights[key])
 
     def forward(self, features: Tensor, item: Tensor, store: Tensor) -> Outputs:
         parts = torch.split(features * self.kept, list(self.sizes.values()))
@@ -192,6 +209,34 @@ class Network(nn.Module):
         logs = [calendar + ordinary, promotion, display, final - planned - by_chain, by_chain]
         factors = torch.stack(logs).clamp(-20, 20).exp()
         return Outputs(self.over_days @ by_day, daily, factors)
+
+
+def _feature_axes(layout: Mapping[str, int]) -> dict[str, tuple[int, list[str]]]:
+    """Each parameter that grows with the layout: along which axis, and a label for each place."""
+
+    def labels(*parts: str | int) -> list[str]:
+        """A part is a block of features, or a number of places that every layout has."""
+        found: list[str] = []
+        for at, part in enumerate(parts):
+            sizes = {n: size for n, size in layout.items() if n.startswith(f"{part}.")}
+            for name, size in ({str(at): part} if isinstance(part, int) else sizes).items():
+                shared_by_days = part in ("day", "lever", "sequel")
+                found += [f"{name}/{i}" for i in range(1 if shared_by_days else size)]
+        return found
+
+    evidence = (_PLAN_WIDTH, "plan", "own", 4 * _SEEN)
+    heads = {
+        "plan_head": labels(1, "lever", "day"),
+        "own_head": labels(HORIZON_DAYS, "lever", "sequel"),
+        "head": labels(2 * HORIZON_DAYS, "lever", "sequel", 6 * 3 + _DAY_WIDTH),
+    }
+    return {f"{head}.{kind}": (0, heads[head]) for head in heads for kind in ("weight", "bias")} | {
+        "traits": (0, labels(7, "lever")),
+        "plan_encoder.0.weight": (1, labels("plan")),
+        "own_encoder.0.weight": (1, labels(*evidence)),
+        "encoder.0.weight": (1, labels(*evidence, "chain", 2 * _SEEN)),
+        "day_decoder.weight": (1, labels("day", 2)),
+    }
 
 
 def _positive(logits: Tensor) -> Tensor:

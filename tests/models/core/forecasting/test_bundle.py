@@ -3,13 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from shelfcast.models.core.forecasting.bundle import MANIFEST, NETWORK, STARTER, Bundle
-from shelfcast.models.core.forecasting.features import Features
+from shelfcast.models.core.forecasting.features import Features, known_features
 from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.schemas.errors import ShelfcastError
+from tests.stored.features import by_name, stored_observation
 from tests.support.events import Shop, trade
 
 
@@ -19,13 +21,19 @@ def copy(tmp_path):
     return tmp_path
 
 
-def test_the_starter_is_small_has_no_ids_and_matches_the_features():
+def test_the_starter_is_small_has_no_ids_and_has_our_levels():
     manifest = Bundle.read().manifest
     assert sum(path.stat().st_size for path in STARTER.iterdir()) < 5_000_000
     assert manifest.item_keys == manifest.store_keys == []
     assert manifest.levels == LEVELS.tolist()
-    layout = Features(Shop(*trade([0], A=1)).observe("A")).layout
-    assert list(manifest.features.items()) == list(layout.items())
+
+
+def test_inputs_are_built_as_a_manifest_names_them():
+    seen, names = stored_observation(), ["given.open", "plan.volume"]
+    everything, chosen = Features(seen), Features(seen, names)
+    assert everything.layout == known_features()
+    assert list(chosen.layout) == names
+    np.testing.assert_array_equal(chosen.matrix, np.vstack([by_name(everything)[n] for n in names]))
 
 
 def test_a_bundle_keeps_its_name_on_disk_and_as_bytes(copy):
@@ -47,7 +55,12 @@ def test_a_damaged_network_is_refused(copy):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 2}, "format 2"), ({"feature_version": 0}, "version 0"), ({"levels": 1}, "levels")],
+    [
+        ({"format": 2, "levels": 1}, "format 2.*Upgrade"),
+        ({"features": {"plan.moon": 1}}, "plan.moon, which this release lacks"),
+        ({"features": {"plan.age": 2}}, "plan.age, with width 2, not 1"),
+        ({"levels": 1}, "levels"),
+    ],
 )
 def test_a_foreign_manifest_is_refused(copy, change, message):
     (copy / MANIFEST).write_text(json.dumps(json.loads((copy / MANIFEST).read_text()) | change))

@@ -8,7 +8,7 @@ import pytest
 
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.forecasting.bundle import Bundle
-from shelfcast.models.core.forecasting.features import Features
+from shelfcast.models.core.forecasting.features import Features, known_features
 from shelfcast.models.core.forecasting.forecaster import Forecaster, id_numbers
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
@@ -106,5 +106,5 @@ def test_the_starters_recipe_runs():
     history = synthetic_shops(shops=20, days=24, seed=1)
     made_up = starter.weighted(collect(history, history.last_day), 0.5)
     bundle = starter.train_starter(made_up, examples(), steps=5)
-    assert bundle.manifest.features == Bundle.read().manifest.features
+    assert bundle.manifest.features == known_features()
     assert all(np.isfinite(values).all() for values in bundle.weights().values())
