@@ -10,12 +10,10 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.observation import Days, Observation
 from shelfcast.models.core.state.codes import Promotion
+from shelfcast.models.core.state.offers import DEAL_CUT
 from shelfcast.models.core.state.prices import is_named
 
-ANCHOR_DAYS = 29  # today and four weeks
-# A cut this deep counts as a promotion even when nobody called it one.
-DEAL_CUT = 0.07
-# A promotion older than this has become the item's usual state.
+ANCHOR_DAYS = 29  # A promotion older than this has become the item's usual state.
 LONGEST_RUN = 7
 # Judgements that every bundle was trained on: to change one is to change most features.
 _WEEK_WEIGHTS = np.repeat(np.array([0, 1, 0.55, 0.3, 0.2], np.float32), [1, 7, 7, 7, 7])[:, None]

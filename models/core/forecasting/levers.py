@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.forecasting.anchor import DEAL_CUT, Anchor, OfferInputs
+from shelfcast.models.core.forecasting.anchor import Anchor, OfferInputs
+from shelfcast.models.core.state.offers import DEAL_CUT
 
 PAST_DAYS = 7
 DISPLAY_LEVERS = ("display", "displayed")

@@ -13,7 +13,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, HORIZON_DAYS, HOUR
 from shelfcast.models.core.ordering.schedule import SEARCH_DAYS, Deliveries, next_deliveries
-from shelfcast.models.offline.history.offers import promotion_type
+from shelfcast.models.offline.history.offers import is_promoted
 from shelfcast.models.offline.simulation.assortment import trade_terms
 from shelfcast.models.offline.simulation.chain import HOURLY_SHAPE, OPENS_AT
 from shelfcast.schemas.errors import ShelfcastError
@@ -129,7 +129,7 @@ def build_market(history: History, scored_days: int, stores: int | None, seed: i
         lines=lines,
         demand=demand,
         price=np.where(np.isnan(price), items["regular_price"].to_numpy()[:, None], price),
-        promo=by_day(history.sales, promotion_type().is_not_null(), False),
+        promo=by_day(history.sales, is_promoted(), False),
         undeliverable=np.pad(by_day(shut, pl.lit(True), False), ((0, 0), (0, 1))),
         shelf_life=items["shelf_life_days"].to_numpy(),
         case_size=items["case_size"].to_numpy(),
