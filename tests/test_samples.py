@@ -27,7 +27,7 @@ def test_a_replay_folder_continues_with_its_state_and_its_clickhouse(name, tmp_p
     """The sample counted 100 of A, then sold 12 a day on days 0 to 2, and has receipt `first`."""
     with tarfile.open(SAMPLES / name) as archive:
         archive.extractall(tmp_path, filter="data")
-    more = [sale(at(2, 19.6), A=50, event_id="first"), sale(at(2, 20), A=4)]
+    more = [sale(at(2, 19.6), A=50, event_id="first"), sale(at(2, 20), A=4, event_id="new")]
     replay(write_events(tmp_path / "more.jsonl", more), tmp_path / "replay")
     with Warehouse.embedded(tmp_path / "replay") as warehouse:
         days = warehouse.rows("SELECT units FROM daily_sales ORDER BY day")

@@ -1,6 +1,7 @@
 """What is stored does not depend on the code's names, and has room to grow."""
 
 import json
+from collections import Counter
 from typing import get_args
 
 import numpy as np
@@ -150,3 +151,13 @@ def test_a_logged_field_or_type_of_a_newer_release_is_refused():
     ]:
         with pytest.raises(ShelfcastError, match=f"unknown {cause}.*Upgrade"):
             logged(tables)
+
+
+def test_every_part_of_the_state_gets_every_hook(monkeypatch):
+    calls, hooks = Counter(), ("restored", "rows_added", "learn_day", "age_rows", "forget_old")
+    shop = Shop()
+    for hook in hooks:
+        monkeypatch.setattr(shop.shard.orders, hook, lambda *_, h=hook: calls.update([h]))
+    shop.shard.restore(saved_shop())
+    shop.feed(sale(at(0, 10), C=1)).advance(1)
+    assert calls == dict.fromkeys(hooks, 1)

@@ -13,7 +13,8 @@ from shelfcast.models.core.state.codes import Promotion
 from shelfcast.models.core.state.offers import DEAL_CUT
 from shelfcast.models.core.state.prices import is_named
 
-ANCHOR_DAYS = 29  # A promotion older than this has become the item's usual state.
+ANCHOR_DAYS = 29  # today and four weeks
+# A promotion older than this has become the item's usual state.
 LONGEST_RUN = 7
 # Judgements that every bundle was trained on: to change one is to change most features.
 _WEEK_WEIGHTS = np.repeat(np.array([0, 1, 0.55, 0.3, 0.2], np.float32), [1, 7, 7, 7, 7])[:, None]

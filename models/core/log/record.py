@@ -66,6 +66,8 @@ class Record:
             name: pl.read_ipc_stream(source.read(size)) for name, size in header["tables"].items()
         }
         chain = tables.pop(_CHAIN, None)
+        if unknown := (header["tick"] or {}).keys() - vars(Tick(0)):
+            raise formats.NewerReleaseError(f"The store log's ticks hold {min(unknown)}")
         tick = Tick(**header["tick"]) if header["tick"] else None
         return Record(Events.from_stored(tables), tick, chain, header["model"])
 

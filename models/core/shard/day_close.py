@@ -11,6 +11,7 @@ from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.demand.world import Today, World
 from shelfcast.models.core.shard.outbox import Outbox, rounded
 from shelfcast.models.core.shard.scoring import Scoring, in_chunks
+from shelfcast.models.core.shard.state import State
 from shelfcast.models.core.state.part import ClosingRows, ClosingStores
 from shelfcast.models.core.state.prices import ON_AD, PROMO_TYPES
 
@@ -18,8 +19,9 @@ from shelfcast.models.core.state.prices import ON_AD, PROMO_TYPES
 _EXPECTATION_WEIGHT = 0.15
 
 
-def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbox: Outbox) -> None:
+def close_day(state: State, stores: Array, waste: Array, outbox: Outbox) -> None:
     """`stores` have their clocks at midnight. `waste` is per row of those stores."""
+    world, scoring = state.world, state.scoring
     outbox.total_sales()
     # Whether the store reported is judged on every read, since late sales can change it.
     verdict = world.traffic.judge(stores)
@@ -34,15 +36,15 @@ def close_day(world: World, stores: Array, waste: Array, scoring: Scoring, outbo
         closing = ClosingRows(
             rows, world.today_of(rows), day.sold, day.exposure, by_hour[places], marked_down
         )
-        for part in world.parts:
+        for part in state.parts:
             part.learn_day(closing)
-        for part in world.parts:
+        for part in state.parts:
             part.age_rows(closing)
-    for part in world.parts:
+    for part in state.parts:
         part.age_stores(ClosingStores(stores, verdict.exposure, by_hour))
     world.stores.today[stores] += 1
     world.calendar.changed()
-    for part in world.parts:
+    for part in state.parts:
         part.forget_old(int(world.stores.today.min()))
 
 

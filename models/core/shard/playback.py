@@ -32,12 +32,6 @@ class Playback:
         self._forecaster: Forecaster | None = None
         self._model_from = NEVER
 
-    @property
-    def shard(self) -> Shard:
-        """The only one."""
-        (shard,) = self.shards
-        return shard
-
     def warm_up(self, forecaster: Forecaster, until: int) -> None:
         """Give the shards a model, and run the pool, only from `MODEL_DAYS` before `until`."""
         self._forecaster, self._model_from = forecaster, until - MODEL_DAYS * DAY

@@ -45,9 +45,9 @@ class State(Part):
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         restore_tables(self.tables, arrays)
+        self._fill_tables()
         for part in self.parts:
             part.restored()
-        self._fill_tables()
 
     def _fill_tables(self) -> None:
         self._sizes = self.world.sizes()

@@ -23,7 +23,7 @@ _GAP_MESSAGE = (
 class TickHandler:
     def __init__(self, state: State, intake: Intake, outbox: Outbox) -> None:
         self._world, self._orders, self._scoring = state.world, state.orders, state.scoring
-        self._drafts, self._intake, self._outbox = state.drafts, intake, outbox
+        self._state, self._drafts, self._intake, self._outbox = state, state.drafts, intake, outbox
 
     def advance(self, tick: Tick) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
@@ -89,7 +89,7 @@ class TickHandler:
         world, rows = self._world, self._world.rows.of_stores(stores)
         waste, overdue = self._orders.close_day(rows)
         self._outbox.add("alerts", overdue)
-        close_day(world, stores, waste, self._scoring, self._outbox)
+        close_day(self._state, stores, waste, self._outbox)
         open_day(world, stores)
         self._scoring.open_day(rows, with_model)
         self._intake.book_due_sales()

@@ -9,20 +9,16 @@ import polars as pl
 from shelfcast.models.core.arrays import Array, find_sorted
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.state.columns import Column, Columns
-from shelfcast.models.core.state.part import Part
 
 
-class _Text(Columns):
-    json = Column("json", np.uint8)
-
-
-class Names(Part):
+class Names(Columns):
     """Texts and their numbers. A null, an unknown text and one past `limit` are -1."""
 
+    json = Column("json", np.uint8)
+
     def __init__(self, stored_as: str, limit: int, *first: str) -> None:
+        super().__init__(stored_as)
         self.limit = limit
-        self.saved = _Text(stored_as)
-        self.restored()
         self.add(pl.Series(first, dtype=pl.String))
 
     def restored(self) -> None:
@@ -30,7 +26,7 @@ class Names(Part):
         self._numbers: dict[str | None, int] = {}
         self.series = pl.Series(dtype=pl.String)
         self.hashes: Array = np.empty(0, np.uint64)
-        self._remember(json.loads(b"[%b]" % self.saved.json[:-1].tobytes()))
+        self._remember(json.loads(b"[%b]" % self.json[:-1].tobytes()))
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -48,7 +44,7 @@ class Names(Part):
             new = unknown.drop_nulls().unique(maintain_order=True).head(self.limit - len(self))
             if len(new):
                 encoded = json.dumps(new.to_list(), separators=(",", ":"))[1:-1].encode() + b","
-                self.saved.append(json=np.frombuffer(encoded, np.uint8))
+                self.append(json=np.frombuffer(encoded, np.uint8))
                 self._remember(new.to_list())
                 numbers[missing] = self.find(unknown)
         return numbers

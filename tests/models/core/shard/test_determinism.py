@@ -71,7 +71,7 @@ def feeds(draw):
 
 
 def whole_rows(table):
-    rows = [tuple(table[name][[n]].tobytes() for name in table.declared) for n in range(len(table))]
+    rows = [tuple(table[name][[n]].tobytes() for name in table.declared) for n in range(table.size)]
     return sorted(rows) if table.per == Per.ENTRY and table.stored_as in FREE_ORDER else rows
 
 
