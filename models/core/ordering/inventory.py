@@ -122,6 +122,10 @@ class StockAndOrders(Part):
         coming = due >= self._today(rows)
         self.orders.state_override(*(values[coming] for values in stated))
 
+    def place_finals(self, rows: Array, days: Array, thousandths: Array, hold: Array) -> None:
+        placed = (rows, days, self._world.as_of(rows), thousandths)
+        self.orders.place_final(*(values[thousandths > 0] for values in placed))
+
     def _receive(self, rows: Array, at: Array, thousandths: Array, expires: Array) -> None:
         self.stock.move(rows, at, thousandths)
         real = thousandths > 0

@@ -10,6 +10,7 @@ from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.ordering.inventory import StockAndOrders
+from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.scenarios import Supply
 from shelfcast.models.core.state.codes import FeedStatus
@@ -25,6 +26,9 @@ class Outlook:
     on_order: Array
     stale: Array
     impossible: Array  # the book is further below zero than small errors explain
+    doubts: dict[Reason, Array]
+    doubts_if_ordering: dict[Reason, Array]  # these matter only to an order of some cases
+    published: dict[str, Array]  # fields of the recommendation; NaN is null
 
 
 def _unreported_days(world: World, rows: Array, since: Array) -> Array:
@@ -89,11 +93,20 @@ def outlook(
     doubt = inventory.stock.doubt(rows)
     # However long ago the last count, doubt adds no more safety stock than a usual day's sales.
     capped = np.minimum(np.hypot(doubt, UNREPORTED_DOUBT * unreported), forecast.baseline / 2)
-    on_hand = np.maximum(position.book - unreported * stale, 0)
+    on_hand = np.where(position.known, np.maximum(position.book - unreported * stale, 0), np.nan)
+    on_order = sum_by(position.owners, position.units, size)
+    impossible = position.known & (position.book < -1 - 2 * doubt)
     return Outlook(
         supply=Supply(usable, (capped * position.known).astype(np.float32), arriving, in_date),
-        on_hand=np.where(position.known, on_hand, np.nan),
-        on_order=sum_by(position.owners, position.units, size),
+        on_hand=on_hand,
+        on_order=on_order,
         stale=stale,
-        impossible=position.known & (position.book < -1 - 2 * doubt),
+        impossible=impossible,
+        doubts={
+            Reason.STOCK_UNKNOWN: ~position.known,
+            Reason.STOCK_NEGATIVE: impossible,
+            Reason.STALE_FEED: stale,
+        },
+        doubts_if_ordering={},
+        published={"on_hand": on_hand, "on_order": on_order},
     )

@@ -60,6 +60,14 @@ class Quantity:
     surplus: Array
     rounding: Array
     adjustment: Array
+    _choice: "_Choice"
+
+    def cost(self, cases: Array, rows: Array | slice = slice(None)) -> Array:
+        """The expected cost, in unit costs, of ordering `cases`: [row] or [alternative, row].
+        Only the difference between two counts of one row has a meaning."""
+        choice = self._choice.of(rows)
+        cost: Array = choice.cost(cases * choice.case_size) * choice.waste
+        return cost
 
 
 @dataclass(frozen=True)
@@ -73,16 +81,17 @@ class _Choice:
     by_cost: Array
     margin: Array
     holding: Array
+    waste: Array  # the cost of a wasted unit, in unit costs
     case_size: Array
     min_cases: Array
 
-    def of(self, rows: Array) -> "_Choice":
+    def of(self, rows: Array | slice) -> "_Choice":
         return _Choice(*(getattr(self, field.name)[..., rows] for field in fields(self)))
 
     def cost(self, units: Array) -> Array:
         units = units.astype(np.float32)
-        short = WEIGHTS @ np.maximum(self.need - units, 0)
-        wasted = WEIGHTS @ np.maximum(units - self.sellable, 0)
+        short = WEIGHTS @ np.maximum(self.need - units[..., None, :], 0)
+        wasted = WEIGHTS @ np.maximum(units[..., None, :] - self.sellable, 0)
         cost: Array = (self.margin + self.holding) * short + self.holding * units + wasted
         return cost
 
@@ -212,7 +221,7 @@ def order_quantity(
     for_display = _for_display(demand, need, terms)
     size = terms.case_size
     choice = _Choice(
-        need.scenarios, sellable, target, for_display, by_cost, margin, holding, size,
+        need.scenarios, sellable, target, for_display, by_cost, margin, holding, 1 + spared, size,
         terms.min_cases,
     )  # fmt: skip
 
@@ -235,4 +244,5 @@ def order_quantity(
         surplus=wanted - shown,
         rounding=rounded * size - wanted,
         adjustment=(cases - rounded) * size,
+        _choice=choice,
     )

@@ -110,6 +110,15 @@ def test_a_one_day_item_is_the_newsvendor():
     assert cases(daily=100, shelf_life=1, margin_over_cost=0.25) == pytest.approx(90, abs=1)
 
 
+def test_the_order_is_the_count_of_least_cost():
+    ordered = order([0, 12, 25], shelf_life=2, case_size=4.0)
+    costs = ordered.cost(np.arange(15)[:, None] * np.ones(3))
+    assert costs.argmin(axis=0).tolist() == ordered.cases.tolist()
+    # The first case of a one-day item is sure to sell, and earns its margin.
+    none, one = order(shelf_life=1).cost(np.array([[0], [1]]))[:, 0]
+    assert none - one == pytest.approx(0.7, abs=0.01)
+
+
 def test_a_longer_life_carries_more_safety_stock():
     one, two, ten = (cases(daily=4, shelf_life=life) for life in (1, 2, 10))
     assert one < two < ten
