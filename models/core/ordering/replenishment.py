@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HORIZON_DAYS, NEVER
+from shelfcast.models.core.clock import DAY, FOREVER, HORIZON_DAYS, NEVER
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.ordering.inventory import StockAndOrders, row_alerts
@@ -20,6 +20,8 @@ from shelfcast.schemas.columnar import INSTANT
 
 # An order is implausible beyond this many times the usual demand until the next delivery.
 IMPLAUSIBLE_FACTOR = 12
+# A person may know better, so an override must also be this many times the recommendation.
+IMPLAUSIBLE_OVERRIDE_FACTOR = 4
 _PUBLISHED_CHANCES = {"demand_p50": 0.5, "demand_p80": 0.8, "demand_p95": 0.95}
 
 
@@ -69,15 +71,25 @@ class Replenishment(Part):
         return rows[:0] if wall is None else rows[wall < over]
 
     def finalize(self, rows: Array, forecast: Forecast, wall: int | None) -> pl.DataFrame:
-        """The final orders of `due` rows. From now on they count as placed."""
-        orders = self._orders(rows, forecast, None, final_at=wall or 0)
-        days = orders["delivery_date"].to_physical().to_numpy()
-        clocks, stores = self._world.stores.clocks, self._world.rows.store[rows]
-        self.timetable.finals.issue(rows, clocks.today[stores], days)
-        thousandths = np.rint(orders["units"].to_numpy() * 1000).astype(np.int64)
-        placed = (rows, days, clocks.as_of[stores], thousandths)
-        self.inventory.orders.place_final(*(values[thousandths > 0] for values in placed))
-        return orders
+        """The final orders of `due` rows. It changes nothing."""
+        return self._orders(rows, forecast, None, final_at=wall or 0)
+
+    def close(self, rows: Array, finals: pl.DataFrame) -> None:
+        """These deliveries get no other final order."""
+        days = finals["delivery_date"].to_physical().to_numpy()
+        self.timetable.finals.issue(rows, self._world.today_of(rows), days)
+
+    def place(self, rows: Array, finals: pl.DataFrame) -> None:
+        """Close the deliveries, and enter their final orders in the order book."""
+        self.close(rows, finals)
+        days = finals["delivery_date"].to_physical().to_numpy()
+        thousandths = np.rint(finals["units"].to_numpy() * 1000).astype(np.int64)
+        self.inventory.place_finals(rows, days, thousandths, finals["hold"].to_numpy())
+
+    def next_cutoffs(self, rows: Array) -> Array:
+        """Each row's next cutoff that is not yet frozen; FOREVER where no final will come of it."""
+        due, order_by = self.timetable.upcoming(rows)
+        return np.where(due.possible & self._world.is_ordered(rows), order_by, FOREVER)
 
     def decide(self, rows: Array, forecast: Forecast, previous_cases: Array) -> pl.DataFrame:
         """Drafts. `previous_cases` is -1 where there was none. It changes nothing."""
@@ -107,22 +119,23 @@ class Replenishment(Part):
         cases = np.where(automatic, recommended, override * active)
         units = cases * terms.case_size
         plausible = IMPLAUSIBLE_FACTOR * forecast.baseline * (due.second - due.first)
+        implausible = (units > plausible) & (cases > np.maximum(terms.min_cases, 2))
+        implausible &= automatic | (cases > IMPLAUSIBLE_OVERRIDE_FACTOR * recommended)
         doubts = {
-            Reason.STOCK_UNKNOWN: np.isnan(stock.on_hand),
-            Reason.STOCK_NEGATIVE: stock.impossible,
-            Reason.STALE_FEED: stock.stale,
             Reason.NO_SALES: world.stores.sales_through(stores) == NEVER,
             Reason.NOT_IN_CATALOG: np.isnan(fields["listed"]),
-            Reason.IMPLAUSIBLE: (units > plausible) & (cases > np.maximum(terms.min_cases, 2)),
             Reason.MINIMUM: quantity.adjustment > 0,
             Reason.MAXIMUM: quantity.adjustment < 0,
             Reason.SHORT_LIFE: terms.shelf_life < due.second - due.first,
             Reason.UNPROFITABLE: quantity.unprofitable,
             Reason.DISPLAY: (quantity.presentation > 0) & (quantity.surplus == 0) & (cases > 0),
-        }
+        } | stock.doubts
+        for reason, where in stock.doubts_if_ordering.items():
+            doubts[reason] = doubts.get(reason, False) | where & (cases > 0)
         hold, reasons = hold_and_reasons(
             stops
             | {reason: where & automatic for reason, where in doubts.items()}
+            | {Reason.IMPLAUSIBLE: implausible}
             | {Reason.OVERRIDE: active & ~automatic, Reason.LATE: order_by < (final_at or 0)}
         )
 
@@ -144,8 +157,7 @@ class Replenishment(Part):
                 "final": np.full(size, final_at is not None),
                 "cases": cases,
                 "units": _units(units),
-                "on_hand": _optional(_units(stock.on_hand)),
-                "on_order": _units(stock.on_order),
+                **{name: _optional(_units(values)) for name, values in stock.published.items()},
                 **{n: _units(until_next[CHANCES.index(c)]) for n, c in _PUBLISHED_CHANCES.items()},
                 "hold": hold,
                 "reasons": reasons,

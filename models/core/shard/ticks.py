@@ -102,5 +102,6 @@ class TickHandler:
         for rows in in_chunks(self._world.ordered(self._orders.due(stores, at, wall))):
             forecast = self._scoring.forecast(rows)
             finals = self._orders.finalize(rows, forecast, wall)
+            self._orders.place(rows, finals)
             self._outbox.add("recommendations", self._scoring.describe(rows, forecast, finals))
             self._drafts.mark_stale(rows)
