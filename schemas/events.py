@@ -17,6 +17,7 @@ from shelfcast.schemas.fields import (
     Cases,
     Day,
     Expiry,
+    FillRate,
     Id,
     Instant,
     Money,
@@ -24,15 +25,21 @@ from shelfcast.schemas.fields import (
     Precipitation,
     Probability,
     Quantity,
+    Share,
     Temperature,
     Text,
+    UpliftFactor,
 )
 
 PromoType = Literal["discount", "multibuy", "mix_and_match", "member", "markdown"]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 ItemStatus = Literal["active", "blocked", "delisted"]
-InventoryKind = Literal["count", "delivery", "waste", "order", "stockout"]
+InventoryKind = Literal["count", "delivery", "waste", "order", "stockout", "transfer", "usage"]
 MAX_LEAD_TIME_DAYS = 60
+MAX_FORECAST_DAYS = 400
+MAX_INGREDIENTS = 100
+LeadTime = Annotated[int, Field(ge=0, le=MAX_LEAD_TIME_DAYS)]
+Cutoff = Annotated[str, Field(pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9](:00)?$")]
 
 
 @with_config(val_temporal_unit="milliseconds")
@@ -92,7 +99,11 @@ class Display(Event):
 
 
 class Inventory(Event):
-    """A count, a movement of stock, an order placed, or an empty shelf (ending at `until`)."""
+    """A count, a movement of stock, an order placed, or an empty shelf (ending at `until`).
+
+    A negative `transfer` leaves the store. `usage` is demand that passes no till. After a `partial`
+    delivery the rest of its order stays open.
+    """
 
     type: NotRequired[Literal["inventory"]]
     store_id: Id
@@ -102,6 +113,7 @@ class Inventory(Event):
     delivery_date: NotRequired[Day | None]
     expires_on: NotRequired[Expiry | None]
     until: NotRequired[Instant | None]
+    partial: NotRequired[bool | None]
 
 
 class Override(Event):
@@ -138,6 +150,33 @@ class Weather(Event):
     precipitation: NotRequired[Precipitation | None]
 
 
+class OutsideForecast(Event):
+    """The retailer's own expected units for each day from `start`. The latest for a day holds."""
+
+    type: NotRequired[Literal["forecast"]]
+    store_id: Id
+    item_id: Id
+    start: Day
+    units: Annotated[
+        list[Capacity], Field(min_length=1, max_length=MAX_FORECAST_DAYS, fail_fast=True)
+    ]
+    source: NotRequired[Text | None]
+
+
+class Uplift(Event):
+    """A planner expects demand to be `factor` times the forecast. A factor of 1 withdraws it."""
+
+    type: NotRequired[Literal["uplift"]]
+    store_id: NotRequired[Id | None]
+    item_id: NotRequired[Id | None]
+    category: NotRequired[Text | None]
+    factor: UpliftFactor
+    valid_from: Instant
+    valid_to: Instant
+    uplift_id: NotRequired[Id | None]
+    reason: NotRequired[Text | None]
+
+
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
@@ -153,6 +192,34 @@ class Store(Event):
     store_id: Id
     time_zone: Annotated[str, Field(max_length=64), AfterValidator(_known_zone)]
     country: NotRequired[Annotated[str, Field(max_length=64)] | None]
+
+
+class OrderDay(TypedDict):
+    order_day: Weekday
+    cutoff: Cutoff
+    lead_time_days: LeadTime
+
+
+# An empty list takes an earlier schedule away.
+Schedule = Annotated[list[OrderDay], Field(max_length=7)]
+
+
+class Supplier(Event):
+    """Its limits hold for one store's delivery, over all of its items. Updates merge by field."""
+
+    type: NotRequired[Literal["supplier"]]
+    supplier_id: Id
+    store_id: NotRequired[Id | None]
+    name: NotRequired[Text | None]
+    schedule: NotRequired[Schedule | None]
+    min_cases: NotRequired[Cases | None]
+    min_value: NotRequired[Money | None]
+    max_cases: NotRequired[Cases | None]
+
+
+class Ingredient(TypedDict):
+    item_id: Id
+    factor: PackSize
 
 
 class Item(Event):
@@ -172,20 +239,35 @@ class Item(Event):
     min_cases: NotRequired[Cases | None]
     max_cases: NotRequired[Cases | None]
     shelf_life_days: NotRequired[Annotated[int, Field(ge=0, le=36_500)] | None]
-    lead_time_days: NotRequired[Annotated[int, Field(ge=0, le=MAX_LEAD_TIME_DAYS)] | None]
+    lead_time_days: NotRequired[LeadTime | None]
     order_days: NotRequired[Annotated[list[Weekday], Field(min_length=1, max_length=7)] | None]
-    order_cutoff: NotRequired[
-        Annotated[str, Field(pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9](:00)?$")] | None
-    ]
+    order_cutoff: NotRequired[Cutoff | None]
     unit_cost: NotRequired[Money | None]
     service_level: NotRequired[Probability | None]
+    supplier_id: NotRequired[Id | None]
+    schedule: NotRequired[Schedule | None]
+    ingredients: NotRequired[
+        Annotated[list[Ingredient], Field(max_length=MAX_INGREDIENTS, fail_fast=True)] | None
+    ]
+    listed_from: NotRequired[Day | None]
+    listed_to: NotRequired[Expiry | None]
+    unavailable_until: NotRequired[Instant | None]
+    must_stock: NotRequired[bool | None]
+    # When `status` takes effect.
+    valid_from: NotRequired[Instant | None]
+    # These two are learnt unless they are stated.
+    freshest_share: NotRequired[Share | None]
+    fill_rate: NotRequired[FillRate | None]
 
 
 EVENT_TYPES: dict[str, type] = {
     "store": Store,
+    "supplier": Supplier,
     "item": Item,
     "calendar": Calendar,
     "weather": Weather,
+    "uplift": Uplift,
+    "forecast": OutsideForecast,
     "price": Price,
     "display": Display,
     "inventory": Inventory,
@@ -195,8 +277,8 @@ EVENT_TYPES: dict[str, type] = {
 
 # Default topic names and the types they carry. An event without `type` is of its topic's only type.
 INPUT_TOPICS: dict[str, tuple[str, ...]] = {
-    "catalog": ("store", "item"),
-    "store.context": ("calendar", "weather"),
+    "catalog": ("store", "supplier", "item"),
+    "store.context": ("calendar", "weather", "uplift"),
     "pos.prices": ("price",),
     "store.displays": ("display",),
     "store.inventory": ("inventory", "override"),

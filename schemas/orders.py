@@ -21,6 +21,10 @@ class Order(TypedDict):
     reasons: list[str]
     # The demand figures run from `as_of` to the start of this day: the delivery after this one.
     next_delivery_date: date
+    supplier_id: str | None
+    # What is probably on the shelf, and its standard deviation. `on_hand` is the book.
+    stock_estimate: float | None
+    stock_doubt: float | None
     case_size: float
     unit_cost: float | None
     # Null where margin and the cost of waste decide the quantity.
@@ -36,4 +40,5 @@ class Order(TypedDict):
     usable_stock: float  # stock and open orders that are expected to be there and in date
     surplus: float  # stock beyond the need, since an order is never negative
     rounding: float  # to whole cases
-    adjustment: float  # by minimum, maximum, status or override
+    adjustment: float  # by minimum, maximum, status, override or supplier
+    supplier_adjustment: float  # the part of `adjustment` that the supplier's limits make

@@ -27,6 +27,7 @@ class Recommendation(Order):
     from_display: float
     from_own_sales: float
     from_chain_sales: float
+    from_uplift: float
 
 
 class DailySales(TypedDict):

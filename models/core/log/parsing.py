@@ -33,6 +33,14 @@ _BACKWARDS = (
     + (pl.col("valid_to_local") != pl.col("valid_from_local")) * DAY
     < pl.col("valid_from"),
 )
+_MAX_BELOW_MIN = (
+    "max_cases: Input should not be less than min_cases",
+    pl.col("max_cases") < pl.col("min_cases"),
+)
+_TWO_ON_A_DAY = (
+    "schedule: Input should name each order_day once",
+    pl.col("schedule").list.eval(pl.element().struct.field("order_day").is_duplicated()).list.any(),
+)
 _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
     "price": [
         _BACKWARDS,
@@ -42,6 +50,8 @@ _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
         ),
     ],
     "display": [_BACKWARDS],
+    "uplift": [_BACKWARDS],
+    "supplier": [_MAX_BELOW_MIN, _TWO_ON_A_DAY],
     "inventory": [
         (
             "delivery_date: Field required for an order",
@@ -53,10 +63,12 @@ _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
         ),
     ],
     "item": [
+        _MAX_BELOW_MIN,
+        _TWO_ON_A_DAY,
         (
-            "max_cases: Input should not be less than min_cases",
-            pl.col("max_cases") < pl.col("min_cases"),
-        )
+            "listed_to: Input should not be before listed_from",
+            pl.col("listed_to") < pl.col("listed_from"),
+        ),
     ],
 }
 _OUT_OF_TIME = (

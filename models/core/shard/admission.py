@@ -157,6 +157,7 @@ class Admission:
         for kind in mentions:
             batch = batches[kind]
             lacking = (batch.items < 0) | (batch.rows < 0) & (batch.stores[batch.events] >= 0)
+            lacking &= batch.lines["item_id"].is_not_null().to_numpy()
             faulty = np.bincount(batch.events[lacking], minlength=batch.frame.height) > 0
             batches[kind] = self._refuse(kind, batch, faulty, reason)
         return batches
