@@ -72,7 +72,8 @@ services:
     ports: ["127.0.0.1:9460-9463:9460-9463"]
     depends_on:
       kafka: {condition: service_healthy}
-      clickhouse: {condition: service_healthy}
+      # Orders do not wait for ClickHouse: the sink does.
+      clickhouse: {condition: service_started}
     healthcheck:
       test:
         - CMD

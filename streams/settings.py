@@ -24,6 +24,7 @@ class Topics(BaseSettings):
     displays: TopicName = "store.displays"
     inventory: TopicName = "store.inventory"
     context: TopicName = "store.context"
+    forecasts: TopicName = "store.forecasts"
     catalog: TopicName = "catalog"
 
     recommendations: TopicName = "order.recommendations"

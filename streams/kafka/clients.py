@@ -1,18 +1,20 @@
 """confluent-kafka clients, configured from the one set of settings."""
 
 import logging
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.settings import Settings
 
-# The limit of the topics that Shelfcast creates; the hosted Kafka services allow as much.
-MAX_MESSAGE_BYTES = 8 * 2**20
-MAX_VALUE_BYTES = MAX_MESSAGE_BYTES // 2
+# Kafka's default limit is just above this, and so is that of the strictest hosted service.
+MAX_MESSAGE_BYTES = 1_000_000
+MAX_VALUE_BYTES = 900_000
+_COORDINATOR_MOVING = (KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_NOT_AVAILABLE)
 _LIBRDKAFKA_LOG = logging.getLogger("librdkafka")
 _LIBRDKAFKA_LOG.addHandler(logging.NullHandler())
 
@@ -79,6 +81,26 @@ def new_consumer(settings: Settings, role: str, **overrides: Any) -> Consumer:
     return Consumer(client_config(settings) | config | overrides)
 
 
+def committed_offsets(
+    consumer: Consumer, partitions: Iterable[tuple[str, int]], seconds: float
+) -> dict[tuple[str, int], int]:
+    """Of the consumer's group, which it need not have joined. Negative where there is none.
+
+    Never ask an AdminClient for these. If the group's coordinator has moved, librdkafka tells the
+    client's own group, which an AdminClient lacks, and the process dies of signal 11.
+    """
+    asked, deadline = [TopicPartition(*key) for key in partitions], time.monotonic() + seconds
+    while True:
+        try:
+            return {
+                (at.topic, at.partition): at.offset for at in consumer.committed(asked, seconds)
+            }
+        except KafkaException as error:
+            if error.args[0].code() not in _COORDINATOR_MOVING or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
 def without_errors(messages: list[Message]) -> list[Message]:
     """Raises for an error among the messages, unless the consumer recovers from it unaided."""
     errors = list(filter(None, map(Message.error, messages)))
@@ -117,7 +139,7 @@ class Writer:
             "compression.type": "lz4",
             "linger.ms": 10,
             "message.max.bytes": MAX_MESSAGE_BYTES,
-            "batch.size": 900_000,
+            "batch.size": MAX_VALUE_BYTES,
             "queue.buffering.max.kbytes": 128 * 1024,
             "message.timeout.ms": int(settings.stall_seconds * 1000),
             "delivery.report.only.error": True,

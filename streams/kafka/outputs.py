@@ -1,6 +1,5 @@
 """Output tables as messages and back: JSON for the public topics, Arrow for the rest."""
 
-import base64
 import io
 import json
 from collections.abc import Sequence
@@ -13,16 +12,15 @@ from shelfcast.schemas import formats
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import OUTPUT_TABLES
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
+from shelfcast.streams.kafka.letters import letter_messages
 from shelfcast.streams.settings import Topics
 
-# Escaped as JSON, this much still fits in a message.
-MAX_PAYLOAD_BYTES = 2**20
 _NO_VERSION = pl.selectors.by_name("version", require_all=False).is_null()
 
 
 def to_json(table: str, frame: pl.DataFrame) -> list[bytes]:
     if table == "dead_letters":
-        frame = _payload_as_text(frame)
+        return [message for message, _ in letter_messages(frame)]
     lines = io.BytesIO()
     frame.write_ndjson(lines)
     return lines.getvalue().split(b"\n")[:-1]
@@ -40,18 +38,6 @@ def from_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
     text = pl.col("payload")
     decoded = pl.when(payload_encoding="base64").then(text.str.decode("base64", strict=False))
     return frame.with_columns(decoded.otherwise(text.cast(pl.Binary))).drop("payload_encoding")
-
-
-def _payload_as_text(letters: pl.DataFrame) -> pl.DataFrame:
-    def spell(payload: bytes) -> tuple[str, str]:
-        try:
-            return payload.decode(), "utf-8"
-        except UnicodeDecodeError:
-            return base64.b64encode(payload).decode(), "base64"
-
-    rows = [spell(payload[:MAX_PAYLOAD_BYTES]) for payload in letters["payload"].fill_null(b"")]
-    schema = {"payload": pl.String, "payload_encoding": pl.String}
-    return letters.with_columns(pl.DataFrame(rows, schema, orient="row").get_columns())
 
 
 def to_batches(table: str, frame: pl.DataFrame) -> list[bytes]:
@@ -80,6 +66,9 @@ def publish(writer: Writer, topics: Topics, table: str, frame: pl.DataFrame) -> 
         _publish_keyed(writer, topics.recommendations, frame)
         if frame["final"].any():
             _publish_keyed(writer, topics.final_orders, frame.filter("final"))
+    elif table == "dead_letters":
+        for message, key in letter_messages(frame):
+            writer.write(topics.dead_letters, message, key, partition=0)
     elif table in topics.json_outputs:
         writer.write_all(topics.json_outputs[table], to_json(table, frame), repeat(None))
     else:
@@ -91,8 +80,12 @@ def publish_evidence(writer: Writer, topics: Topics, shard: int, evidence: pl.Da
         writer.write(topics.evidence, message, str(shard).encode(), partition=0)
 
 
-def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
+def order_keys(orders: pl.DataFrame) -> list[bytes]:
     # Escaped, so that two store-items never share a key.
     store = pl.col("store_id").str.replace_many(["\\", "|"], ["\\\\", "\\|"])
-    keys = frame.select(pl.concat_str(store, "item_id", separator="|").cast(pl.Binary))
-    writer.write_all(topic, to_json("recommendations", frame), keys.to_series().to_list())
+    keys = orders.select(pl.concat_str(store, "item_id", separator="|").cast(pl.Binary))
+    return keys.to_series().to_list()
+
+
+def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
+    writer.write_all(topic, to_json("recommendations", frame), order_keys(frame))

@@ -20,7 +20,6 @@ from faust.app.base import BootStrategy
 from faust.transport.drivers.aiokafka import Consumer, Transport
 from faust.types import TP
 
-from shelfcast.streams.kafka.clients import MAX_MESSAGE_BYTES
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.process import exit_for
 from shelfcast.streams.settings import Settings
@@ -136,7 +135,7 @@ class WorkerApp(faust.App):
             broker_request_timeout=max(settings.stall_seconds, session) + 5,
             broker_commit_interval=1,
             broker_max_poll_records=256,
-            consumer_max_fetch_size=MAX_MESSAGE_BYTES,
+            consumer_max_fetch_size=_INBOX_BYTES,
             consumer_auto_offset_reset="earliest",
             stream_buffer_maxsize=16,
             stream_recovery_delay=0,

@@ -1,5 +1,6 @@
 """Runs one role as this process. Every fault ends it: recovery is always a restart."""
 
+import faulthandler
 import importlib
 import logging
 import os
@@ -55,6 +56,7 @@ def _stop_with_parent(health: Health) -> None:
 
 def run_role(role: str, settings: Settings, supervised: bool = False) -> NoReturn:
     start_logging(role, settings.log_level)
+    faulthandler.enable()  # A crash inside a C library would otherwise leave no trace.
     health = Health(role, settings.stall_seconds)
     stop_on_signals(health.stopping)
     for guard in [_watch, _stop_with_parent] if supervised else [_watch]:

@@ -14,12 +14,14 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from shelfcast.streams.kafka.clients import new_consumer, next_offsets, without_errors
 from shelfcast.streams.kafka.cluster import Cluster, Partition
+from shelfcast.streams.kafka.letters import whole_letters
 from shelfcast.streams.kafka.outputs import from_batch, from_json, to_json
 from shelfcast.streams.kafka.resuming import resume_points
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.settings import Topics
-from shelfcast.streams.warehouse.client import Warehouse, WarehouseUnavailable
+from shelfcast.streams.warehouse.client import Warehouse
+from shelfcast.streams.warehouse.errors import WarehouseFailed, WarehouseUnavailable
 from shelfcast.streams.warehouse.settings import WarehouseSettings
 
 logger = logging.getLogger(__name__)
@@ -100,11 +102,14 @@ class Sink:
         values: dict[str, list[bytes]] = defaultdict(list)
         size, deadline = 0, time.monotonic() + _BATCH_SECONDS
         while size < _BATCH_BYTES and time.monotonic() < deadline:
-            # Few at a time, because a message of the tables topic can hold megabytes.
+            # Few at a time, because a message of the tables topic can hold a megabyte.
             messages = without_errors(self._consumer.consume(100, 0.1))
             self._read_to |= next_offsets(messages)
             for topic, run in groupby(messages, Message.topic):
-                fresh = [value or b"" for value in map(Message.value, run)]
+                if topic == self._topics.dead_letters:
+                    fresh = whole_letters(self._cluster, list(run))
+                else:
+                    fresh = [value or b"" for value in map(Message.value, run)]
                 values[topic or ""] += fresh
                 size += sum(map(len, fresh))
         if self._gaps:
@@ -120,7 +125,7 @@ class Sink:
             try:
                 self._insert(tables)
                 return True
-            except WarehouseUnavailable as error:
+            except (WarehouseUnavailable, WarehouseFailed) as error:
                 metrics.INSERT_FAILURES.labels(next(iter(tables), "")).inc()
                 logger.warning("Will try again: %s", error)
             self._health.ready = False

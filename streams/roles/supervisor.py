@@ -51,7 +51,7 @@ class Child:
 
 
 def supervise(roles: Sequence[str], settings: Settings) -> int:
-    """Blocks until a signal, or until a role needs an operator. Returns the exit code."""
+    """Blocks until a signal, or until ordering needs an operator. Returns the exit code."""
     start_logging("supervisor", settings.log_level)
     stopping = threading.Event()
     stop_on_signals(stopping)
@@ -62,12 +62,11 @@ def supervise(roles: Sequence[str], settings: Settings) -> int:
             variables["SHELFCAST_HEALTH_PORT"] = str(settings.health_port + index)
         children.append(Child(role, variables))
 
-    code, started = 0, time.monotonic()
+    code = 0
     while not code and not stopping.wait(0.2):
         for child in children:
-            # A bad setup should fail at once, but later trouble with reports must not stop orders.
-            vital = child.role != "sink" or time.monotonic() - started < _STEADY_SECONDS
-            if child.process.poll() == EXIT_NEEDS_OPERATOR and vital:
+            # Orders do not need the sink. It is started again until its fault is mended.
+            if child.process.poll() == EXIT_NEEDS_OPERATOR and child.role != "sink":
                 logger.error("Stopping all roles: %s needs an operator, see above", child.role)
                 code = EXIT_NEEDS_OPERATOR
                 break
