@@ -14,6 +14,7 @@ from shelfcast.schemas.fields import (
     Amount,
     Capacity,
     Day,
+    Expiry,
     Id,
     Money,
     Precipitation,
@@ -84,6 +85,28 @@ class StockoutRow(TypedDict):
     end: NotRequired[datetime]
 
 
+class InventoryRow(TypedDict):
+    ts: datetime
+    store_id: Id
+    item_id: Id
+    kind: events.InventoryKind
+    quantity: Quantity
+    delivery_date: NotRequired[Day]
+    expires_on: NotRequired[Expiry]
+    until: NotRequired[datetime]
+    partial: NotRequired[bool]
+
+
+class ForecastRow(TypedDict):
+    """The retailer's own forecast of one day, known from `made_at`."""
+
+    made_at: datetime
+    date: Day
+    store_id: Id
+    item_id: Id
+    units: Capacity
+
+
 @dataclass(frozen=True)
 class Table:
     """`required` columns have a value in every row; no two rows share a `key`."""
@@ -122,12 +145,17 @@ def _hints(contract: type) -> dict[str, Any]:
 
 TABLES = {
     "stores": Table(events.Store, ("store_id",), ("store_id",), keeps_other_columns=True),
+    "suppliers": Table(events.Supplier, ("supplier_id",), ("supplier_id", "store_id")),
     "items": Table(events.Item, ("item_id",), ("item_id", "store_id"), keeps_other_columns=True),
     "sales": Table(SalesRow, ("date", *STORE_ITEM, "units"), ("date", *STORE_ITEM)),
     "lines": Table(LineRow, ("ts", *STORE_ITEM, "quantity")),
     "weather": Table(WeatherRow, ("date", "store_id"), ("date", "store_id")),
     "calendar": Table(CalendarRow, ("date",), ("date", "store_id")),
     "stockouts": Table(StockoutRow, (*STORE_ITEM, "start")),
+    "inventory": Table(InventoryRow, ("ts", *STORE_ITEM, "kind", "quantity")),
+    "forecasts": Table(
+        ForecastRow, ("made_at", "date", *STORE_ITEM, "units"), ("date", *STORE_ITEM, "made_at")
+    ),
 }
 PROMOTIONS = Table(
     PromotionRow, (*STORE_ITEM, "start", "end", "price"), (), keeps_other_columns=True
@@ -151,6 +179,9 @@ class History:
     calendar: pl.DataFrame = field(default_factory=pl.DataFrame)
     stockouts: pl.DataFrame = field(default_factory=pl.DataFrame)
     weekly: bool = False
+    inventory: pl.DataFrame = field(default_factory=pl.DataFrame)
+    forecasts: pl.DataFrame = field(default_factory=pl.DataFrame)
+    suppliers: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def __post_init__(self) -> None:
         for name, table in TABLES.items():

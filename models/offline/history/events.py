@@ -9,12 +9,14 @@ import polars as pl
 
 from shelfcast.models.core.clock import DAY, DEFAULT_ZONE
 from shelfcast.models.core.log.events import Events, instant_fields
+from shelfcast.models.offline.history.forecasts import forecast_events
 from shelfcast.models.offline.history.ids import with_event_ids
+from shelfcast.models.offline.history.inventory import inventory_events
 from shelfcast.models.offline.history.offers import MIDNIGHT, display_events, price_events
 from shelfcast.models.offline.history.receipts import receipts, sale_lines
 from shelfcast.models.offline.history.zones import wall_to_utc
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, TABLES, History
+from shelfcast.schemas.history import LOCAL_TIME, TABLES, History
 
 CALENDAR_NOTICE = timedelta(days=28)
 _CHUNK_ROWS = 200_000
@@ -47,6 +49,8 @@ def history_events(
             frame = frame.filter(_is_before(until))
         if start is not None and kind == "sale":
             frame = frame.filter(~_is_before(start))
+        if start is not None and kind == "inventory":
+            frame = frame.filter(~_is_before(start) | pl.col("kind").is_in(["stockout", "order"]))
         frames[kind] = frame.sort(
             "occurred_at", *([] if kind == "sale" else ["store_id", "event_id"])
         )
@@ -99,37 +103,29 @@ def _catalog(history: History, opening: datetime) -> dict[str, pl.DataFrame]:
     day = pl.lit(opening.date())
     return {
         "store": with_event_ids(stores, day, "store_id"),
+        "supplier": with_event_ids(history.suppliers, day, "supplier_id"),
         "item": with_event_ids(items, day, "item_id"),
     }
 
 
 def _timed(history: History, opening: datetime) -> dict[str, pl.DataFrame]:
-    """All but the catalog, on wall clocks. Nothing occurs outside the days that have sales."""
+    """All but the catalog, on wall clocks. What was known before the first day comes on it."""
     in_history = pl.col("date").is_between(history.first_day, history.last_day)
     last_midnight = datetime.combine(history.last_day, time())
     calendar = history.calendar.filter(pl.col("date") >= history.first_day).with_columns(
         occurred_at=(MIDNIGHT - CALENDAR_NOTICE).clip(upper_bound=last_midnight)
     )
     weather = history.weather.filter(in_history).with_columns(occurred_at=MIDNIGHT)
-    stockouts = (
-        history.stockouts.filter(
-            pl.col("start").dt.date() <= history.last_day,
-            (pl.col("end") > opening).fill_null(True),
-        )
-        .group_by(*STORE_ITEM, "start", maintain_order=True)
-        .agg(until=pl.when(~pl.col("end").has_nulls()).then(pl.col("end").max()))
-        .with_columns(occurred_at="start", kind=pl.lit("stockout"), quantity=0.0)
-    )
     frames = {
         "calendar": with_event_ids(calendar, "date"),
         "weather": with_event_ids(weather, "date"),
         "price": price_events(history),
         "display": display_events(history),
-        "inventory": with_event_ids(stockouts, pl.lit("stockout"), "start", "item_id"),
+        "forecast": forecast_events(history, opening),
     }
     known = pl.col("occurred_at").cast(LOCAL_TIME).clip(lower_bound=opening)
     frames = {kind: frame.with_columns(occurred_at=known) for kind, frame in frames.items()}
-    return frames | {"sale": sale_lines(history)}
+    return frames | {"inventory": inventory_events(history, opening), "sale": sale_lines(history)}
 
 
 def _in_utc(kind: str, frame: pl.DataFrame, stores: pl.DataFrame) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from shelfcast.models.offline.history.zones import utc_to_wall
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import LOCAL_TIME, Table
 
-_IDS = ("store_id", "item_id", "basket_id", "like_item_id", "sells_as")
+_IDS = ("store_id", "item_id", "basket_id", "like_item_id", "sells_as", "supplier_id")
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "x"), True),
     **dict.fromkeys(("wahr", "ja", "vrai", "oui", "verdadero", "waar"), True),
@@ -155,6 +155,11 @@ def _check_contract(sheet: Sheet, name: str, values: pl.Series, table: Table) ->
 def _check_rows(sheet: Sheet, frame: pl.DataFrame, table: Table) -> None:
     if "end" in sheet.headings:
         sheet.refuse("end", frame["end"] < frame["start"], "lies before the row's start")
+    if "kind" in table.schema:
+        kind, undated = frame["kind"], frame["delivery_date"].is_null()
+        sheet.refuse("kind", (kind == "order") & undated, "needs a delivery_date")
+        negative = kind.is_in(["count", "order"]) & (frame["quantity"] < 0)
+        sheet.refuse("quantity", negative, "cannot be negative in a count or an order")
     if not table.key:
         return
     keys = frame.select(pl.struct(table.key)).to_series()
