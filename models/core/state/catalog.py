@@ -4,16 +4,20 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY
 from shelfcast.models.core.state.codes import ItemStatus, WeekdayBit, by_name
-from shelfcast.models.core.state.columns import Column
+from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.models.core.state.names import Facts, Names, pair_keys
 from shelfcast.models.core.state.part import Part
+from shelfcast.models.core.state.statuses import Changes, StatusChanges
+from shelfcast.models.core.state.suppliers import Suppliers, as_text
 
 MAX_ITEMS = 1_000_000
 _LABELS = ("name", "department", "category")
 _ITEMS = ("like_item_id", "sells_as")
-# Every field is held as a number: a label or an item by its number, `status` by its code,
-# `order_days` as a sum of weekday bits, `order_cutoff` as minutes after midnight.
+# Every field is held as a number: a label, an item, a supplier or a schedule by its number,
+# `status` by its code, `order_days` as a sum of weekday bits, `order_cutoff` as minutes after
+# midnight, and a date in days. `unavailable_until` is twice its milliseconds, plus 1 if local.
 FIELDS = (
     *_LABELS,
     *_ITEMS,
@@ -29,7 +33,18 @@ FIELDS = (
     "order_cutoff",
     "unit_cost",
     "service_level",
+    "freshest_share",
+    "fill_rate",
+    "supplier_id",
+    "schedule",
+    "listed_from",
+    "listed_to",
+    "unavailable_until",
+    "must_stock",
 )
+_SCHEDULING = ("supplier_id", "schedule", "lead_time_days", "order_days", "order_cutoff")
+_RANGING = ("listed_from", "listed_to", "unavailable_until")
+_STATUS = FIELDS.index("status")
 _MAX_ALIAS_DEPTH = 4
 
 
@@ -38,11 +53,21 @@ class _Entries(Facts):
     stated_at = Column("stated_at", np.uint32, fields=FIELDS)  # seconds
 
 
+class _Statements(Columns):
+    """How many events have stated a schedule, and a range. Ticks act when these have moved."""
+
+    schedules = Column("schedules", np.int64)
+    ranges = Column("ranges", np.int64)
+
+
 class Catalog(Part):
     def __init__(self) -> None:
         self.ids = Names("item_ids", MAX_ITEMS)
         self.labels = Names("labels", 4 * MAX_ITEMS)
         self.entries = _Entries("catalog")
+        self.suppliers = Suppliers()
+        self.status_changes = StatusChanges("status_changes")
+        self.statements = _Statements("catalog_statements", size=1)
         # Changes whenever an entry does, for those who cache what they derive.
         self.revision = 0
         self._has_aliases = False
@@ -56,7 +81,12 @@ class Catalog(Part):
         numbers = events.with_columns(
             *self._numbered(events, _LABELS, self.labels),
             *self._numbered(events, _ITEMS, self.ids),
+            *self._numbered(events, ("supplier_id",), self.suppliers.ids),
+            *self._numbered(
+                events.select(as_text("schedule")), ("schedule",), self.suppliers.lists
+            ),
             listed=1,
+            unavailable_until=pl.col("unavailable_until") * 2 + pl.col("unavailable_until_local"),
             status=pl.col("status").replace_strict(by_name(ItemStatus), return_dtype=pl.Int64),
             order_days=pl.col("order_days")
             .list.unique()
@@ -64,10 +94,34 @@ class Catalog(Part):
             .list.sum(),
             order_cutoff=clock.list.get(0).cast(pl.Int64) * 60 + clock.list.get(1).cast(pl.Int64),
         )
-        values = numbers.select(pl.col(FIELDS).cast(pl.Float64)).to_numpy()
+        values = numbers.select(pl.col(FIELDS).to_physical().cast(pl.Float64)).to_numpy()
+        status = values[:, _STATUS]
+        if (dated := events["valid_from"].is_not_null().to_numpy() & ~np.isnan(status)).any():
+            starts = events.filter(dated).select("valid_from", "valid_from_local")
+            when = (*(column.to_numpy() for column in starts), at[dated])
+            self.status_changes.state(Changes(stores[dated], items[dated], *when, status[dated]))
+            values = np.where(dated[:, None] & (np.arange(len(FIELDS)) == _STATUS), np.nan, values)
         self.entries.merge(pair_keys(stores, items), at // 1000, values)
+        self.statements.schedules[0] += _stating(events, _SCHEDULING)
+        self.statements.ranges[0] += _stating(events, _RANGING)
         self.revision += 1
         self._has_aliases |= events["sells_as"].null_count() < events.height
+
+    def update_suppliers(self, stores: Array, at: Array, events: pl.DataFrame) -> Array:
+        """Returns each event's supplier."""
+        self.statements.schedules[0] += _stating(events, ("schedule", "exceptions"))
+        self.revision += 1
+        return self.suppliers.update(stores, at, events)
+
+    def forget_old(self, today: int) -> None:
+        """A change of status that has taken effect in every time zone becomes the plain status."""
+        if not self.status_changes.size:
+            return
+        old = self.status_changes.take_before((today - 1) * DAY)
+        values = np.full((len(old.status), len(FIELDS)), np.nan)
+        values[:, _STATUS] = old.status
+        since = np.maximum(old.starts, old.stated_at) // 1000
+        self.entries.merge(pair_keys(old.stores, old.items), since, values)
 
     @staticmethod
     def _numbered(events: pl.DataFrame, fields: tuple[str, ...], names: Names) -> list[pl.Series]:
@@ -88,6 +142,21 @@ class Catalog(Part):
 
     def fields(self, stores: Array, items: Array) -> dict[str, Array]:
         return dict(zip(FIELDS, self.entries.for_store(stores, items).T, strict=True))
+
+    def supplier_of(self, stores: Array, items: Array) -> Array:
+        """A number in `suppliers.ids`, or -1."""
+        return np.nan_to_num(self.field("supplier_id", stores, items), nan=-1).astype(np.int32)
+
+    def plain_status(self, stores: Array, items: Array) -> tuple[Array, Array]:
+        """The undated status of exactly these pairs, or NaN, and when it was stated."""
+        entries = self.entries.find(keys := pair_keys(stores, items))
+        stated_at = self.entries.stated_at[entries, _STATUS].astype(np.int64) * 1000
+        return self.entries.get(keys, _STATUS), stated_at * (entries >= 0)
+
+    def stating(self, name: str) -> tuple[Array, Array]:
+        """The stores (-1 is the chain) and items of the entries that state a field."""
+        keys = self.entries.key[~np.isnan(self.entries.values[:, FIELDS.index(name)])]
+        return (keys >> 32) - 1, keys & 0xFFFFFFFF
 
     def sold_as(self, stores: Array, items: Array) -> tuple[Array, Array]:
         """The item that each barcode sells as, and how many units. A cycle sells as itself."""
@@ -120,3 +189,7 @@ class Catalog(Part):
         )
         named = labels.filter(pl.any_horizontal(pl.col(_LABELS).is_not_null()))
         return named.unique("item_id", keep="last", maintain_order=True)
+
+
+def _stating(events: pl.DataFrame, fields: tuple[str, ...]) -> int:
+    return int(events.select(pl.any_horizontal(pl.col(fields).is_not_null()).sum()).item())
