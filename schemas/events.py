@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, with_config
 from typing_extensions import TypedDict
 
+from shelfcast.schemas.decisions import Action
 from shelfcast.schemas.fields import (
     MAX_RECEIPT_LINES,
     Amount,
@@ -124,6 +125,22 @@ class Override(Event):
     item_id: Id
     delivery_date: Day
     cases: Cases
+    reason: NotRequired[Text | None]
+
+
+class Decision(Event):
+    """A person settles a draft or a held final. `revision` is how many decisions on it they saw
+    (default 0), and `late` says that the supplier takes it after the cutoff."""
+
+    type: NotRequired[Literal["decision"]]
+    store_id: Id
+    item_id: Id
+    delivery_date: Day
+    action: Action
+    user: Id
+    cases: NotRequired[Cases | None]
+    revision: NotRequired[Cases | None]
+    late: NotRequired[bool | None]
     reason: NotRequired[Text | None]
 
 
@@ -272,6 +289,7 @@ EVENT_TYPES: dict[str, type] = {
     "display": Display,
     "inventory": Inventory,
     "override": Override,
+    "decision": Decision,
     "sale": Sale,
 }
 
@@ -281,6 +299,6 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
     "store.context": ("calendar", "weather", "uplift"),
     "pos.prices": ("price",),
     "store.displays": ("display",),
-    "store.inventory": ("inventory", "override"),
+    "store.inventory": ("inventory", "override", "decision"),
     "pos.sales": ("sale",),
 }

@@ -4,6 +4,7 @@ from datetime import date, datetime
 
 from typing_extensions import TypedDict
 
+from shelfcast.schemas.decisions import DecisionRecord
 from shelfcast.schemas.orders import Order
 
 
@@ -139,6 +140,7 @@ OUTPUT_TABLES: dict[str, type] = {
     "store_health": StoreHealth,
     "items": ItemLabel,
     "overrides": OverrideRecord,
+    "decisions": DecisionRecord,
     "dead_letters": DeadLetter,
     "alerts": Alert,
 }

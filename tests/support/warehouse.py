@@ -2,7 +2,7 @@
 
 import json
 from datetime import UTC, date, datetime
-from typing import get_args, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import polars as pl
 
@@ -14,10 +14,14 @@ TODAY = NOON.date()
 PLAIN = {str: "x", bytes: b"", bool: False, int: 0, float: 0.0, date: TODAY, datetime: NOON}
 
 
+def _plain(hint):
+    return get_args(hint)[0] if get_origin(hint) is Literal else PLAIN.get(hint, [])
+
+
 def frame_of(table, *rows):
     contract = OUTPUT_TABLES[table]
     plain = {
-        name: None if type(None) in get_args(hint) else PLAIN.get(hint, [])
+        name: None if type(None) in get_args(hint) else _plain(hint)
         for name, hint in get_type_hints(contract).items()
     }
     unknown = {name for row in rows for name in row} - set(plain)

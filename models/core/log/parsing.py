@@ -62,6 +62,16 @@ _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
             pl.col("kind").is_in(["count", "order"]) & (pl.col("quantity") < 0),
         ),
     ],
+    "decision": [
+        (
+            "cases: Field required, unless the action is reject",
+            (pl.col("action") != "reject") & pl.col("cases").is_null(),
+        ),
+        (
+            "cases: Input should be 0 or absent where the action is reject",
+            (pl.col("action") == "reject") & (pl.col("cases") > 0),
+        ),
+    ],
     "item": [
         _MAX_BELOW_MIN,
         _TWO_ON_A_DAY,

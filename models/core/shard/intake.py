@@ -32,6 +32,7 @@ class Intake:
             "display": self._displays,
             "inventory": self._inventory,
             "override": self._overrides,
+            "decision": self._decisions,
             "sale": self._sales,
         }
         world = self._world
@@ -120,6 +121,19 @@ class Intake:
         self._outbox.add("overrides", batch.frame.with_columns(occurred_at=batch.at))
         self._drafts.touch(batch.rows)
 
+    def _decisions(self, batch: Admitted) -> None:
+        settled = self._state.settling.settle(batch.frame, batch.rows, batch.at)
+        self._outbox.add("decisions", settled.records)
+        for handle, frame in (
+            (self._overrides, settled.overrides),
+            (self._inventory, settled.orders),
+        ):
+            if frame.height:
+                rows, at = frame["row"].to_numpy(), frame["occurred_at"].to_numpy()
+                stores = self._world.rows.store[rows]
+                local = self._world.stores.to_local(stores, at)
+                handle(Admitted(frame, stores, at, local, factors=np.ones(len(rows)), rows=rows))
+
     def _sales(self, batch: Admitted) -> None:
         receipts, frame = batch.events, batch.frame
         lines = Lines(
@@ -190,14 +204,15 @@ def _scaled(quantities: pl.Series, factors: Array) -> Array:
 
 
 def _commuting_runs(events: Events) -> Iterator[Events]:
-    """Cut around time zones and barcode aliases, which change how later events are read."""
-    if not events.tables.keys() & {"store", "item"}:
+    """Cut around time zones and barcode aliases, which change how later events are read, and
+    around decisions, which are judged by all that came before them."""
+    if not events.tables.keys() & {"store", "item", "decision"}:
         yield events
         return
     classes = []
     for kind, frame in events.tables.items():
         aliasing = pl.any_horizontal(pl.col("sells_as", "factor").is_not_null()) * 2
-        group = aliasing if kind == "item" else pl.lit(kind == "store")
+        group = aliasing if kind == "item" else pl.lit({"store": 1, "decision": 3}.get(kind, 0))
         classes.append(frame.select("seq", group=group.cast(pl.Int8)))
     seq, groups = pl.concat(classes).sort("seq").to_numpy().T
     yield from events.split_at(seq[1:][np.diff(groups) != 0])

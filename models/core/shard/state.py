@@ -7,6 +7,7 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.replenishment import Replenishment
+from shelfcast.models.core.ordering.settling import Settling
 from shelfcast.models.core.shard.drafts import Drafts
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import Scoring
@@ -26,6 +27,7 @@ class State(Part):
         self.header = _Header("header", size=1)
         self.world = world
         self.orders = Replenishment(world)
+        self.settling = Settling(world, self.orders)
         self.scoring = Scoring(world, outbox, learn_online)
         self.drafts = Drafts("drafts", Per.STORE_ITEM)
         self._sizes = world.sizes()

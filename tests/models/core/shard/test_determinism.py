@@ -26,6 +26,7 @@ FREE_ORDER = {
     "calendar",
     "order_book",
     "sales_ahead",
+    "settling",
     "stock_journal",
 }
 
@@ -44,6 +45,7 @@ def feeds(draw):
         day, flag = at(hour // 24 + draw(st.integers(-1, 2)))[:10], st.none() | st.booleans()
         flags = {name: draw(flag) for name in ("holiday", "closed", "no_delivery")}
         weather = {name: draw(st.sampled_from([None, number])) for name in WEATHER}
+        deciding = {"action": "change", "user": "u", "revision": number % 2, "late": True}
         choices = [
             *[sale(when, about["store_id"], **{about["item_id"]: number - 1.5, "B": 1})] * 4,
             event("price", when, price=number, **wide),
@@ -58,6 +60,7 @@ def feeds(draw):
                 **about,
             ),
             event("override", when, delivery_date=at(2)[:10], cases=number, **about),
+            event("decision", when, delivery_date=day, cases=number, **deciding, **about),
             event(
                 "item", when, case_size=number + 1, shelf_life_days=2, category=str(number), **wide
             ),
