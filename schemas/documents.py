@@ -6,7 +6,7 @@ After changing a contract: python -m shelfcast.schemas.documents docs/contracts
 import json
 import sys
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -20,9 +20,12 @@ Document = dict[str, Any]
 
 
 class PublishedDeadLetter(DeadLetter):
-    """A refused event. `payload` is its original bytes, as text or in Base64."""
+    """A refused event. `payload` is its original bytes, as text or in Base64. A letter too long
+    for one message comes in `parts`, counted from 1: decode each payload, and join them."""
 
     payload_encoding: Literal["utf-8", "base64"]
+    part: NotRequired[int]
+    parts: NotRequired[int]
 
 
 _OUTPUTS = {"recommendation": Recommendation, "dead_letter": PublishedDeadLetter, "alert": Alert}

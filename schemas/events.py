@@ -282,5 +282,6 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
     "pos.prices": ("price",),
     "store.displays": ("display",),
     "store.inventory": ("inventory", "override"),
+    "store.forecasts": ("forecast",),
     "pos.sales": ("sale",),
 }
