@@ -60,7 +60,7 @@ def arguments() -> argparse.Namespace:
         if getattr(options, name) < (3 if name == "seconds" else 1):
             parser.error(f"--{name.replace('_', '-')} is too small")
     if "peers" in options.only and not peers.has_quix(options.quix_python):
-        parser.error("quixstreams is missing: install the bench group, or give --quix-python")
+        parser.error("quixstreams is missing: install it elsewhere, and give --quix-python")
     return options
 
 
