@@ -300,5 +300,6 @@ INPUT_TOPICS: dict[str, tuple[str, ...]] = {
     "pos.prices": ("price",),
     "store.displays": ("display",),
     "store.inventory": ("inventory", "override", "decision"),
+    "store.forecasts": ("forecast",),
     "pos.sales": ("sale",),
 }
