@@ -204,6 +204,32 @@ class OrderDay(TypedDict):
 Schedule = Annotated[list[OrderDay], Field(max_length=7)]
 
 
+@with_config(val_temporal_unit="milliseconds")
+class ScheduleException(TypedDict):
+    """The delivery planned for `delivery_date` comes on another day, is ordered at another time,
+    or is cancelled."""
+
+    delivery_date: Day
+    moved_to: NotRequired[Day | None]
+    order_date: NotRequired[Day | None]
+    cutoff: NotRequired[Cutoff | None]
+    cancelled: NotRequired[bool | None]
+
+
+def _ordered_in_time(exception: ScheduleException) -> ScheduleException:
+    arrives = exception.get("moved_to") or exception["delivery_date"]
+    if not 0 <= (arrives - (exception.get("order_date") or arrives)).days <= MAX_LEAD_TIME_DAYS:
+        raise ValueError(f"order_date must be 0 to {MAX_LEAD_TIME_DAYS} days before the delivery")
+    return exception
+
+
+# A list takes the place of the one before.
+Exceptions = Annotated[
+    list[Annotated[ScheduleException, AfterValidator(_ordered_in_time)]],
+    Field(max_length=200, fail_fast=True),
+]
+
+
 class Supplier(Event):
     """Its limits hold for one store's delivery, over all of its items. Updates merge by field."""
 
@@ -212,6 +238,7 @@ class Supplier(Event):
     store_id: NotRequired[Id | None]
     name: NotRequired[Text | None]
     schedule: NotRequired[Schedule | None]
+    exceptions: NotRequired[Exceptions | None]
     min_cases: NotRequired[Cases | None]
     min_value: NotRequired[Money | None]
     max_cases: NotRequired[Cases | None]

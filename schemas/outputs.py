@@ -96,6 +96,28 @@ class ItemLabel(TypedDict):
     category: str | None
 
 
+class SupplierLabel(TypedDict):
+    """A supplier's name, for purchase orders. `updated_at` is the time of the event."""
+
+    supplier_id: str
+    version: int
+    updated_at: datetime
+    name: str
+
+
+class Projection(TypedDict):
+    """A store-item's expected orders: `cases` for each delivery, `days_ahead` of `made_on`."""
+
+    store_id: str
+    item_id: str
+    version: int
+    made_on: date
+    supplier_id: str | None
+    case_size: float
+    days_ahead: list[int]
+    cases: list[int]
+
+
 class OverrideRecord(TypedDict):
     """An override as it was received. Per delivery, the latest `occurred_at` holds."""
 
@@ -138,6 +160,8 @@ OUTPUT_TABLES: dict[str, type] = {
     "closed_days": ClosedDay,
     "store_health": StoreHealth,
     "items": ItemLabel,
+    "suppliers": SupplierLabel,
+    "projections": Projection,
     "overrides": OverrideRecord,
     "dead_letters": DeadLetter,
     "alerts": Alert,

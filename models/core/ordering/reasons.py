@@ -18,9 +18,12 @@ class Reason(Enum):
     NO_SALES = "The store has not reported a sale yet, so the forecast is a guess."
     NOT_IN_CATALOG = "The item is not in the catalog, so default terms apply."
     IMPLAUSIBLE = "The order is implausibly large for what the item usually sells."
+    SUPPLIER_LIMIT = "The whole order from this supplier may miss its minimum or maximum. Check it."
 
     BLOCKED = "The item is blocked, so nothing is ordered."
     DELISTED = "The item is delisted, so nothing is ordered."
+    NOT_LISTED = "The item is not listed on the delivery day, so nothing is ordered."
+    UNAVAILABLE = "The item is unavailable, so nothing is ordered."
     ALIAS = "This barcode sells as another item, which is ordered in its place."
     NO_DELIVERY = "The calendar allows no delivery in the next three weeks."
     OVERRIDE = "A person's override sets the number of cases."
@@ -29,6 +32,12 @@ class Reason(Enum):
     SHORT_LIFE = "The item expires before the next delivery, so the order covers its shelf life."
     UNPROFITABLE = "Even the smallest order would lose more to waste than it earns."
     DISPLAY = "The order includes stock to fill a display."
+    FIRST_FILL = "The item is newly listed, so the order puts it on the shelf."
+    MUST_STOCK = "The item must be stocked, so the order keeps it on the shelf."
+    RUN_DOWN = "The item leaves the range soon, so the order covers only the days until then."
+    SUPPLIER_MINIMUM = "Cases are added so that the supplier's minimum is reached."
+    SUPPLIER_MAXIMUM = "Cases are cut so that the supplier's maximum is kept."
+    SUPPLIER_WAIT = "The order waits, since reaching the supplier's minimum would cost more."
 
 
 HOLDING = (
@@ -39,6 +48,7 @@ HOLDING = (
     Reason.NO_SALES,
     Reason.NOT_IN_CATALOG,
     Reason.IMPLAUSIBLE,
+    Reason.SUPPLIER_LIMIT,
 )
 _BITS = {reason: 1 << place for place, reason in enumerate(Reason)}
 _HOLD_BITS = sum(_BITS[reason] for reason in HOLDING)

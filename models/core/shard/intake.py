@@ -25,6 +25,7 @@ class Intake:
     def apply(self, events: Events) -> None:
         handlers = {
             "store": self._stores,
+            "supplier": self._suppliers,
             "item": self._items,
             "calendar": self._days,
             "weather": self._days,
@@ -68,6 +69,15 @@ class Intake:
         world.catalog.revision += 1
         self._drafts.mark_stale(world.rows.of_stores(batch.stores))
         self._outbox.health_changed()
+
+    def _suppliers(self, batch: Admitted) -> None:
+        world, rows = self._world, self._world.rows
+        suppliers = world.catalog.update_suppliers(batch.stores, batch.at, batch.frame)
+        self._outbox.add(
+            "suppliers", batch.frame.with_columns(updated_at=batch.at).drop_nulls("name")
+        )
+        supplied = np.isin(world.catalog.supplier_of(rows.store, rows.item), suppliers)
+        self._drafts.touch(np.flatnonzero(supplied))
 
     def _items(self, batch: Admitted) -> None:
         catalog = self._world.catalog
@@ -198,6 +208,8 @@ def _commuting_runs(events: Events) -> Iterator[Events]:
     for kind, frame in events.tables.items():
         aliasing = pl.any_horizontal(pl.col("sells_as", "factor").is_not_null()) * 2
         group = aliasing if kind == "item" else pl.lit(kind == "store")
+        # Items name suppliers too, and numbers must follow the log's order.
+        group = pl.lit(3) if kind == "supplier" else group
         classes.append(frame.select("seq", group=group.cast(pl.Int8)))
     seq, groups = pl.concat(classes).sort("seq").to_numpy().T
     yield from events.split_at(seq[1:][np.diff(groups) != 0])
