@@ -15,6 +15,9 @@ from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.state import State
 from shelfcast.schemas.fields import MAX_QUANTITY
 
+# Items name suppliers too, and their numbers must follow the log's order.
+_RUNS = {"store": 1, "decision": 3, "supplier": 4}
+
 
 class Intake:
     def __init__(self, state: State, outbox: Outbox) -> None:
@@ -25,6 +28,7 @@ class Intake:
     def apply(self, events: Events) -> None:
         handlers = {
             "store": self._stores,
+            "supplier": self._suppliers,
             "item": self._items,
             "calendar": self._days,
             "weather": self._days,
@@ -69,6 +73,15 @@ class Intake:
         world.catalog.revision += 1
         self._drafts.mark_stale(world.rows.of_stores(batch.stores))
         self._outbox.health_changed()
+
+    def _suppliers(self, batch: Admitted) -> None:
+        world, rows = self._world, self._world.rows
+        suppliers = world.catalog.update_suppliers(batch.stores, batch.at, batch.frame)
+        self._outbox.add(
+            "suppliers", batch.frame.with_columns(updated_at=batch.at).drop_nulls("name")
+        )
+        supplied = np.isin(world.catalog.supplier_of(rows.store, rows.item), suppliers)
+        self._drafts.touch(np.flatnonzero(supplied))
 
     def _items(self, batch: Admitted) -> None:
         catalog = self._world.catalog
@@ -206,13 +219,13 @@ def _scaled(quantities: pl.Series, factors: Array) -> Array:
 def _commuting_runs(events: Events) -> Iterator[Events]:
     """Cut around time zones and barcode aliases, which change how later events are read, and
     around decisions, which are judged by all that came before them."""
-    if not events.tables.keys() & {"store", "item", "decision"}:
+    if not events.tables.keys() & {"item", *_RUNS}:
         yield events
         return
     classes = []
     for kind, frame in events.tables.items():
         aliasing = pl.any_horizontal(pl.col("sells_as", "factor").is_not_null()) * 2
-        group = aliasing if kind == "item" else pl.lit({"store": 1, "decision": 3}.get(kind, 0))
+        group = aliasing if kind == "item" else pl.lit(_RUNS.get(kind, 0))
         classes.append(frame.select("seq", group=group.cast(pl.Int8)))
     seq, groups = pl.concat(classes).sort("seq").to_numpy().T
     yield from events.split_at(seq[1:][np.diff(groups) != 0])
