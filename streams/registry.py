@@ -1,8 +1,8 @@
-"""Messages framed by a Schema Registry (JSON Schema or Avro), turned into plain JSON."""
+"""Messages framed by a Schema Registry (Avro, Protobuf or JSON Schema), turned into plain JSON."""
 
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -17,8 +17,14 @@ from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
 # A frame starts with 0 and a schema's 4-byte id, or with 1 and its 16-byte GUID. JSON never does.
 _HEADER_LENGTH = {b"\x00": 5, b"\x01": 17}
 _SCHEMA_NOT_FOUND = 40403
-_REMEMBER_UNKNOWN_SECONDS = 30
+_LAST_ID = 2**31 - 1
+# What a registry that works may say about one schema. Any other failure is the registry's own.
+_REFUSALS = (400, 403, 404, 410, 422)
+_REMEMBER_REFUSAL_SECONDS = 30
 _MAX_REMEMBERED = 10_000
+_INSTALL = "Install Shelfcast with its extra: pip install '.[registry]'"
+
+_Reader = Callable[[bytes], Any]
 
 
 class UnreadableMessage(Exception):
@@ -44,6 +50,10 @@ def is_framed(value: bytes) -> bool:
     return value[:1] in _HEADER_LENGTH
 
 
+def _names_no_schema(error: Exception) -> bool:
+    return getattr(error, "error_code", None) == _SCHEMA_NOT_FOUND
+
+
 class Unframer:
     """Blocks on the registry once for each schema that it has not seen."""
 
@@ -53,7 +63,7 @@ class Unframer:
         except ImportError:
             raise ShelfcastError(
                 "SHELFCAST_SCHEMA_REGISTRY_URL is set, but the registry's client is not installed. "
-                "Install Shelfcast with its extra: pip install '.[registry]'"
+                + _INSTALL
             ) from None
         url = settings.url.get_secret_value() if settings.url else ""
         config: dict[str, Any] = {"url": url, "timeout": 10, "max.retries": 1}
@@ -71,7 +81,8 @@ class Unframer:
                 "SHELFCAST_SCHEMA_REGISTRY_URL must look like https://HOST:8081, with credentials "
                 "either in it or in _USER and _PASSWORD, and _CA_FILE must be a PEM file."
             ) from None
-        self._unknown_until: dict[bytes, float] = {}
+        self._readers: dict[bytes, tuple[str, _Reader]] = {}
+        self._refusals: dict[bytes, tuple[float, str]] = {}
 
     @classmethod
     def from_env(cls) -> Self | None:
@@ -87,12 +98,11 @@ class Unframer:
             raise UnreadableMessage(
                 f"message: A frame should have a body of 1 to {MAX_MESSAGE_BYTES:,} bytes"
             )
-        schema_type = self._schema_type(value[:length], topic)
-        if schema_type not in self._deserializers:
-            raise UnreadableMessage(f"message: Its schema is {schema_type}, not Avro or JSON")
+        header = value[:length]
+        schema_type, read = self._readers.get(header) or self._learn(header, topic)
         try:
-            return to_json(self._deserializers[schema_type](value), bytes_mode="base64")
-        except Exception:  # fastavro raises whatever the broken bytes lead it to
+            return to_json(read(value), bytes_mode="base64")
+        except Exception:  # A decoder raises whatever the broken bytes lead it to.
             raise UnreadableMessage(f"message: Does not fit its {schema_type} schema") from None
 
     def check(self) -> None:
@@ -103,7 +113,7 @@ class Unframer:
             raise self._unavailable(error, "the feeds") from None
 
     @cached_property
-    def _deserializers(self) -> dict[str, Callable[[bytes], Any]]:
+    def _deserializers(self) -> dict[str, _Reader]:
         from confluent_kafka.schema_registry.avro import AvroDeserializer
         from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 
@@ -117,29 +127,83 @@ class Unframer:
             ),
         }
 
-    def _schema_type(self, header: bytes, topic: str) -> str:
-        by_id = header[0] == 0
-        name = int.from_bytes(header[1:]) if by_id else str(UUID(bytes=header[1:]))
-        if self._unknown_until.get(header, 0) <= time.monotonic():
+    def _learn(self, header: bytes, topic: str) -> tuple[str, _Reader]:
+        until, reason = self._refusals.get(header, (0, ""))
+        if until <= time.monotonic():
             try:
-                fetch: Any = self._client.get_schema if by_id else self._client.get_schema_by_guid
-                schema = fetch(name)
-                self._fetch_references(schema)
-                return str(schema.schema_type or "AVRO")
-            except Exception as error:
-                if getattr(error, "error_code", None) != _SCHEMA_NOT_FOUND:
-                    raise self._unavailable(error, topic) from None
+                self._readers[header] = self._reader(header, topic)
+                return self._readers[header]
+            except UnreadableMessage as refusal:
+                reason = str(refusal)
             # Otherwise a producer with a wrong id would cost one request a message.
-            if len(self._unknown_until) >= _MAX_REMEMBERED:
-                self._unknown_until.clear()
-            self._unknown_until[header] = time.monotonic() + _REMEMBER_UNKNOWN_SECONDS
-        raise UnreadableMessage(f"message: Schema {name} is not in the registry")
+            if len(self._refusals) >= _MAX_REMEMBERED:
+                self._refusals.clear()
+            self._refusals[header] = (time.monotonic() + _REMEMBER_REFUSAL_SECONDS, reason)
+        raise UnreadableMessage(reason)
 
-    def _fetch_references(self, schema: Any) -> None:
-        """Fills the client's cache, so that a failure to decode is never the network's."""
-        for reference in schema.references or ():
-            found = self._client.get_version(reference.subject, reference.version, deleted=True)
-            self._fetch_references(found.schema)
+    def _reader(self, header: bytes, topic: str) -> tuple[str, _Reader]:
+        name = int.from_bytes(header[1:]) if header[0] == 0 else str(UUID(bytes=header[1:]))
+        subject = f"message: Schema {name}"
+        if isinstance(name, int) and name > _LAST_ID:
+            raise UnreadableMessage(f"{subject} is not in the registry")
+        fetch: Any = self._client.get_schema if header[0] == 0 else self._client.get_schema_by_guid
+        schema = self._ask(partial(fetch, name), subject, topic)
+        # This also fills the client's cache, so that a failure to decode is never the network's.
+        imports, wanted = {}, list(schema.references or ())
+        while wanted:
+            if (reference := wanted.pop()).name not in imports:
+                fetch = partial(
+                    self._client.get_version, reference.subject, reference.version, True
+                )
+                found = self._ask(fetch, f"{subject} refers to one that", topic).schema
+                imports[reference.name] = found.schema_str
+                wanted += found.references or ()
+        schema_type = str(schema.schema_type or "AVRO")
+        if schema_type in self._deserializers:
+            return schema_type, self._deserializers[schema_type]
+        if schema_type != "PROTOBUF":
+            raise UnreadableMessage(f"{subject} is {schema_type}, not Avro, Protobuf or JSON")
+        try:
+            from shelfcast.streams.protobuf import ProtobufReader
+
+            read = ProtobufReader(schema.schema_str, imports)
+        except ImportError:
+            raise UnreadableMessage(f"{subject} is Protobuf. {_INSTALL}") from None
+        except ValueError as error:
+            raise UnreadableMessage(f"{subject} does not compile: {error}") from None
+        return schema_type, lambda value: read(value[len(header) :])
+
+    def _ask(self, request: Callable[[], Any], subject: str, topic: str) -> Any:
+        """A plain 404 may mean a junk id, or a wrong URL, or a proxy whose registry is away.
+
+        So it counts against the message only if it comes both before and after a sign of life.
+        """
+        sure = False
+        while True:
+            try:
+                return request()
+            except Exception as error:
+                status = getattr(error, "http_status_code", None)
+                if _names_no_schema(error) or (sure and status in _REFUSALS):
+                    fault = "may not be read from" if status == 403 else "is not in"
+                    raise UnreadableMessage(f"{subject} {fault} the registry") from None
+                if not (sure := status in _REFUSALS and self._answers()):
+                    raise self._unavailable(error, topic) from None
+
+    def _answers(self) -> bool:
+        """Either will do, since a gateway or an account may allow only one of the two."""
+        client = self._client
+        for request in (
+            partial(client.get_schema, _LAST_ID),
+            partial(client.get_subjects, limit=1),
+        ):
+            try:
+                request()
+                return True
+            except Exception as error:
+                if _names_no_schema(error):
+                    return True
+        return False
 
     def _unavailable(self, error: Exception, topic: str) -> RegistryUnavailable:
         return RegistryUnavailable(

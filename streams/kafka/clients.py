@@ -92,9 +92,10 @@ def committed_offsets(
     asked, deadline = [TopicPartition(*key) for key in partitions], time.monotonic() + seconds
     while True:
         try:
-            return {
-                (at.topic, at.partition): at.offset for at in consumer.committed(asked, seconds)
-            }
+            answers = consumer.committed(asked, seconds)
+            if failure := next((at.error for at in answers if at.error), None):
+                raise KafkaException(failure)
+            return {(at.topic, at.partition): at.offset for at in answers}
         except KafkaException as error:
             if error.args[0].code() not in _COORDINATOR_MOVING or time.monotonic() > deadline:
                 raise

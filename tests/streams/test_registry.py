@@ -41,7 +41,9 @@ SALE = record(
 SCHEMAS = {
     "1": {"schema": json.dumps(SALE)},
     "2": {"schemaType": "JSON", "schema": '{"type": "object"}'},
-    "3": {"schemaType": "PROTOBUF", "schema": 'syntax = "proto3";'},
+    "3": {"schemaType": "XSD", "schema": "<schema/>"},
+    "4": {"schema": "{}", "references": [{"name": "L", "subject": "gone", "version": 1}]},
+    "5": {"schemaType": "PROTOBUF", "schema": "message {"},
 }
 PLAIN = json.dumps(
     {
@@ -61,6 +63,8 @@ class Registry(BaseHTTPRequestHandler):
         schema = SCHEMAS.get(self.path.removeprefix("/schemas/ids/").partition("?")[0])
         if self.headers["Authorization"] != "Basic " + base64.b64encode(b"ann:hunter2").decode():
             status, body = 401, {"error_code": 401, "message": "Unauthorized"}
+        elif self.server.statuses:
+            status, body = self.server.statuses.pop(0), {"message": "Says a proxy"}
         elif not self.path.startswith("/schemas/ids/"):
             status, body = 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
         elif schema is None:
@@ -78,7 +82,7 @@ class Registry(BaseHTTPRequestHandler):
 @pytest.fixture
 def registry():
     with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.requests = 0
+        server.requests, server.statuses = 0, []
         server.url = f"http://ann:hunter2@127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -123,7 +127,9 @@ def test_avro_and_framed_json_become_the_same_event_as_plain_json(registry, monk
         (b"\0\0", "should have a body"),
         (avro_sale()[:-6], "Does not fit its AVRO schema"),
         (framed(2, b"{"), "Does not fit its JSON schema"),
-        (framed(3, b"\0"), "PROTOBUF"),
+        (framed(3, b"\0"), "is XSD"),
+        (framed(5, b"\0"), "does not compile"),
+        (framed(2**31, PLAIN), "Schema 2147483648 is not in the registry"),
         (framed(99, PLAIN), "Schema 99 is not in the registry"),
     ],
 )
@@ -133,6 +139,34 @@ def test_a_bad_message_gets_a_reason_and_costs_at_most_one_request(registry, mes
         with pytest.raises(UnreadableMessage, match=reason):
             unframer.unframe(message, "pos.sales")
     assert registry.requests <= 1
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        (b"\1" + PLAIN, "Schema 7b22.* is not in the registry"),
+        (framed(4, PLAIN), "Schema 4 refers to one that is not in the registry"),
+    ],
+)
+def test_a_plain_404_from_a_registry_that_works_is_the_fault_of_the_message(
+    registry, message, reason
+):
+    unframer = Unframer(RegistrySettings(url=registry.url))
+    for _ in range(3):
+        with pytest.raises(UnreadableMessage, match=reason):
+            unframer.unframe(message, "pos.sales")
+    assert registry.requests <= 4
+    assert as_event(unframer.unframe(avro_sale(), "pos.sales")) == as_event(PLAIN)
+
+
+@pytest.mark.parametrize("status", [403, 404, 502])
+def test_a_proxy_that_fails_for_a_while_costs_no_message(registry, status):
+    unframer = Unframer(RegistrySettings(url=registry.url))
+    registry.statuses[:] = [status] * 100
+    with pytest.raises(RegistryUnavailable):
+        unframer.unframe(avro_sale(), "pos.sales")
+    registry.statuses[:] = [status]
+    assert as_event(unframer.unframe(avro_sale(), "pos.sales")) == as_event(PLAIN)
 
 
 def test_a_fault_of_the_registry_is_not_blamed_on_the_message(registry):
