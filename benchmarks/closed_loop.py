@@ -9,18 +9,23 @@ import typer
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.offline.history.folder import read_history
 from shelfcast.models.offline.simulation.comparison import Scenario, compare
-from shelfcast.models.offline.simulation.report import RIVALS
+from shelfcast.models.offline.simulation.mess import MESSY, TIDY
+
+RIVALS = ("moving_average", "nightly", "oracle")
 
 
 def main(
     folders: Annotated[list[Path] | None, typer.Argument(help="History folders.")] = None,
     seeds: int = 3,
+    tidy: bool = False,
 ) -> None:
     forecaster = Forecaster.load(None)
     for folder in [None, *(folders or [])]:
         demand, runs = read_history(folder) if folder else None, []
         for seed in range(seeds):
-            comparison = compare(Scenario(seed, demand=demand), forecaster)
+            comparison = compare(
+                Scenario(seed, demand=demand, mess=TIDY if tidy else MESSY), forecaster
+            )
             ratios = {rival: comparison.cost_ratio(rival) for rival in RIVALS}
             runs.append(comparison.summary()["shelfcast"] | ratios)
         table = pl.DataFrame(runs)

@@ -9,7 +9,7 @@ import typer
 
 def simulate(
     seed: Annotated[
-        int, typer.Option(min=0, help="Draws the chain, missing terms and counting errors.")
+        int, typer.Option(min=0, help="Draws the chain, missing terms and the stores' luck.")
     ] = 0,
     demand: Annotated[
         Path | None,
@@ -26,6 +26,12 @@ def simulate(
     days: Annotated[
         int, typer.Option(min=1, max=730, help="Days that are scored, after 35 of warming up.")
     ] = 28,
+    tidy: Annotated[
+        bool,
+        typer.Option(
+            "--tidy", help="Let the oldest stock sell first, and records and trucks be exact."
+        ),
+    ] = False,
     model: Annotated[
         Path | None,
         typer.Option(
@@ -50,23 +56,29 @@ def simulate(
     from shelfcast.models.offline.history.folder import read_history
     from shelfcast.models.offline.simulation import report as reporting
     from shelfcast.models.offline.simulation.comparison import Scenario, compare
+    from shelfcast.models.offline.simulation.mess import MESSY, TIDY
     from shelfcast.streams.progress import share_bar
 
     with share_bar("Simulating") as on_progress:
-        scenario = Scenario(seed, stores, items, days, read_history(demand) if demand else None)
+        history = read_history(demand) if demand else None
+        scenario = Scenario(seed, stores, items, days, history, TIDY if tidy else MESSY)
         comparison = compare(scenario, Forecaster.load(model), on_progress)
 
     if as_json:
         print(json.dumps(comparison.summary(), indent=2))
     else:
-        print(f"{reporting.describe(comparison)}.")
+        console = Console(markup=False, highlight=False)
+        console.print(f"{reporting.describe(comparison)}. {comparison.market.mess.describe()}\n")
         headings = (Column(name.replace("_", " "), justify="right") for name in reporting.FORMATS)
         table = Table(Column("policy", no_wrap=True), *headings, box=None)
         for policy, *figures in reporting.totals(comparison).iter_rows():
             table.add_row(policy, *map(format, figures, reporting.FORMATS.values()))
-        Console().print(table)
-        ratios = (f"{comparison.cost_ratio(name):.2f} of {name}'s" for name in reporting.RIVALS)
-        print(f"Shelfcast's cost is {' and '.join(ratios)}.")
+        meanings = Table(Column(no_wrap=True), Column(), box=None, show_header=False)
+        for policy in comparison.outcomes:
+            meanings.add_row(policy, reporting.POLICIES[policy])
+        for block in (table, meanings, reporting.verdict(comparison)):
+            console.print(block)
+            console.print()
         print(f"Plots: {report}" if report else "For plots, add --report simulation.html.")
     if report:
         reporting.report(comparison).write(report)

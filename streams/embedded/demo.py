@@ -16,13 +16,14 @@ from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
-from shelfcast.models.offline.simulation.loop import SimulatedShelves, run_loop
+from shelfcast.models.offline.simulation.loop import run_loop
 from shelfcast.models.offline.simulation.market import (
     SETTLING_DAYS,
     WARM_UP_DAYS,
     Market,
     build_market,
 )
+from shelfcast.models.offline.simulation.shelves import SimulatedShelves
 from shelfcast.models.offline.simulation.streamed import Streamed
 from shelfcast.schemas.history import STORE_ITEM
 from shelfcast.streams.embedded.runner import Runner

@@ -1,20 +1,17 @@
-"""Four ordering policies on the same demand."""
+"""Ordering policies on the same demand."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.shard.shard import Shard
-from shelfcast.models.offline.simulation.baselines import (
-    Factors,
-    MovingAverage,
-    Oracle,
-    tune_moving_average,
-)
+from shelfcast.models.offline.simulation.averages import MovingAverage, tune_smoothing
+from shelfcast.models.offline.simulation.baselines import Oracle, Rival, tune
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
-from shelfcast.models.offline.simulation.loop import Outcome, Policy, run_loop
+from shelfcast.models.offline.simulation.loop import Outcome, run_loop
 from shelfcast.models.offline.simulation.market import (
     SETTLING_DAYS,
     WARM_UP_DAYS,
@@ -22,10 +19,12 @@ from shelfcast.models.offline.simulation.market import (
     build_market,
     check_size,
 )
+from shelfcast.models.offline.simulation.mess import MESSY, Mess
+from shelfcast.models.offline.simulation.nightly import Nightly
 from shelfcast.models.offline.simulation.streamed import Streamed
 from shelfcast.schemas.history import History
 
-# The moving average is tuned on the seed this far from the one that is scored.
+# The rivals are tuned on the seed this far from the one that is scored.
 TUNING_SEED_OFFSET = 1_000_003
 
 
@@ -38,6 +37,7 @@ class Scenario:
     items: int = 100
     scored_days: int = 28
     demand: History | None = None
+    mess: Mess = MESSY
 
     def market(self, seed: int) -> Market:
         history = self.demand
@@ -45,19 +45,24 @@ class Scenario:
             days = WARM_UP_DAYS + SETTLING_DAYS + self.scored_days
             check_size(self.stores * self.items, days)
             history = simulate_chain(ChainSpec(self.stores, self.items, days, seed)).history()
-        return build_market(history, self.scored_days, self.stores, seed)
+        return build_market(history, self.scored_days, self.stores, seed, self.mess)
 
 
 @dataclass(frozen=True)
 class Comparison:
     market: Market
     outcomes: dict[str, Outcome]
-    factors: Factors
+    # Further figures of some policies, such as what they were tuned to.
+    details: dict[str, dict[str, Any]]
 
     def summary(self) -> dict[str, dict[str, Any]]:
-        figures: dict[str, dict[str, Any]] = {n: o.summary() for n, o in self.outcomes.items()}
-        figures["moving_average"]["factors"] = asdict(self.factors)
-        return figures
+        return {n: o.summary() | self.details.get(n, {}) for n, o in self.outcomes.items()}
+
+    @property
+    def rivals(self) -> list[str]:
+        """The policies that a grocer could run in Shelfcast's place, the cheapest first."""
+        names = (name for name in self.outcomes if name not in ("shelfcast", "oracle"))
+        return sorted(names, key=lambda name: self.outcomes[name].cost.sum())
 
     def cost_ratio(self, policy: str) -> float:
         """Shelfcast's cost over a policy's; NaN if that is 0."""
@@ -70,21 +75,25 @@ def compare(
     forecaster: Forecaster,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> Comparison:
-    market, tuning_seed = scenario.market(scenario.seed), scenario.seed + TUNING_SEED_OFFSET
-    factors = tune_moving_average(scenario.market(tuning_seed), tuning_seed)
+    seed, tuning_seed = scenario.seed, scenario.seed + TUNING_SEED_OFFSET
+    market, practice = scenario.market(seed), scenario.market(tuning_seed)
     days_done = count(1)
 
-    def streamed(nightly: bool) -> Outcome:
-        policy = Streamed(market, Shard(forecaster, learn_online=not nightly), nightly)
-        return run(policy, lambda: on_progress(next(days_done) / (2 * market.days)))
-
-    def run(policy: Policy, on_day: Callable[[], None] = lambda: None) -> Outcome:
-        return run_loop(market, policy, scenario.seed, on_day)
+    def on_day() -> None:
+        on_progress(next(days_done) / (2 * market.days))
 
     outcomes = {
-        "shelfcast": streamed(nightly=False),
-        "nightly": streamed(nightly=True),
-        "moving_average": run(MovingAverage(market, factors)),
-        "oracle": run(Oracle(market)),
+        "shelfcast": run_loop(market, Streamed(market, Shard(forecaster)), seed, on_day),
+        "nightly": run_loop(market, Nightly(market, forecaster), seed, on_day),
     }
-    return Comparison(market, outcomes, factors)
+    smoothing, details = tune_smoothing(practice), {}
+    for name, rival in {"moving_average": Rival}.items():
+        on_practice = partial(rival, practice, MovingAverage(practice, smoothing))
+        factors = tune(practice, on_practice, tuning_seed)
+        policy = rival(market, MovingAverage(market, smoothing), factors)
+        outcomes[name] = run_loop(market, policy, seed)
+        means = {factor: float(v.mean().round(2)) for factor, v in vars(factors.of(market)).items()}
+        details[name] = {"factors": asdict(smoothing) | means}
+    oracle = partial(Oracle, market)
+    outcomes["oracle"] = run_loop(market, oracle(tune(market, oracle, seed)), seed)
+    return Comparison(market, outcomes, details)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
 from shelfcast.models.offline.simulation.market import (
     SETTLING_DAYS,
@@ -14,59 +14,16 @@ from shelfcast.models.offline.simulation.market import (
     Market,
     SoldLines,
 )
+from shelfcast.models.offline.simulation.shelves import Luck, SimulatedShelves
 
 COUNT_EVERY_DAYS = 7
-# The standard deviation of a count: this share of the stock, plus this much of one unit.
-COUNT_ERROR_SHARE = 0.05
-COUNT_ERROR_UNITS = 0.3
-
-
-class SimulatedShelves:
-    """The true stock, in thousandths. The oldest sells first. Arrays are [row] or [row, day]."""
-
-    def __init__(self, market: Market) -> None:
-        self._market = market
-        self._rows = np.arange(len(market))
-        self.delivered, self.sold, self.wasted = np.zeros((3, len(market), market.days), np.int64)
-        self.on_hand = np.zeros(len(market), np.int64)
-
-    def order(self, rows: Array, days: Array, units: Array) -> None:
-        in_time = days < self._market.days
-        self.delivered[rows[in_time], days[in_time]] += np.rint(units[in_time] * 1000).astype(int)
-
-    def receive(self, day: int) -> None:
-        self.on_hand += self.delivered[:, day]
-
-    def sell(self, day: int, wanted: SoldLines) -> SoldLines:
-        """Serves shoppers in order of time, until the shelf is empty."""
-        order = np.argsort(wanted.row, kind="stable")
-        row, asked = wanted.row[order], wanted.thousandths[order]
-        earlier = np.cumsum(asked) - asked
-        earlier -= earlier[np.searchsorted(row, row)]
-        served = np.empty_like(asked)
-        served[order] = np.clip(self.on_hand[row] - earlier, 0, asked)
-        sold = sum_by(wanted.row, served, len(self._rows)).astype(np.int64)
-        self.sold[:, day] += sold
-        self.on_hand -= sold
-        return SoldLines(wanted.row[served > 0], wanted.at[served > 0], served[served > 0])
-
-    def in_date_after(self, day: int, through: int) -> Array:
-        """The deliveries up to `through` that can still be sold after `day`."""
-        days = np.arange(WARM_UP_DAYS, min(through + 1, self._market.days))
-        fresh = days + self._market.shelf_life[:, None] - 1 > day
-        total: Array = (self.delivered[:, days] * fresh).sum(axis=1)
-        return total
-
-    def spoil(self, day: int) -> None:
-        self.wasted[:, day] = np.maximum(self.on_hand - self.in_date_after(day, day), 0)
-        self.on_hand -= self.wasted[:, day]
 
 
 @dataclass(frozen=True)
 class Closing:
     """What a store reports at the end of a day, in thousandths."""
 
-    wasted: Array
+    wasted: Array  # as scanned
     counted_rows: Array
     counts: Array
 
@@ -80,11 +37,15 @@ class Policy:
     def decide(self, day: int, moment: int, shelves: SimulatedShelves) -> None:
         raise NotImplementedError
 
-    def see_deliveries(self, day: int, thousandths: Array) -> None:
-        """They come just after midnight, and so after the first decision of the day."""
+    def see_deliveries(self, day: int, rows: Array, thousandths: Array) -> None:
+        """What came of the day's orders, just after midnight and so after its first decision."""
 
     def see_sales(self, day: int, sold: SoldLines) -> None:
         """Those since the last decision."""
+
+    def to_count(self, day: int, rota: Array) -> Array:
+        """The rows that staff count at closing."""
+        return rota
 
     def see_closing(self, day: int, closing: Closing) -> None:
         """The last report of a day."""
@@ -120,7 +81,7 @@ class Outcome:
 
 def _stock_opening_days(market: Market, shelves: SimulatedShelves) -> None:
     """Until a policy's first order can arrive, each day's demand is delivered."""
-    first = market.deliveries(WARM_UP_DAYS).first
+    first = market.deliveries.first[:, WARM_UP_DAYS]
     for ahead in range(min(first.max(), market.days - WARM_UP_DAYS)):
         rows, day = np.flatnonzero(ahead < first), WARM_UP_DAYS + ahead
         cases = np.ceil(market.demand[rows, day] / market.case_size[rows])
@@ -128,11 +89,11 @@ def _stock_opening_days(market: Market, shelves: SimulatedShelves) -> None:
 
 
 def run_loop(
-    market: Market, policy: Policy, seed: int, on_day: Callable[[], None] = lambda: None
+    market: Market, policy: Policy, seed: int | Luck, on_day: Callable[[], None] = lambda: None
 ) -> Outcome:
-    """`seed` draws the errors of the counts, which are then the same for every policy."""
-    rng = np.random.default_rng(seed)
-    shelves, rows, unit = SimulatedShelves(market), np.arange(len(market)), market.unit * 1000
+    """`seed` draws the luck, which is then the same for every policy."""
+    luck = seed if isinstance(seed, Luck) else Luck.draw(market, seed)
+    shelves, rows = SimulatedShelves(market, luck), np.arange(len(market))
     _stock_opening_days(market, shelves)
     for day in range(market.days):
         midnight = market.midnight(day)
@@ -145,15 +106,15 @@ def run_loop(
                 policy.decide(day, start, shelves)
                 if start == 0:
                     shelves.receive(day)
-                    policy.see_deliveries(day, shelves.delivered[:, day])
+                    due = np.flatnonzero(shelves.ordered[:, day])
+                    policy.see_deliveries(day, due, shelves.delivered[due, day])
                 wanted = market.lines.between(midnight + start, midnight + end)
                 policy.see_sales(day, shelves.sell(day, wanted))
-            shelves.spoil(day)
-            counted = rows[(rows + day) % COUNT_EVERY_DAYS == 0]
-            true = shelves.on_hand[counted]
-            spread = COUNT_ERROR_SHARE * true / unit + COUNT_ERROR_UNITS
-            counts = np.maximum(true + np.rint(rng.normal(size=len(true)) * spread) * unit, 0)
-        policy.see_closing(day, Closing(shelves.wasted[:, day], counted, counts))
+            shelves.close(day)
+            counted = policy.to_count(day, rows[(rows + day) % COUNT_EVERY_DAYS == 0])
+            counts = shelves.count(day, counted)
+        scanned = shelves.wasted[:, day] * luck.scanned[:, day]
+        policy.see_closing(day, Closing(scanned, counted, counts))
         on_day()
 
     scored = slice(WARM_UP_DAYS + SETTLING_DAYS, None)

@@ -5,17 +5,19 @@ Days count from the market's first. All stores share one wall clock. Arrays are 
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HORIZON_DAYS, HOUR
-from shelfcast.models.core.ordering.schedule import SEARCH_DAYS, Deliveries, next_deliveries
+from shelfcast.models.core.clock import DAY, HORIZON_DAYS, HOUR, MINUTE, weekday
+from shelfcast.models.core.ordering.schedule import freeze_time
 from shelfcast.models.offline.history.offers import is_promoted
 from shelfcast.models.offline.simulation.assortment import trade_terms
 from shelfcast.models.offline.simulation.chain import HOURLY_SHAPE, OPENS_AT
+from shelfcast.models.offline.simulation.mess import MESSY, Mess
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.events import Weekday
 from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, History
@@ -25,6 +27,7 @@ SETTLING_DAYS = 7  # orders are delivered, but not yet scored
 MAX_ROW_DAYS = 2_000_000  # about 4 GB
 _TERMS = ("shelf_life_days", "case_size", "lead_time_days", "order_cutoff", "unit_cost")
 _FINEST_UNIT = 0.01
+_SEARCH_DAYS = 21  # for a delivery past the last day
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,28 @@ class SoldLines:
     row: Array
     at: Array
     thousandths: Array
+    earlier: Array  # what the row's earlier lines of that day add up to
+
+    @staticmethod
+    def of(row: Array, at: Array, thousandths: Array) -> "SoldLines":
+        lines = pl.DataFrame({"row": row, "at": at, "units": thousandths})
+        so_far = pl.col("units").cum_sum().over("row", pl.col("at") // DAY)
+        lines = lines.sort("at", maintain_order=True).with_columns(earlier=so_far - pl.col("units"))
+        return SoldLines(*(column.to_numpy() for column in lines))
 
     def between(self, start: int, end: int) -> "SoldLines":
         span = slice(*np.searchsorted(self.at, (start, end)))
-        return SoldLines(self.row[span], self.at[span], self.thousandths[span])
+        return SoldLines(self.row[span], self.at[span], self.thousandths[span], self.earlier[span])
+
+
+@dataclass(frozen=True)
+class Deliveries:
+    """As seen on each morning: whether an order is due that day, and the days until the delivery
+    of the next order and of the one after it."""
+
+    due: Array
+    first: Array
+    second: Array
 
 
 @dataclass(frozen=True)
@@ -46,21 +67,27 @@ class Market:
     first_day: int
     days: int
     unit: float  # the smallest quantity sold
+    mess: Mess
     lines: SoldLines
+    store: Array
+    item: Array
     demand: Array
     price: Array
+    regular_price: Array
     promo: Array
+    closed: Array
     undeliverable: Array
     shelf_life: Array
     case_size: Array
     lead_time: Array
     order_days: Array
+    freeze: Array  # milliseconds after midnight at which the day's order is decided
     unit_cost: Array
 
     def __len__(self) -> int:
         return len(self.demand)
 
-    @property
+    @cached_property
     def margin(self) -> Array:
         margin: Array = np.maximum(self.price - self.unit_cost[:, None], 0)
         return margin
@@ -68,12 +95,17 @@ class Market:
     def midnight(self, day: int) -> int:
         return (self.first_day + day) * DAY
 
-    def deliveries(self, day: int) -> Deliveries:
-        """As seen on the morning of `day`. An order is due where `order_day` is 0."""
-        ahead = np.minimum(day + self.lead_time[:, None] + np.arange(SEARCH_DAYS), self.days)
-        blocked = np.take_along_axis(self.undeliverable, ahead, axis=1)
-        today = np.full(len(self), self.first_day + day)
-        return next_deliveries(today, self.lead_time, self.lead_time, self.order_days, blocked)
+    @cached_property
+    def deliveries(self) -> Deliveries:
+        """An order that would arrive on a day without deliveries is skipped."""
+        days, lead = np.arange(self.days + _SEARCH_DAYS), self.lead_time[:, None]
+        shut = np.pad(self.undeliverable, ((0, 0), (0, _SEARCH_DAYS + lead.max())))
+        due = self.order_days[:, None] >> weekday(self.first_day + days) & 1 == 1
+        due &= ~np.take_along_axis(shut, days + lead, axis=1)
+        ordered = np.minimum.accumulate(np.where(due, days, days[-1])[:, ::-1], axis=1)[:, ::-1]
+        again = np.take_along_axis(ordered, np.minimum(ordered + 1, days[-1]), axis=1)
+        first, second = (each + lead - days for each in (ordered, again))
+        return Deliveries(*(each[:, : self.days] for each in (due, first, second)))
 
 
 def window_of(values: Array, day: int, days: int = HORIZON_DAYS) -> Array:
@@ -91,7 +123,9 @@ def check_size(rows: int, days: int) -> None:
         )
 
 
-def build_market(history: History, scored_days: int, stores: int | None, seed: int) -> Market:
+def build_market(
+    history: History, scored_days: int, stores: int | None, seed: int, mess: Mess = MESSY
+) -> Market:
     """The last days of a history as demand. `seed` draws `stores` of its stores, the terms that
     its catalog lacks, and the time of day of sales that have none."""
     rng = np.random.default_rng(seed)
@@ -116,9 +150,16 @@ def build_market(history: History, scored_days: int, stores: int | None, seed: i
     np.add.at(demand, (lines.row, lines.at // DAY - first_day), lines.thousandths / 1000)
     items = _catalog(history, rows, demand[:, :WARM_UP_DAYS].mean(axis=1) / unit, unit, rng)
     price = by_day(history.sales, pl.col("price"), np.nan)
-    shut = history.calendar.filter(pl.col("closed") | pl.col("no_delivery"))
-    everywhere = shut.filter(pl.col("store_id").is_null()).select("date").join(rows, how="cross")
-    shut = pl.concat([everywhere, shut.join(rows, on="store_id")], how="diagonal").drop("row")
+
+    def on_days(flag: pl.Expr) -> Array:
+        marked = history.calendar.filter(flag)
+        chain = marked.filter(pl.col("store_id").is_null()).select("date").join(rows, how="cross")
+        cells = pl.concat([chain, marked.join(rows, on="store_id")], how="diagonal")
+        return by_day(cells.drop("row"), pl.lit(True), False)
+
+    clock = pl.col("order_cutoff").str.split(":").list.eval(pl.element().cast(pl.Int64))
+    cutoff = items.select((clock.list[0] * 60 + clock.list[1]) * MINUTE).to_series().to_numpy()
+    regular = items["regular_price"].to_numpy()
     weekdays = enumerate(get_args(Weekday))
     bits = [pl.col("order_days").list.contains(d).fill_null(True) * 2**i for i, d in weekdays]
     return Market(
@@ -126,15 +167,21 @@ def build_market(history: History, scored_days: int, stores: int | None, seed: i
         first_day=first_day,
         days=days,
         unit=unit,
+        mess=mess,
         lines=lines,
+        store=rows["store_id"].rank("dense").to_numpy().astype(np.intp) - 1,
+        item=rows["item_id"].rank("dense").to_numpy().astype(np.intp) - 1,
         demand=demand,
-        price=np.where(np.isnan(price), items["regular_price"].to_numpy()[:, None], price),
+        price=np.where(np.isnan(price), regular[:, None], price),
+        regular_price=regular,
         promo=by_day(history.sales, is_promoted(), False),
-        undeliverable=np.pad(by_day(shut, pl.lit(True), False), ((0, 0), (0, 1))),
+        closed=on_days(pl.col("closed")),
+        undeliverable=on_days(pl.col("closed") | pl.col("no_delivery")),
         shelf_life=items["shelf_life_days"].to_numpy(),
         case_size=items["case_size"].to_numpy(),
         lead_time=items["lead_time_days"].to_numpy(),
         order_days=items.select(pl.sum_horizontal(bits)).to_series().to_numpy(),
+        freeze=np.maximum(freeze_time(cutoff), 0),
         unit_cost=items["unit_cost"].to_numpy(),
     )
 
@@ -181,8 +228,7 @@ def _demand_lines(
     at = np.append(timed["ts"].to_physical(), midnight + (OPENS_AT + hour) * HOUR + HOUR // 2)
     row = np.append(timed["row"], daily["row"].to_numpy()[total]).astype(np.intp)
     thousandths = np.rint(np.append(timed["quantity"], hourly[total, hour] * unit) * 1000)
-    order = np.argsort(at, kind="stable")
-    return unit, SoldLines(row[order], at[order], thousandths[order].astype(np.int64))
+    return unit, SoldLines.of(row, at, thousandths.astype(np.int64))
 
 
 def _catalog(

@@ -15,7 +15,17 @@ FORMATS = {
     "waste_rate": ".1%",
     "fill_rate": ".1%",
 }
-RIVALS = ("moving_average", "nightly")
+POLICIES = {
+    "shelfcast": "The service itself, fed the stores' events. It forecasts afresh at each cutoff, "
+    "and all its final orders are placed, held or not.",
+    "nightly": "Shelfcast's model and order rule with the stock at the cutoff, but with midnight's "
+    "forecast and no online learning.",
+    "moving_average": "A nightly moving average that knows weekdays, prices, promotions and "
+    "yesterday's surprise. At the cutoff it orders up to demand plus safety stock, less the stock "
+    "that will still be in date. It is tuned for least cost on another draw.",
+    "oracle": "It knows the future: each day's demand, and the true stock by age. No grocer can "
+    "run it. It shows what cases, short trucks and picky shoppers cost by themselves.",
+}
 _LIVES = {"1 to 3 days": (1, 3), "4 to 6 days": (4, 6), "7 days or more": (7, np.inf)}
 
 
@@ -32,6 +42,23 @@ def describe(comparison: Comparison) -> str:
     )
 
 
+def verdict(comparison: Comparison) -> str:
+    """Who wins, among the policies that do not know the future."""
+    best = comparison.rivals[0]
+    ours, theirs = (comparison.outcomes[name].cost.sum() for name in ("shelfcast", best))
+    if ours == theirs:
+        return f"shelfcast and {best} tie."
+    ratios = (
+        f"{ratio:.2f} of {name}'s" if np.isfinite(ratio) else f"above {name}'s 0"
+        for name in comparison.rivals
+        for ratio in [comparison.cost_ratio(name)]
+    )
+    return (
+        f"The winner is {'shelfcast' if ours < theirs else best}. Shelfcast's cost is "
+        f"{' and '.join(ratios)}. The oracle knows the future, so it does not compete."
+    )
+
+
 def report(comparison: Comparison) -> Page:
     market, outcomes, table = comparison.market, comparison.outcomes, totals(comparison)
     ours = outcomes["shelfcast"].summary()
@@ -43,12 +70,13 @@ def report(comparison: Comparison) -> Page:
         return {name: [(o.cost * part).sum() for part in parts] for name, o in outcomes.items()}
 
     page = Page("Ordering in a closed loop", describe(comparison))
+    page.text(verdict(comparison))
     page.figures(
         *(
             Figure(
                 f"Cost against {name}", f"{comparison.cost_ratio(name):.2f}", "below 1 is better"
             )
-            for name in RIVALS
+            for name in comparison.rivals
         ),
         Figure("Fill rate", f"{ours['fill_rate']:.1%}", "of the units wanted"),
         Figure("Waste", f"{ours['waste_rate']:.1%}", "of the units delivered"),
@@ -57,6 +85,9 @@ def report(comparison: Comparison) -> Page:
     page.table(table, FORMATS)
     parts = {"waste": table["waste_cost"], "lost margin": table["lost_margin"]}
     page.add(bar_chart(table["policy"].to_list(), parts, "Cost by policy", stacked=True))
+    page.section("The policies", f"All meet the same demand and luck. {market.mess.describe()}")
+    for name in outcomes:
+        page.text(f"{name}: {POLICIES[name]}")
     page.section("Where the cost arises")
     daily = [Series(name, outcome.cost.sum(axis=0)) for name, outcome in outcomes.items()]
     page.add(line_chart(dates, daily, "Cost per day"))

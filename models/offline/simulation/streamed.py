@@ -7,20 +7,17 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, MINUTE
+from shelfcast.models.core.clock import DAY
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.core.log.record import Record, Tick
-from shelfcast.models.core.ordering.schedule import FREEZE_MARGIN, freeze_time
 from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.history.events import history_events
-from shelfcast.models.offline.simulation.loop import Closing, Policy, SimulatedShelves
+from shelfcast.models.offline.simulation.loop import Closing, Policy
 from shelfcast.models.offline.simulation.market import WARM_UP_DAYS, Market, SoldLines
+from shelfcast.models.offline.simulation.shelves import SimulatedShelves
 from shelfcast.schemas.columnar import INSTANT
 from shelfcast.schemas.history import STORE_ITEM, History
-
-# The earliest cutoff that freezes on its own day, at midnight.
-_NIGHTLY_CUTOFF = f"00:{FREEZE_MARGIN // MINUTE:02}"
 
 
 def _priced_lines(history: History) -> pl.DataFrame:
@@ -30,30 +27,19 @@ def _priced_lines(history: History) -> pl.DataFrame:
 
 
 class Streamed(Policy):
-    """Places the shard's final orders, held or not.
-
-    `nightly` moves every freeze to the midnight before it, so that the same delivery is ordered
-    from the sales up to midnight. `on_outputs` gets all that is drained from the shard.
-    """
+    """Places the shard's final orders, held or not. `on_outputs` gets all that it publishes."""
 
     def __init__(
         self,
         market: Market,
         shard: Shard,
-        nightly: bool = False,
         on_outputs: Callable[[dict[str, pl.DataFrame]], None] = lambda outputs: None,
     ) -> None:
         history = market.history
-        items = history.items
-        if nightly:
-            items = items.with_columns(order_cutoff=pl.lit(_NIGHTLY_CUTOFF))
-        clock = items["order_cutoff"].unique().str.split(":").to_list()
-        cutoffs = np.array([(int(parts[0]) * 60 + int(parts[1])) * MINUTE for parts in clock])
-        self.decision_times = tuple(np.union1d(0, freeze_time(cutoffs) % DAY).tolist())
-
-        self._market, self._ids = market, items.select(STORE_ITEM)
+        self.decision_times = tuple(np.union1d(0, market.freeze).tolist())
+        self._market, self._shard, self._ids = market, shard, history.items.select(STORE_ITEM)
         self._playback, self._on_outputs = Playback(shard), on_outputs
-        batches = history_events(replace(history, items=items, lines=_priced_lines(history)))
+        batches = history_events(replace(history, lines=_priced_lines(history)))
         tables = Events.concat(batches).tables
         catalog = {kind: tables.pop(kind) for kind in ("store", "item")}
         self._playback.apply(Record(Events(catalog), Tick(market.midnight(0))))
@@ -75,9 +61,26 @@ class Streamed(Policy):
         self._tick(at, ordering=True)
         self._on_outputs(outputs := self._playback.drain())
         if (finals := outputs.get("recommendations")) is not None:
-            finals = finals.join(self._ids.with_row_index("row"), on=STORE_ITEM)
-            days = finals["delivery_date"].to_physical().to_numpy() - self._market.first_day
-            shelves.order(finals["row"].to_numpy(), days, finals["units"].to_numpy())
+            self._place(self._with_rows(finals), at, shelves)
+
+    def _with_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.join(self._ids.with_row_index("row"), on=STORE_ITEM, maintain_order="left")
+
+    def _place(self, finals: pl.DataFrame, at: int, shelves: SimulatedShelves) -> None:
+        days = finals["delivery_date"].to_physical().to_numpy() - self._market.first_day
+        shelves.order(finals["row"].to_numpy(), days, finals["units"].to_numpy())
+        self._confirm(finals.filter("hold", pl.col("units") > 0), at)
+
+    def _confirm(self, orders: pl.DataFrame, at: int) -> None:
+        """Says that these `units` were ordered for each `row` and `delivery_date`."""
+        if orders.height:
+            events = self._stock(
+                "order", orders["row"].to_numpy(), at, orders["units"].to_numpy() * 1000
+            )
+            date = orders["delivery_date"]
+            self._report(
+                events.with_columns(date, event_id=events["event_id"] + date.cast(pl.String))
+            )
 
     def see_sales(self, day: int, sold: SoldLines) -> None:
         if day < WARM_UP_DAYS:
@@ -89,9 +92,8 @@ class Streamed(Policy):
         )
         self._playback.apply(Record(Events.from_frames({"sale": receipts})))
 
-    def see_deliveries(self, day: int, thousandths: Array) -> None:
-        rows = np.flatnonzero(thousandths)
-        self._report(self._stock("delivery", rows, self._market.midnight(day), thousandths[rows]))
+    def see_deliveries(self, day: int, rows: Array, thousandths: Array) -> None:
+        self._report(self._stock("delivery", rows, self._market.midnight(day), thousandths))
 
     def see_closing(self, day: int, closing: Closing) -> None:
         rows, last_moment = np.flatnonzero(closing.wasted), self._market.midnight(day + 1) - 1
