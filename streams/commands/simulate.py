@@ -74,8 +74,8 @@ def simulate(
         for policy, *figures in reporting.totals(comparison).iter_rows():
             table.add_row(policy, *map(format, figures, reporting.FORMATS.values()))
         meanings = Table(Column(no_wrap=True), Column(), box=None, show_header=False)
-        for policy in comparison.outcomes:
-            meanings.add_row(policy, reporting.POLICIES[policy])
+        for policy, meaning in reporting.policies(comparison).items():
+            meanings.add_row(policy, meaning)
         for block in (table, meanings, reporting.verdict(comparison)):
             console.print(block)
             console.print()

@@ -21,6 +21,7 @@ from shelfcast.models.offline.simulation.market import (
 )
 from shelfcast.models.offline.simulation.mess import MESSY, Mess
 from shelfcast.models.offline.simulation.nightly import Nightly
+from shelfcast.models.offline.simulation.own_forecast import OwnForecast, coverage
 from shelfcast.models.offline.simulation.streamed import Streamed
 from shelfcast.schemas.history import History
 
@@ -86,14 +87,18 @@ def compare(
         "shelfcast": run_loop(market, Streamed(market, Shard(forecaster)), seed, on_day),
         "nightly": run_loop(market, Nightly(market, forecaster), seed, on_day),
     }
-    smoothing, details = tune_smoothing(practice), {}
-    for name, rival in {"moving_average": Rival}.items():
+    rivals: dict[str, type[Rival]] = {"moving_average": Rival}
+    details: dict[str, dict[str, Any]] = {"moving_average": {}}
+    if covered := coverage(market):
+        rivals["own_forecast"], details["own_forecast"] = OwnForecast, {"coverage": covered}
+    smoothing = tune_smoothing(practice)
+    for name, rival in rivals.items():
         on_practice = partial(rival, practice, MovingAverage(practice, smoothing))
         factors = tune(practice, on_practice, tuning_seed)
         policy = rival(market, MovingAverage(market, smoothing), factors)
         outcomes[name] = run_loop(market, policy, seed)
         means = {factor: float(v.mean().round(2)) for factor, v in vars(factors.of(market)).items()}
-        details[name] = {"factors": asdict(smoothing) | means}
+        details[name]["factors"] = asdict(smoothing) | means
     oracle = partial(Oracle, market)
     outcomes["oracle"] = run_loop(market, oracle(tune(market, oracle, seed)), seed)
     return Comparison(market, outcomes, details)

@@ -163,7 +163,13 @@ def build_market(
     weekdays = enumerate(get_args(Weekday))
     bits = [pl.col("order_days").list.contains(d).fill_null(True) * 2**i for i, d in weekdays]
     return Market(
-        history=replace(history, items=items.drop("regular_price")),
+        history=replace(
+            history,
+            items=items.drop("regular_price"),
+            forecasts=history.forecasts.join(
+                rows, on=STORE_ITEM, how="semi", maintain_order="left"
+            ),
+        ),
         first_day=first_day,
         days=days,
         unit=unit,
@@ -208,6 +214,7 @@ def _last_days(
         stores=places.with_columns(time_zone=pl.lit("UTC")).sort("store_id"),
         weather=history.weather.filter(in_chosen),
         calendar=history.calendar.filter(in_chosen),
+        forecasts=history.forecasts.filter(in_chosen, pl.col("date") >= first),
     )
 
 

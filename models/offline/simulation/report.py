@@ -23,6 +23,8 @@ POLICIES = {
     "moving_average": "A nightly moving average that knows weekdays, prices, promotions and "
     "yesterday's surprise. At the cutoff it orders up to demand plus safety stock, less the stock "
     "that will still be in date. It is tuned for least cost on another draw.",
+    "own_forecast": "Your forecasts table, as it stood at each cutoff, under the moving average's "
+    "order rule, tuned anew. The moving average fills its gaps.",
     "oracle": "It knows the future: each day's demand, and the true stock by age. No grocer can "
     "run it. It shows what cases, short trucks and picky shoppers cost by themselves.",
 }
@@ -40,6 +42,16 @@ def describe(comparison: Comparison) -> str:
         f"{len(market):,} store-items in {market.history.stores.height:,} stores over {days} days, "
         f"{market.promo[:, -days:].mean():.0%} of them on promotion on a given day"
     )
+
+
+def policies(comparison: Comparison) -> dict[str, str]:
+    """What each policy of this comparison is."""
+    meanings = {name: POLICIES[name] for name in comparison.outcomes}
+    if own := comparison.details.get("own_forecast"):
+        meanings["own_forecast"] += f" It covers {own['coverage']:.0%} of the scored days."
+    elif comparison.market.history.forecasts.height:
+        meanings["own_forecast"] = "Not run: no forecast was made in time for a scored order."
+    return meanings
 
 
 def verdict(comparison: Comparison) -> str:
@@ -86,8 +98,8 @@ def report(comparison: Comparison) -> Page:
     parts = {"waste": table["waste_cost"], "lost margin": table["lost_margin"]}
     page.add(bar_chart(table["policy"].to_list(), parts, "Cost by policy", stacked=True))
     page.section("The policies", f"All meet the same demand and luck. {market.mess.describe()}")
-    for name in outcomes:
-        page.text(f"{name}: {POLICIES[name]}")
+    for name, meaning in policies(comparison).items():
+        page.text(f"{name}: {meaning}")
     page.section("Where the cost arises")
     daily = [Series(name, outcome.cost.sum(axis=0)) for name, outcome in outcomes.items()]
     page.add(line_chart(dates, daily, "Cost per day"))

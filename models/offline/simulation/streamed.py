@@ -41,14 +41,16 @@ class Streamed(Policy):
         self._playback, self._on_outputs = Playback(shard), on_outputs
         batches = history_events(replace(history, lines=_priced_lines(history)))
         tables = Events.concat(batches).tables
-        catalog = {kind: tables.pop(kind) for kind in ("store", "item")}
+        catalog = {
+            kind: tables.pop(kind) for kind in ("store", "supplier", "item") if kind in tables
+        }
         self._playback.apply(Record(Events(catalog), Tick(market.midnight(0))))
         self._plans = Events({kind: frame for kind, frame in tables.items() if kind != "sale"})
         self._plans_sent = -(2**62)
 
     def _tick(self, at: int, ordering: bool = False) -> None:
-        """Sends the prices, displays, calendar and weather that are known by `at`, then ticks."""
-        if at - self._plans_sent >= DAY:
+        """Sends the prices, forecasts and other plans that are known by `at`, then ticks."""
+        if at - self._plans_sent >= DAY or "forecast" in self._plans.tables:
             known = pl.col("occurred_at").is_between(self._plans_sent, at, closed="right")
             plans = {kind: frame.filter(known) for kind, frame in self._plans.tables.items()}
             self._playback.apply(Record(Events.of(plans)))
