@@ -86,7 +86,7 @@ def install(
     writer.confirm()
     # The feeds are read again from their start: the new state has seen none of them.
     cluster.forget_offsets("ingest")
-    store_log.save_pacer(writer, settings, pacer)
+    store_log.SavedPacer(cluster).save(pacer)
     for (number, _), frame in sorted((evidence or {}).items(), key=lambda entry: entry[0][1]):
         publish_evidence(writer, topics, number, frame)
     writer.confirm()

@@ -1,11 +1,17 @@
-"""Questions to the brokers: which topics exist, where partitions end, who is in a group."""
+"""Questions to the brokers: which topics exist, where partitions end, who is in a group.
+
+When a broker has just died, the client can answer with a placeholder and no error. None leaves
+this module: the question is asked again, and in the end it raises.
+"""
 
 import time
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from contextlib import closing, suppress
+from typing import Any, TypeVar
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    OFFSET_END,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -15,10 +21,17 @@ from confluent_kafka import TopicPartition as KafkaPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.kafka.clients import KafkaUnavailableError, client_config
+from shelfcast.streams.kafka.clients import (
+    KafkaUnavailableError,
+    client_config,
+    committed_offsets,
+    new_consumer,
+)
 from shelfcast.streams.settings import Settings
 
+T = TypeVar("T")
 Partition = tuple[str, int]
+_ATTEMPT_SECONDS = 5
 _MOVING = (
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
@@ -29,7 +42,13 @@ _MOVING = (
     KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError._NOENT,
+    KafkaError._TRANSPORT,
+    KafkaError._TIMED_OUT,
 )
+
+
+def _no_answer(about: str) -> KafkaException:
+    return KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE, f"no answer about {about}"))
 
 
 class Cluster:
@@ -74,8 +93,15 @@ class Cluster:
             )
 
     def partition_counts(self) -> dict[str, int]:
-        topics = self.admin.list_topics(timeout=self.timeout).topics
-        return {name: len(topic.partitions) for name, topic in topics.items()}
+        def ask() -> dict[str, int]:
+            topics = self.admin.list_topics(timeout=self.timeout).topics
+            counts = {name: len(topic.partitions) for name, topic in topics.items()}
+            for name in self.settings.topics.model_dump(exclude={"prefix"}).values():
+                if counts.get(name) == 0:
+                    raise _no_answer(f"topic {name}")
+            return counts
+
+        return self._patiently(ask)
 
     def partitions(self, topics: Iterable[str]) -> list[Partition]:
         counts = self.partition_counts()
@@ -83,9 +109,10 @@ class Cluster:
 
     def topic_id(self, topic: str) -> str:
         """Changes when a topic is deleted and created again. Empty if there is no such topic."""
-        replies = self.admin.describe_topics(TopicCollection([topic]), request_timeout=self.timeout)
         try:
-            return str(replies[topic].result().topic_id)
+            return str(
+                self._ask(self.admin.describe_topics, TopicCollection([topic]))[topic].topic_id
+            )
         except KafkaException as error:
             if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return ""
@@ -98,21 +125,48 @@ class Cluster:
         """The offset after the last message that a reader of committed data can see."""
         return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
-    def _offsets(self, partitions: Iterable[Partition], spec: OffsetSpec) -> dict[Partition, int]:
-        asked = {KafkaPartition(*partition): spec for partition in partitions}
-        if not asked:
-            return {}
-        committed = IsolationLevel.READ_COMMITTED
-        answers = self._ask(self.admin.list_offsets, asked, isolation_level=committed)
-        return {(at.topic, at.partition): answer.offset for at, answer in answers.items()}
+    def written_ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """The same, but past open transactions and what waits behind them."""
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        return self._offsets(partitions, latest, IsolationLevel.READ_UNCOMMITTED)
 
-    def lag(self, role: str, partitions: Collection[Partition]) -> int:
-        """How many offsets lie between the role's committed ones and the partitions' ends."""
-        group = ConsumerGroupTopicPartitions(self.settings.topics.group(role))
-        (answer,) = self._ask(self.admin.list_consumer_group_offsets, [group]).values()
-        done = {(at.topic, at.partition): at.offset for at in answer.topic_partitions}
-        starts, ends = self.starts(partitions), self.ends(partitions)
-        return sum(end - max(starts[key], done.get(key, 0)) for key, end in ends.items())
+    def first_since(self, partitions: Iterable[Partition], at: int) -> dict[Partition, int]:
+        """The first offset with a timestamp from `at` on, for the partitions that have one."""
+        spec = OffsetSpec.for_timestamp(max(at, 0))
+        found = self._offsets(partitions, spec, lowest=OFFSET_END)
+        return {partition: offset for partition, offset in found.items() if offset != OFFSET_END}
+
+    def _offsets(
+        self,
+        partitions: Iterable[Partition],
+        spec: OffsetSpec,
+        isolation: IsolationLevel = IsolationLevel.READ_COMMITTED,
+        lowest: int = 0,
+    ) -> dict[Partition, int]:
+        asked = {KafkaPartition(*partition): spec for partition in partitions}
+
+        def ask() -> dict[Partition, int]:
+            answers = self._ask_once(self.admin.list_offsets, asked, isolation_level=isolation)
+            for at, answer in answers.items():
+                if answer.offset < lowest:
+                    raise _no_answer(f"{at.topic}:{at.partition}")
+            return {(at.topic, at.partition): answer.offset for at, answer in answers.items()}
+
+        return self._patiently(ask) if asked else {}
+
+    def lag(
+        self, role: str, partitions: Collection[Partition], member: Consumer | None = None
+    ) -> int:
+        """How many offsets lie between the role's committed ones and the last ones written.
+
+        A caller that asks often gives its own consumer, as a `member` of that group.
+        """
+        if member is None:
+            with closing(new_consumer(self.settings, role)) as onlooker:
+                return self.lag(role, partitions, onlooker)
+        done = committed_offsets(member, partitions, self.timeout)
+        starts, ends = self.starts(partitions), self.written_ends(partitions)
+        return sum(end - max(starts[key], done[key]) for key, end in ends.items())
 
     def members(self, role: str) -> int:
         """How many workers of a role are running, or died less than a session timeout ago."""
@@ -122,19 +176,30 @@ class Cluster:
     def forget_offsets(self, role: str) -> None:
         self._ask(self.admin.delete_consumer_groups, [self.settings.topics.group(role)])
 
-    def _ask(self, request: Callable[..., Any], about: Any, **options: Any) -> dict[Any, Any]:
-        """Asks again while leadership is moving. A group that does not exist gives no answers."""
+    def _ask(self, request: Callable[..., Any], about: Any) -> dict[Any, Any]:
+        return self._patiently(lambda: self._ask_once(request, about))
+
+    def _ask_once(self, request: Callable[..., Any], about: Any, **options: Any) -> dict[Any, Any]:
+        """A group that does not exist gives no answers."""
+        # Short, so that a question to a dead broker leaves time to ask its successor.
+        replies = request(about, request_timeout=min(self.timeout, _ATTEMPT_SECONDS), **options)
+        try:
+            return {subject: reply.result() for subject, reply in replies.items()}
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                return {}
+            raise
+
+    def _patiently(self, ask: Callable[[], T]) -> T:
+        """Asks again while leadership is moving."""
         deadline = time.monotonic() + self.timeout
         while True:
-            replies = request(about, request_timeout=self.timeout, **options)
             try:
-                return {subject: reply.result() for subject, reply in replies.items()}
+                return ask()
             except KafkaException as error:
-                code = error.args[0].code()
-                if code == KafkaError.GROUP_ID_NOT_FOUND:
-                    return {}
-                if code not in _MOVING or time.monotonic() > deadline:
+                if error.args[0].code() not in _MOVING or time.monotonic() > deadline:
                     raise
             time.sleep(0.1)
             # The client does not notice a new leader until it fetches metadata.
-            self.partition_counts()
+            with suppress(KafkaException):
+                self.admin.list_topics(timeout=min(self.timeout, _ATTEMPT_SECONDS))

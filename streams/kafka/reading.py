@@ -1,7 +1,8 @@
 """Reads stretches of one partition, outside any consumer group."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
 from confluent_kafka import KafkaException, Message, TopicPartition
@@ -53,15 +54,20 @@ class PartitionReader:
             wanted = set(run)
             yield from (m for m in self.read(run[0], run[-1] + 1) if m.offset() in wanted)
 
-    def latest(self, key: bytes) -> bytes | None:
-        """The key's last value, searched from the end in growing steps."""
+    def last(self, wanted: Callable[[Message], bool]) -> Message | None:
+        """The last such message, searched from the end in growing steps."""
         end, step = self.end, 2
         while end > self.start:
             start = max(self.start, end - step)
-            if values := [m.value() for m in self.read(start, end) if m.key() == key]:
-                return values[-1]
+            if found := deque(filter(wanted, self.read(start, end)), maxlen=1):
+                return found[0]
             end, step = start, step * 4
         return None
+
+    def latest(self, key: bytes) -> bytes | None:
+        """The key's last value."""
+        message = self.last(lambda message: message.key() == key)
+        return None if message is None else message.value()
 
     def __enter__(self) -> Self:
         return self

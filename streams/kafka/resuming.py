@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterable
 
 import polars as pl
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer
 
 from shelfcast.models.core.alerts import alerts
+from shelfcast.streams.kafka.clients import committed_offsets
 from shelfcast.streams.kafka.cluster import Cluster, Partition
 
 logger = logging.getLogger(__name__)
@@ -21,18 +22,17 @@ def resume_points(
     Left alone, a consumer skips expired messages without a word.
     """
     starts = cluster.starts(partitions)
-    ends, asked = cluster.ends(starts), [TopicPartition(*key) for key in starts]
-    gaps = []
-    for committed in consumer.committed(asked, cluster.settings.stall_seconds):
-        partition = (committed.topic, committed.partition)
-        if 0 <= committed.offset < starts[partition]:
+    ends, gaps = cluster.written_ends(starts), []
+    done = committed_offsets(consumer, starts, cluster.settings.stall_seconds)
+    for partition, committed in done.items():
+        if 0 <= committed < starts[partition]:
             gaps.append(
-                f"{starts[partition] - committed.offset:,} messages of {partition[0]}:"
+                f"{starts[partition] - committed:,} messages of {partition[0]}:"
                 f"{partition[1]} expired before they were read. {advice}"
             )
             logger.error(gaps[-1])
         # An offset past the end is from before the topic was created again.
-        if committed.offset <= ends[partition]:
-            starts[partition] = max(starts[partition], committed.offset)
+        if committed <= ends[partition]:
+            starts[partition] = max(starts[partition], committed)
     subjects = pl.DataFrame({"message": gaps}, {"message": pl.String})
     return starts, alerts(kind, subjects.with_columns(at=time.time_ns() // 1_000_000))

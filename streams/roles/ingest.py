@@ -14,6 +14,7 @@ import polars as pl
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from shelfcast.models.core.clock import DAY, NEVER, STEP
+from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import (
     KafkaUnavailableError,
@@ -29,6 +30,7 @@ from shelfcast.streams.registry import Unframer
 from shelfcast.streams.roles import merging, metrics
 from shelfcast.streams.roles.decoding import RefusalWatch, decode
 from shelfcast.streams.roles.health import Health
+from shelfcast.streams.roles.transactions import OpenTransactions
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +50,15 @@ def _wall() -> int:
 
 @dataclass(frozen=True)
 class Survey:
-    """Where the feeds ended at `wall`, when the latest event in hand had the time `top`."""
+    """`ends` covers what the feeds held at `wall`, and events up to `top` need wait for no more.
+
+    Open transactions keep `hidden` more messages from being read.
+    """
 
     ends: dict[Partition, int]
     top: int
     wall: int
+    hidden: int
 
 
 class ActiveIngest:
@@ -64,17 +70,23 @@ class ActiveIngest:
         self._feeds = self._topics.feeds
         self._unframer = Unframer.from_env()
         self._watches = {topic: RefusalWatch(topic) for topic in self._feeds}
-        self._pacer = store_log.load_pacer(cluster)
-        self._saved_pacer = store_log.pacer_to_bytes(self._pacer)
+        self._saved_pacer = store_log.SavedPacer(cluster)
+        saved = self._saved_pacer.load()
+        self._pacer = saved or Pacer(live=store_log.is_live(cluster))
+        self._pacer.mode, self._pacer.shadow = "service", self._settings.shadow
         self._committed_clock = self._pacer.clock
         self._committed_at = self._ticked_at = 0.0
 
         feeds, advice = cluster.partitions(self._feeds), "Send that period again."
         starts, gaps = resume_points(cluster, consumer, feeds, "feed_gap", advice)
         publish(writer, self._topics, "alerts", gaps)
+        if not saved:
+            # If the pacer's topic was lost, the catalog still has the stores' zones.
+            starts |= cluster.starts(key for key in feeds if key[0] == self._topics.catalog)
         self._committed = starts
         self._lanes = {partition: merging.Lane(start) for partition, start in starts.items()}
-        self._survey = Survey(cluster.ends(starts), NEVER, _wall())
+        self._transactions = OpenTransactions()
+        self._survey = self._look(NEVER)
         self._catalog_ends = {
             partition: end
             for partition, end in self._survey.ends.items()
@@ -122,9 +134,8 @@ class ActiveIngest:
 
     def _take_survey(self) -> None:
         top = max((int(lane.keys[-1]) for lane in self._lanes.values() if lane), default=NEVER)
-        wall = _wall()
         try:
-            self._survey = Survey(self._cluster.ends(self._lanes), top, wall)
+            self._survey = self._look(top)
             self.connected = True
         except KafkaException as error:
             logger.warning("Kafka does not answer: %s", error)
@@ -133,6 +144,17 @@ class ActiveIngest:
         for (topic, number), end in self._survey.ends.items():
             if end < self._lanes[topic, number].read_to:
                 raise KafkaUnavailableError(f"Topic {topic} has shrunk; it will be read again.")
+
+    def _look(self, top: int) -> Survey:
+        wall = _wall()
+        written = self._cluster.written_ends(self._lanes)
+        ends = self._cluster.ends(self._lanes)
+        publish(
+            self._writer, self._topics, "alerts", self._transactions.observe(wall, written, ends)
+        )
+        hidden = sum(max(written[key] - end, 0) for key, end in ends.items())
+        settled = self._transactions.settled(wall)
+        return Survey(ends, min(top, settled) if hidden else top, settled, hidden)
 
     def _behind(self, ends: dict[Partition, int]) -> list[Partition]:
         return [key for key, end in ends.items() if self._lanes[key].read_to < end]
@@ -159,7 +181,7 @@ class ActiveIngest:
             if abs(self._pacer.clock - self._committed_clock) >= _COMMIT_SPAN:
                 self.commit()
         held = sum(map(len, lanes))
-        metrics.LAG.labels("ingest").set(unread + held)
+        metrics.LAG.labels("ingest").set(unread + held + survey.hidden)
         if not unread + held and self.connected:
             self._tick(survey.wall)
 
@@ -179,12 +201,11 @@ class ActiveIngest:
         self._writer.confirm()
         # 2. The zones and the clock that those events led to are saved, unless this worker has
         #    been replaced without knowing it: then Kafka refuses even its old offsets.
-        pacer = store_log.pacer_to_bytes(self._pacer)
-        if pacer != self._saved_pacer and self._commit_offsets(self._committed):
-            store_log.save_pacer(self._writer, self._settings, self._pacer)
-            self._saved_pacer = pacer
+        saved = self._saved_pacer.holds(self._pacer)
+        if not saved and (saved := self._commit_offsets(self._committed)):
+            self._saved_pacer.save(self._pacer)
         # 3. Only then do the offsets move. If that fails, more is repeated and nothing is lost.
-        if pacer == self._saved_pacer:
+        if saved:
             self._commit_offsets({key: lane.released_to for key, lane in self._lanes.items()})
         self._committed_at, self._committed_clock = time.monotonic(), self._pacer.clock
 

@@ -1,5 +1,6 @@
 """Real Apache Kafka for tests and benchmarks, started by deploy/kafka.sh."""
 
+import gc
 import os
 import shutil
 import socket
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from shelfcast.streams.settings import Settings
+from tests.support.memory_kafka import MemoryKafka
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka.sh"
 # Short waits, so that tests see failovers and compaction soon.
@@ -112,6 +114,15 @@ def kafka_settings(broker, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(f"SHELFCAST_{name}", value)
     return Settings.load()
+
+
+@pytest.fixture
+def kafka(monkeypatch):
+    """Kafka in memory."""
+    # A role tunes the collector of its process, which here is pytest's.
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
+    return MemoryKafka().install(monkeypatch)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Kafka in memory, behind confluent-kafka's Producer, Consumer and AdminClient.
 
-It has no retention, compaction or rebalancing: a group has one member at a time.
+It has no retention or rebalancing: a group has one member at a time.
 tests/streams/kafka/test_contract.py holds it to what Apache Kafka does.
 """
 
@@ -16,7 +16,15 @@ from functools import partial
 from types import SimpleNamespace
 
 import confluent_kafka
-from confluent_kafka import OFFSET_INVALID, KafkaError, KafkaException, TopicPartition, admin
+from confluent_kafka import (
+    OFFSET_END,
+    OFFSET_INVALID,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+    admin,
+)
 
 
 class Crash(BaseException):
@@ -69,13 +77,17 @@ class MemoryKafka:
         self.producers, self.owners = [], {}
         self.before_step = lambda name: None
         self.when_idle = lambda: None
+        # Per partition, until when its leader is dead and has no successor.
+        self.leaderless_until = defaultdict(float)
+        self._epoch = None
 
     def install(self, monkeypatch):
         """Replaces the clients wherever the roles name them. Only waiting moves their timers."""
         for package in ("shelfcast.streams.kafka", "shelfcast.streams.roles"):
             for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
                 importlib.import_module(f"{package}.{module.name}")
-        timers = {"monotonic": lambda: self.now, "sleep": self.wait}
+        timers = {"monotonic": lambda: self.now, "sleep": self.wait, "time": self.wall}
+        timers["time_ns"] = lambda: round(self.wall() * 1000) * 1_000_000
         fakes = {
             id(confluent_kafka.Producer): partial(Producer, self),
             id(confluent_kafka.Consumer): partial(Consumer, self),
@@ -102,8 +114,20 @@ class MemoryKafka:
                 producer.deliver()
             producer.queue.clear()
 
+    def set_wall(self, milliseconds):
+        """From here on the roles' wall clock, too, moves only by waiting."""
+        self._epoch = milliseconds / 1000 - self.now
+
+    def wall(self):
+        return time.time() if self._epoch is None else self._epoch + self.now
+
+    def begin(self):
+        """A transaction for `append` and `finish`."""
+        return _Transaction()
+
     def append(self, partition, key, value, transaction=_PLAIN):
         message = Message(*partition, len(self.logs[partition]), key, value)
+        message.written_at = self.wall()
         self.logs[partition].append((message, transaction))
         return message
 
@@ -121,6 +145,11 @@ class MemoryKafka:
 
     def messages(self, topic):
         return [message for each in self.partitions(topic) for message in self.read(each)]
+
+    def compact(self, partition):
+        log = self.logs[partition]
+        last = {message.key(): message for message, _ in log}
+        log[:] = [(m, within if last[m.key()] is m else _MARKER) for m, within in log]
 
     def finish(self, transaction, state):
         transaction.state = state
@@ -140,6 +169,8 @@ class Producer:
 
     def produce(self, topic, value=None, key=None, partition=0):
         self._kafka.before_step(f"produce {topic}")
+        if len(value or b"") > self._config.get("message.max.bytes", 1_000_000):
+            raise KafkaException(KafkaError(KafkaError.MSG_SIZE_TOO_LARGE))
         self.queue.append(((topic, partition), key, value, self._transaction))
 
     def poll(self, timeout=0):
@@ -278,15 +309,17 @@ class AdminClient:
 
         return {resource: _reply(entries(resource.name)) for resource in resources}
 
-    def list_offsets(self, asked, **_):
-        latest = admin.OffsetSpec.latest()
-        return {
-            at: _reply(offset=self._kafka.end((at.topic, at.partition)) if spec is latest else 0)
-            for at, spec in asked.items()
-        }
+    def list_offsets(self, asked, isolation_level, **_):
+        def offset(partition, spec):
+            log = self._kafka.logs[partition]
+            if self._kafka.now < self._kafka.leaderless_until[partition]:
+                return OFFSET_INVALID
+            if spec is admin.OffsetSpec.earliest():
+                return 0
+            if spec is admin.OffsetSpec.latest():
+                committed = isolation_level == IsolationLevel.READ_COMMITTED
+                return self._kafka.end(partition) if committed else len(log)
+            since = (m.offset() for m, _ in log if m.written_at * 1000 >= spec.timestamp)
+            return next(since, OFFSET_END)
 
-    def list_consumer_group_offsets(self, groups, **_):
-        def listed(group):
-            return [TopicPartition(*key, n) for key, n in self._kafka.group_offsets[group].items()]
-
-        return {each.group_id: _reply(topic_partitions=listed(each.group_id)) for each in groups}
+        return {at: _reply(offset=offset((at.topic, at.partition), s)) for at, s in asked.items()}

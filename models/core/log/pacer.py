@@ -62,8 +62,10 @@ class Pacer:
         times: Array = frame["occurred_at"].to_numpy()
         if not frame["occurred_at_local"].any():
             return times
-        names = sorted({DEFAULT_ZONE, *self.zones.values()})
-        numbers = {store: names.index(zone) for store, zone in self.zones.items()}
+        # Only the stores in hand, so that a great many others cost nothing.
+        known = {s: self.zones[s] for s in frame["store_id"].unique().to_list() if s in self.zones}
+        names = sorted({DEFAULT_ZONE, *known.values()})
+        numbers = {store: names.index(zone) for store, zone in known.items()}
         zones = frame["store_id"].replace_strict(
             numbers, default=names.index(DEFAULT_ZONE), return_dtype=pl.Int64
         )

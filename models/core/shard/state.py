@@ -9,6 +9,7 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.replenishment import Replenishment
 from shelfcast.models.core.ordering.settling import Settling
 from shelfcast.models.core.shard.drafts import Drafts
+from shelfcast.models.core.shard.finals import Finals
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import Scoring
 from shelfcast.models.core.state.columns import Column, Columns, Per
@@ -28,6 +29,7 @@ class State(Part):
         self.world = world
         self.orders = Replenishment(world)
         self.settling = Settling(world, self.orders)
+        self.finals = Finals(world, self.orders, outbox)
         self.scoring = Scoring(world, outbox, learn_online)
         self.drafts = Drafts("drafts", Per.STORE_ITEM)
         self._sizes = world.sizes()

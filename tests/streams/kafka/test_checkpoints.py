@@ -9,7 +9,7 @@ from shelfcast.streams.kafka.checkpoints import (
     FencedError,
     read_state,
 )
-from shelfcast.streams.kafka.clients import MAX_MESSAGE_BYTES, Writer
+from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.kafka.topics import prepare_cluster
@@ -35,7 +35,7 @@ def test_a_shard_far_larger_than_a_message_is_restored_after_compaction(kafka_se
     cluster.admin.create_topics([NewTopic(topic, 2, config=eager)])[topic].result()
     wait_for(lambda: cluster.partitions([topic]), "the topic")
     random, writer = np.random.default_rng(0), CheckpointWriter(cluster, 1)
-    arrays = {"big": random.random(5 * MAX_MESSAGE_BYTES // 8), "dropped": np.arange(9)}
+    arrays = {"big": random.random(40 * 2**20 // 8), "dropped": np.arange(9)}
     save(writer, arrays, 1)
     del arrays["dropped"]
     offsets = iter(range(2, 10_000))

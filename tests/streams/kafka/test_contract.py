@@ -31,6 +31,8 @@ def test_a_group_goes_on_from_its_commit_and_not_from_what_it_read(cluster):
     writer.confirm()
     assert writer.offsets == {b"x": 2, b"y": 1}
     assert stored(cluster, topic) == [(0, b"a"), (1, b"b"), (2, b"c")]
+    assert cluster.first_since([(topic, 0)], 0) == {(topic, 0): 0}
+    assert cluster.first_since([(topic, 0)], 2**43) == {}
 
     def member(reads):
         consumer = new_consumer(settings, "sink")
@@ -64,6 +66,7 @@ def test_a_transaction_shows_once_committed_and_a_successor_aborts_and_fences(cl
 
     earlier = begin(b"abandoned")
     assert cluster.ends([(topic, 0)]) == {(topic, 0): 0}
+    assert cluster.written_ends([(topic, 0)]) == {(topic, 0): 1}
     later = begin(b"kept")
     assert stored(cluster, topic) == []
     with pytest.raises(KafkaException):

@@ -1,6 +1,5 @@
 """The order in docs/failures.md: each role is killed before each of its steps, and restarted."""
 
-import gc
 import json
 from collections import Counter
 from itertools import count
@@ -22,18 +21,10 @@ from shelfcast.streams.roles.hosted_shard import Host, HostedShard
 from shelfcast.streams.settings import Settings
 from shelfcast.streams.warehouse.client import Warehouse
 from tests.support.events import NOW, at, encoded, event, parsed, starter, trade
-from tests.support.memory_kafka import Crash, MemoryKafka
+from tests.support.memory_kafka import Crash
 from tests.support.warehouse import frame_of
 
 either_way = pytest.mark.parametrize("unconfirmed_arrive", [False, True])
-
-
-@pytest.fixture
-def kafka(monkeypatch):
-    # A role tunes the collector of its process, which here is pytest's.
-    monkeypatch.setattr(gc, "freeze", lambda: None)
-    monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
-    return MemoryKafka().install(monkeypatch)
 
 
 def crashes(kafka, prepare, role, unconfirmed_arrive=False):
@@ -103,7 +94,7 @@ def test_ingest_commits_only_what_the_log_and_the_pacer_hold(kafka, unconfirmed_
         if b"garbage" in done:
             assert kafka.messages(topics.dead_letters)
         if store in done:
-            assert store_log.load_pacer(cluster).zones == {"s": "Asia/Kolkata"}
+            assert store_log.SavedPacer(cluster).load().zones == {"s": "Asia/Kolkata"}
         return len(done)
 
     run = until_idle(kafka, ingest)
