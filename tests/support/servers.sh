@@ -3,11 +3,11 @@
 #
 #   tests/support/servers.sh apicurio         a real Schema Registry; needs Maven
 #   tests/support/servers.sh chdb VERSION     an older ClickHouse engine; needs uv
-#   tests/support/servers.sh --fetch          all of them
+#   tests/support/servers.sh --engines        each of those that the tests use
 set -euo pipefail
 
-if [[ $1 == --fetch ]]; then
-  for server in apicurio "chdb 3.3.0" "chdb 4.0.0"; do bash "$0" $server >/dev/null; done
+if [[ $1 == --engines ]]; then
+  for version in 3.3.0 4.0.0; do bash "$0" chdb "$version" >/dev/null; done
   exit
 fi
 
