@@ -1,20 +1,30 @@
-"""Draft and final orders for a shard's store-items."""
+"""Draft and final orders for a shard's store-items.
+
+Each row proposes an order, each supplier's proposals are fitted to its limits, and finals are
+then placed.
+"""
+
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, FOREVER, HORIZON_DAYS, NEVER
+from shelfcast.models.core.clock import FOREVER, HORIZON_DAYS, NEVER
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
+from shelfcast.models.core.ordering.drafted import Drafted
+from shelfcast.models.core.ordering.groups import Groups
 from shelfcast.models.core.ordering.inventory import StockAndOrders, row_alerts
+from shelfcast.models.core.ordering.limits import Verdict, fit
+from shelfcast.models.core.ordering.listings import Listings
 from shelfcast.models.core.ordering.outlook import outlook
-from shelfcast.models.core.ordering.reasons import Reason, hold_and_reasons
-from shelfcast.models.core.ordering.rule import order_quantity
+from shelfcast.models.core.ordering.proposal import Proposal, propose
+from shelfcast.models.core.ordering.ranges import Ranges
+from shelfcast.models.core.ordering.reasons import HOLDING, Reason, hold_and_reasons
 from shelfcast.models.core.ordering.scenarios import CHANCES, Demand
 from shelfcast.models.core.ordering.terms import terms_of
 from shelfcast.models.core.ordering.timetable import Timetable
-from shelfcast.models.core.state.codes import ItemStatus
 from shelfcast.models.core.state.part import Part
 from shelfcast.schemas.columnar import INSTANT
 
@@ -23,6 +33,12 @@ IMPLAUSIBLE_FACTOR = 12
 # A person may know better, so an override must also be this many times the recommendation.
 IMPLAUSIBLE_OVERRIDE_FACTOR = 4
 _PUBLISHED_CHANCES = {"demand_p50": 0.5, "demand_p80": 0.8, "demand_p95": 0.95}
+_VERDICTS = {
+    Verdict.RAISED: Reason.SUPPLIER_MINIMUM,
+    Verdict.CUT: Reason.SUPPLIER_MAXIMUM,
+    Verdict.WAITS: Reason.SUPPLIER_WAIT,
+    Verdict.BROKEN: Reason.SUPPLIER_LIMIT,
+}
 
 
 def order_ids(store_ids: pl.Series, item_ids: pl.Series, delivery_days: Array) -> pl.Series:
@@ -42,13 +58,20 @@ def _optional(values: Array) -> pl.Series:
     return pl.Series(values, nan_to_null=True)
 
 
+def _holds(applies: Mapping[Reason, Array]) -> Array:
+    holds: Array = np.any([where for why, where in applies.items() if why in HOLDING], axis=0)
+    return holds
+
+
 class Replenishment(Part):
     def __init__(self, world: World) -> None:
         self._world = world
         self.inventory, self.timetable = StockAndOrders(world), Timetable(world)
+        self.listings = Listings(world, self.inventory)
+        self.groups = Groups(world, self.inventory, self.timetable)
+        self._drafted = Drafted(world, self.groups)
         self.record_sales = self.inventory.record_sales
         self.record_inventory = self.inventory.record
-        self.empty_shelves = self.inventory.empty_shelves
         self.close_day = self.inventory.close_day
         self.next_freeze = self.timetable.next_freeze
 
@@ -63,15 +86,14 @@ class Replenishment(Part):
         at = events["at"].to_numpy()
         return row_alerts(self._world, "ignored_override", rows[missed], at, message)
 
-    def due(self, stores: Array, at: int, wall: int | None) -> Array:
-        """The rows whose order freezes at `at`, unless by `wall` its delivery day is over."""
-        rows, days_ahead = self.timetable.freezing(stores, at)
-        clock, stores = self._world.stores, self._world.rows.store[rows]
-        over = clock.to_utc(stores, (clock.today[stores] + days_ahead + 1) * DAY)
-        return rows[:0] if wall is None else rows[wall < over]
+    def empty_shelves(self) -> Array:
+        """Per row: by its stock, or because the item is unavailable."""
+        empty = self.inventory.empty_shelves()
+        empty[self.listings.unsupplied()] = True
+        return empty
 
     def finalize(self, rows: Array, forecast: Forecast, wall: int | None) -> pl.DataFrame:
-        """The final orders of `due` rows. It changes nothing."""
+        """The final orders of `freezing` rows, in whole accounts. It changes nothing."""
         return self._orders(rows, forecast, None, final_at=wall or 0)
 
     def close(self, rows: Array, finals: pl.DataFrame) -> None:
@@ -91,9 +113,41 @@ class Replenishment(Part):
         due, order_by = self.timetable.upcoming(rows)
         return np.where(due.possible & self._world.is_ordered(rows), order_by, FOREVER)
 
+    def draft_chunks(self, rows: Array, size: int) -> Iterator[Array]:
+        """The rows to `decide`, and then once more those whose supplier's order has changed."""
+        yield from self.groups.chunks(rows, size)
+        yield from self.groups.chunks(self._drafted.take_unsettled(), size)
+
     def decide(self, rows: Array, forecast: Forecast, previous_cases: Array) -> pl.DataFrame:
-        """Drafts. `previous_cases` is -1 where there was none. It changes nothing."""
+        """Drafts. `previous_cases` is -1 where there was none. It changes nothing stored."""
+        if (self.groups.accounts(rows) >= 0).any():
+            previous_cases = previous_cases - self._drafted.last.change[rows] * (
+                previous_cases >= 0
+            )
         return self._orders(rows, forecast, previous_cases, final_at=None)
+
+    def _constrain(
+        self, rows: Array, proposal: Proposal, held: Array, unit_cost: Array, is_draft: bool
+    ) -> tuple[Array, Array]:
+        """The cases within the suppliers' limits, and each row's verdict."""
+        cases, verdicts = proposal.cases.copy(), np.full(len(rows), Verdict.FITS)
+        accounts, ahead = self.groups.accounts(rows), proposal.terms.delivery
+        if not len(places := np.flatnonzero(accounts >= 0)):
+            return cases, verdicts
+        if is_draft:
+            own, last = rows[places], self._drafted.last
+            lines = proposal.lines(places, accounts[places], held, unit_cost)
+            whole = self._drafted.note(own, self._world.today_of(own) + ahead[places], lines)
+            cases[places] = np.maximum(lines.cases + last.change[own], 0)
+            verdicts[places], places = last.verdict[own], places[whole]
+        if len(places):
+            group, limits = self.groups.limits(rows[places], accounts[places], ahead[places])
+            lines = proposal.lines(places, group, held, unit_cost)
+            cost = proposal.cost(places, group, unit_cost)
+            cases[places], verdicts[places] = fit(lines, limits, cost)
+        if is_draft:
+            last.change[rows], last.verdict[rows] = cases - proposal.cases, verdicts
+        return cases, verdicts
 
     def _orders(
         self, rows: Array, forecast: Forecast, previous_cases: Array | None, final_at: int | None
@@ -105,38 +159,49 @@ class Replenishment(Part):
         terms, days = terms_of(world, rows, fields, due), max(int(due.second.max()), HORIZON_DAYS)
         stock = outlook(world, self.inventory, rows, forecast, terms, days)
         demand = Demand(forecast.quantiles, forecast.daily, days)
-        quantity = order_quantity(demand, stock.supply, terms, previous_cases)
-
-        stops = {
-            Reason.BLOCKED: fields["status"] == ItemStatus.BLOCKED,
-            Reason.DELISTED: fields["status"] == ItemStatus.DELISTED,
-            Reason.ALIAS: world.catalog.sold_as(stores, items)[0] != items,
-            Reason.NO_DELIVERY: ~due.possible,
-        }
-        active = ~np.any(list(stops.values()), axis=0)
+        standing = Ranges(world, rows, fields).on(due.first)
+        stops = standing.stops
+        stops |= {Reason.ALIAS: ~world.is_ordered(rows), Reason.NO_DELIVERY: ~due.possible}
         override = self.inventory.orders.overrides(rows, today + due.first)
-        recommended, automatic = quantity.cases * active, active & (override < 0)
-        cases = np.where(automatic, recommended, override * active)
-        units = cases * terms.case_size
+        proposal = propose(demand, stock.supply, terms, standing, override, previous_cases)
+        quantity, automatic = proposal.quantity, proposal.automatic
+
         plausible = IMPLAUSIBLE_FACTOR * forecast.baseline * (due.second - due.first)
-        implausible = (units > plausible) & (cases > np.maximum(terms.min_cases, 2))
-        implausible &= automatic | (cases > IMPLAUSIBLE_OVERRIDE_FACTOR * recommended)
-        doubts = {
+        implausible = proposal.cases * terms.case_size > plausible
+        implausible &= proposal.cases > np.maximum(terms.min_cases, 2)
+        implausible &= automatic | (
+            proposal.cases > IMPLAUSIBLE_OVERRIDE_FACTOR * proposal.recommended
+        )
+        doubts = stock.doubts | {
             Reason.NO_SALES: world.stores.sales_through(stores) == NEVER,
             Reason.NOT_IN_CATALOG: np.isnan(fields["listed"]),
+        }
+        alarms = {Reason.IMPLAUSIBLE: implausible, Reason.LATE: order_by < (final_at or 0)}
+        held = _holds(alarms) | automatic & (_holds(doubts) | _holds(stock.doubts_if_ordering))
+        cases, verdicts = self._constrain(
+            rows, proposal, held, fields["unit_cost"], is_draft=final_at is None
+        )
+        units = cases * terms.case_size
+
+        for reason, where in stock.doubts_if_ordering.items():
+            doubts[reason] = doubts.get(reason, False) | where & (cases > 0)
+        stocked = proposal.required > quantity.cases
+        doubts |= {
             Reason.MINIMUM: quantity.adjustment > 0,
             Reason.MAXIMUM: quantity.adjustment < 0,
             Reason.SHORT_LIFE: terms.shelf_life < due.second - due.first,
-            Reason.UNPROFITABLE: quantity.unprofitable,
+            Reason.UNPROFITABLE: quantity.unprofitable & (cases == 0),
             Reason.DISPLAY: (quantity.presentation > 0) & (quantity.surplus == 0) & (cases > 0),
-        } | stock.doubts
-        for reason, where in stock.doubts_if_ordering.items():
-            doubts[reason] = doubts.get(reason, False) | where & (cases > 0)
+            Reason.FIRST_FILL: standing.first_fill & (proposal.required > 0),
+            Reason.MUST_STOCK: ~standing.first_fill & stocked,
+            Reason.RUN_DOWN: proposal.ending,
+        }
         hold, reasons = hold_and_reasons(
-            stops
-            | {reason: where & automatic for reason, where in doubts.items()}
-            | {Reason.IMPLAUSIBLE: implausible}
-            | {Reason.OVERRIDE: active & ~automatic, Reason.LATE: order_by < (final_at or 0)}
+            {reason: where & automatic for reason, where in doubts.items()}
+            | {reason: verdicts == verdict for verdict, reason in _VERDICTS.items()}
+            | {Reason.OVERRIDE: proposal.active & ~automatic}
+            | stops
+            | alarms
         )
 
         parts = {
@@ -164,12 +229,14 @@ class Replenishment(Part):
                 "case_size": terms.case_size,
                 "unit_cost": _optional(fields["unit_cost"]),
                 "service_level": _optional(terms.service_level),
-                "recommended_cases": recommended,
+                "recommended_cases": np.where(automatic, cases, proposal.recommended),
                 "override_cases": _optional(np.where(override < 0, np.nan, override)).cast(
                     pl.Int64
                 ),
                 **parts,
                 "rounding": _units(_units(units) - explained),
                 "adjustment": adjustment,
+                "supplier_id": world.catalog.suppliers.ids.text_of(fields["supplier_id"]),
+                "supplier_adjustment": _units((cases - proposal.cases) * terms.case_size),
             }
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HORIZON_DAYS, MINUTE
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.schedule import Deliveries
@@ -34,11 +34,6 @@ def whole(world: World, name: str, rows: Array) -> Array:
     """One whole-numbered catalog field."""
     values = world.catalog_field(name, rows)
     return or_default(name, values).astype(np.int64)
-
-
-def cutoffs(world: World, rows: Array) -> Array:
-    """Milliseconds after local midnight."""
-    return whole(world, "order_cutoff", rows) * MINUTE
 
 
 def shelf_lives(world: World, rows: Array) -> Array:

@@ -1,18 +1,23 @@
 """The ordering schedule on the stores' own clocks and calendars."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, FOREVER, weekday
+from shelfcast.models.core.clock import DAY, FOREVER, MINUTE
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.ordering import schedule
+from shelfcast.models.core.ordering.plans import Plans
 from shelfcast.models.core.ordering.schedule import (
+    DAY_MINUTES,
+    NO_DELIVERY,
     SEARCH_DAYS,
+    USUAL_GAP_DAYS,
     Deliveries,
+    first_from,
     freeze_time,
-    next_deliveries,
 )
-from shelfcast.models.core.ordering.terms import cutoffs, whole
 from shelfcast.models.core.state.calendar import AHEAD_DAYS
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
@@ -34,6 +39,8 @@ class _Finals(Columns):
     delivery_day = Column("delivery_day", np.int32, fill=-1)
     ahead_first = Column("ahead_first", np.int32, fill=_NO_DAY)
     ahead_last = Column("ahead_last", np.int32, fill=-1)
+    # The delivery that the open draft is for. It is ordered even if its cutoff moves into the past.
+    owed = Column("owed", np.int32, fill=_NO_DAY)
 
     def seen_from(self, rows: Array, today: Array) -> tuple[Array, Array, Array]:
         """The last delivery day issued so far, and the first and last of those `ahead`."""
@@ -48,98 +55,148 @@ class _Finals(Columns):
         last, self.ahead_first[rows], self.ahead_last[rows] = self.seen_from(rows, today)
         self.first_day[rows] = np.where(last < 0, delivery_days, self.first_day[rows])
         self.frozen_on[rows], self.delivery_day[rows] = today, delivery_days
+        self.owed[rows] = _NO_DAY
+
+
+class _Watched(Columns):
+    # The catalog's count of schedule statements when `owed` was last set.
+    schedules = Column("schedules", np.int64)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The coming deliveries of some rows. `of_row` is each row's lane; the rest is per lane."""
+
+    of_row: Array
+    stores: Array
+    longest_lead: Array
+    # Tables of cutoffs: by the weekly plan alone, and with exceptions and the calendar.
+    weekly: Array
+    cutoffs: Array
 
 
 class Timetable(Part):
     def __init__(self, world: World) -> None:
-        self._world = world
+        self._world, self._plans = world, Plans(world)
         self.finals = _Finals("finals", Per.STORE_ITEM)
-        self._revision = -1
+        self.watched = _Watched("watched_schedules", size=1)
 
-    def _cutoffs(self) -> tuple[Array, Array]:
-        """Each row's cutoff, and the distinct values of store * DAY + cutoff."""
-        world = self._world
-        if self._revision != world.catalog.revision:
-            self._revision = world.catalog.revision
-            self._by_row, self._distinct = np.empty(0, np.int32), np.empty(0, np.int64)
-        if len(new := np.arange(len(self._by_row), len(world.rows))):
-            added = cutoffs(world, new)
-            self._by_row = np.append(self._by_row, added.astype(np.int32))
-            pairs = world.rows.store[new].astype(np.int64) * DAY + added
-            self._distinct = np.union1d(self._distinct, pairs)
-        return self._by_row, self._distinct
+    def restored(self) -> None:
+        self._plans = Plans(self._world)
 
-    def _instants(self, stores: Array, days_ahead: Array, cutoff: Array) -> Array:
-        day = self._world.stores.today[stores].astype(np.int64) + days_ahead
-        return self._world.stores.to_utc(stores, day * DAY + cutoff)
+    def _instants(self, stores: Array, minutes: Array) -> Array:
+        midnight = self._world.stores.today[stores].astype(np.int64) * DAY
+        return self._world.stores.to_utc(stores, midnight + minutes.astype(np.int64) * MINUTE)
 
     def next_freeze(self, stores: Array, after: Array) -> Array:
-        """Per store, the first freeze of any of its items after `after`."""
+        """Per store, the first time after `after` at which any of its orders may freeze."""
         clock = self._world.stores
-        owners, cutoff = np.divmod(self._cutoffs()[1], DAY)
+        owners, cutoff = self._plans.times_of_day()
         since = np.zeros(len(clock), np.int64)
         since[stores] = after
         asked = np.isin(owners, stores)
         owners, cutoff = owners[asked], cutoff[asked]
         first_day = clock.to_local(owners, since[owners]) // DAY - clock.today[owners]
         ahead = first_day + np.arange(_DAYS_TO_NEXT_FREEZE)[:, None]
-        freezes = freeze_time(self._instants(owners, ahead, cutoff))
+        freezes = freeze_time(self._instants(owners, ahead * DAY_MINUTES + cutoff))
         first = np.full(len(clock), FOREVER)
         np.minimum.at(
             first, owners, np.where(freezes > since[owners], freezes, FOREVER).min(axis=0)
         )
         return first[stores]
 
-    def freezing(self, stores: Array, at: int) -> tuple[Array, Array]:
-        """The rows whose order freezes at `at`, which is now, and the days until its delivery."""
-        by_row, distinct = self._cutoffs()
-        owners, cutoff = np.divmod(distinct, DAY)
-        freezes = freeze_time(self._instants(owners, np.arange(2)[:, None], cutoff))
-        hit = distinct[(freezes == at).any(axis=0) & np.isin(owners, stores)]
-        rows = self._world.rows.of_stores(hit // DAY)
-        rows = rows[
-            np.isin(self._world.rows.store[rows].astype(np.int64) * DAY + by_row[rows], hit)
-        ]
+    def freezing(self, rows: Array) -> Array:
+        """Those of the rows whose order freezes now, or is owed."""
         due, order_by = self.upcoming(rows, including_now=True)
         today = self._world.today_of(rows)
         _, ahead_first, ahead_last = self.finals.seen_from(rows, today)
         new = (today + due.first < ahead_first) | (today + due.first > ahead_last)
-        chosen = new & due.possible & (freeze_time(order_by) == at)
-        return rows[chosen], due.first[chosen]
+        frozen: Array = rows[
+            new & due.possible & (freeze_time(order_by) <= self._world.as_of(rows))
+        ]
+        return frozen
 
-    def _undeliverable(self) -> Array:
-        """[store, day from today]"""
-        world = self._world
-        shut: Array = ~world.traffic.open_days(np.arange(len(world.stores)), AHEAD_DAYS)
-        return shut | world.calendar.ahead("no_delivery")
+    @property
+    def has_changed(self) -> bool:
+        """Whether a schedule was stated since `watch`, so that an order may be overdue."""
+        return bool(self.watched.schedules[0] != self._world.catalog.statements.schedules[0])
+
+    def follow_changes(self) -> None:
+        """Where a delivery that was owed is gone, one in the days before it has taken its place."""
+        rows = np.flatnonzero(self.finals.owed != _NO_DAY)
+        lanes, today = self.lanes(rows), self._world.today_of(rows)
+        days = np.where(lanes.cutoffs != NO_DELIVERY, np.arange(AHEAD_DAYS), -AHEAD_DAYS)
+        owed = np.clip(self.finals.owed[rows] - today, 0, AHEAD_DAYS - 1)
+        latest = np.maximum.accumulate(days, axis=1)[lanes.of_row, owed]
+        earlier = (latest < owed) & (latest > owed - USUAL_GAP_DAYS)
+        self.finals.owed[rows[earlier]] = (today + latest)[earlier]
+
+    def watch(self) -> None:
+        """Note each row's next delivery as owed. Call it when all that is due has been issued."""
+        if self.has_changed:
+            self.unwatch()
+            self.watched.schedules[0] = self._world.catalog.statements.schedules[0]
+        if len(rows := np.flatnonzero(self.finals.owed == _NO_DAY)):
+            self.finals.owed[rows] = self._world.today_of(rows) + self.upcoming(rows)[0].first
+
+    def unwatch(self, rows: Array | slice = slice(None)) -> None:
+        """Cutoffs are about to pass with no final order, and none will be owed for them."""
+        self.finals.owed[rows] = _NO_DAY
+
+    def lanes(self, rows: Array) -> Lanes:
+        world, plans = self._world, self._plans
+        keys = world.rows.store[rows].astype(np.int64) << 32 | plans.of_rows()[rows]
+        keys, of_row = np.unique(keys, return_inverse=True)
+        stores, numbers = keys >> 32, keys & 0xFFFFFFFF
+        today, weeks = world.stores.today[stores], plans.weeks(numbers)
+        shut = ~world.traffic.open_days(stores, AHEAD_DAYS)
+        shut |= world.calendar.ahead("no_delivery")[stores]
+        cutoffs = weekly = schedule.weekly_cutoffs(today, weeks)
+        if len((stated := plans.exceptions(numbers)).lane):
+            cutoffs = schedule.with_exceptions(weekly, today, weeks, stated)
+        cutoffs = schedule.in_turn(schedule.on_open_days(cutoffs, shut, plans.moves(numbers)))
+        return Lanes(of_row, stores, weeks.lead.max(axis=1), weekly, cutoffs)
 
     def has_draft(self, rows: Array, days: Array) -> Array:
         """Whether an order for each delivery day is yet to be frozen."""
-        world, stores = self._world, self._world.rows.store[rows]
-        ahead = days - world.stores.today[stores]
-        order_day = weekday(days - whole(world, "lead_time_days", rows))
-        planned = whole(world, "order_days", rows) >> order_day & 1 == 1
-        shut = self._undeliverable()[stores, np.clip(ahead, 0, AHEAD_DAYS - 1)]
-        found: Array = planned & ~(shut & (ahead < AHEAD_DAYS))
-        found &= ahead >= self.upcoming(rows)[0].first
+        lanes, ahead = self.lanes(rows), days - self._world.today_of(rows)
+        near = lanes.cutoffs[lanes.of_row, np.clip(ahead, 0, AHEAD_DAYS - 1)]
+        cutoff = np.where(ahead < AHEAD_DAYS, near, lanes.weekly[lanes.of_row, ahead % 7])
+        found: Array = (cutoff != NO_DELIVERY) & (ahead >= self.upcoming(rows)[0].first)
         return found
 
     def upcoming(self, rows: Array, including_now: bool = False) -> tuple[Deliveries, Array]:
         """The next order that is not yet frozen, and its cutoff."""
-        world, stores = self._world, self._world.rows.store[rows]
-        clocks, cutoff = world.stores.clocks, self._cutoffs()[0][rows]
-        today, lead = clocks.today[stores].astype(np.int64), whole(world, "lead_time_days", rows)
-        freezes = freeze_time(self._instants(stores, np.arange(2)[:, None], cutoff))
-        frozen = (freezes <= clocks.as_of[stores] - including_now).sum(axis=0)
+        lanes, today = self.lanes(rows), self._world.today_of(rows).astype(np.int64)
+        lane, coming = lanes.of_row, first_from(lanes.cutoffs != NO_DELIVERY)
         # A delivery has one final order, even if its cutoff or lead time changes afterwards.
         last, ahead_first, ahead_last = self.finals.seen_from(rows, today)
-        earliest = np.maximum(frozen + lead, last + 1 - today)
+        unissued = np.maximum(last + 1 - today, 0)
+        unfrozen = self._first_unfrozen(lanes.stores, lanes.cutoffs, including_now)[lane]
+        earliest = np.maximum(np.minimum(unfrozen, self.finals.owed[rows] - today), unissued)
         issued = (ahead_first <= today + earliest) & (today + earliest <= ahead_last)
-        earliest = np.where(issued, ahead_last + 1 - today, earliest)
+        unissued = np.where(issued, ahead_last + 1 - today, unissued)
+        first = coming[lane, np.minimum(np.maximum(earliest, unissued), AHEAD_DAYS)]
 
-        spans = sliding_window_view(self._undeliverable(), SEARCH_DAYS, axis=1)
-        undeliverable = spans[stores, np.minimum(earliest, spans.shape[1] - 1)]
-        due = next_deliveries(
-            today, earliest, lead, whole(world, "order_days", rows), undeliverable
-        )
-        return due, self._instants(stores, due.order_day, cutoff)
+        end = np.maximum(lanes.longest_lead[lane] + 1, unissued) + SEARCH_DAYS
+        end = np.minimum(end, AHEAD_DAYS)
+        possible = first < end
+        minutes = lanes.cutoffs[lane, np.minimum(first, AHEAD_DAYS - 1)]
+        if len(lost := np.flatnonzero(~possible)):
+            start = self._first_unfrozen(lanes.stores, lanes.weekly, including_now)[lane[lost]]
+            start = np.minimum(np.maximum(start, unissued[lost]), AHEAD_DAYS - 7)
+            first[lost] = first_from(lanes.weekly != NO_DELIVERY)[lane[lost], start]
+            minutes[lost] = lanes.weekly[lane[lost], first[lost]]
+        second = coming[lane, first + 1]
+        second = np.where(possible & (second < end), second, first + USUAL_GAP_DAYS)
+        due = Deliveries(minutes // DAY_MINUTES, first, second, possible)
+        return due, self._instants(lanes.stores[lane], minutes)
+
+    def _first_unfrozen(self, stores: Array, cutoffs: Array, including_now: bool) -> Array:
+        """Per lane, the first delivery day whose order has not frozen by the clock."""
+        unfrozen = (cutoffs >= 0) & (cutoffs != NO_DELIVERY)
+        near = np.nonzero(unfrozen & (cutoffs < 2 * DAY_MINUTES))
+        owners = stores[near[0]]
+        now = self._world.stores.as_of[owners] - including_now
+        unfrozen[near] = freeze_time(self._instants(owners, cutoffs[near])) > now
+        return np.where(unfrozen.any(axis=1), unfrozen.argmax(axis=1), AHEAD_DAYS)

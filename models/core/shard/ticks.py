@@ -5,11 +5,12 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
 from shelfcast.models.core.log.record import Tick
+from shelfcast.models.core.ordering.gaps import costly_waits, uncovered_days
 from shelfcast.models.core.shard.day_close import close_day, open_day
 from shelfcast.models.core.shard.hour_close import close_hour
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
-from shelfcast.models.core.shard.scoring import in_chunks
+from shelfcast.models.core.shard.scoring import CHUNK_ROWS
 from shelfcast.models.core.shard.state import State
 
 # Deeper inside a gap than this, days close without forecasts or orders.
@@ -18,6 +19,7 @@ _GAP_MESSAGE = (
     "The store's clock moved by over a week at once. "
     "Cutoffs before that week passed with no final order."
 )
+_FULL_MESSAGE = "The shard is full, so some items that are listed for the chain are not ordered."
 
 
 class TickHandler:
@@ -27,6 +29,7 @@ class TickHandler:
 
     def advance(self, tick: Tick) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
+        tick = self._state.finals.heed(tick)
         world, clocks = self._world, self._world.stores.clocks
         world.progress.last_tick[0] = tick.at
         # One that has not takes any time it is given, but on a live feed no short step back.
@@ -37,6 +40,9 @@ class TickHandler:
         if tick.wall is not None and not tick.shadow:
             far_behind = np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP)
             self._outbox.alert_stores("missed_cutoffs", far_behind, tick.at, _GAP_MESSAGE)
+
+        self._follow_range(tick.at)
+        self._issue_owed(tick)
 
         first_version, first_day = self._outbox.version, clocks.today.copy()
         while len(stores := np.flatnonzero(clocks.as_of < tick.at)):
@@ -58,18 +64,49 @@ class TickHandler:
             # Once a store's history has run out, closing more empty days changes nothing.
             drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
             self._jump(np.flatnonzero(drained), tick.at)
+        if self._freezes(tick):
+            self._orders.timetable.watch()
+
+    def _follow_range(self, at: int) -> None:
+        listings = self._orders.listings
+        if not listings.add_rows():
+            stores = np.arange(len(self._world.stores))
+            self._outbox.alert_stores("listing_refused", stores, at, _FULL_MESSAGE)
+        self._state.grow()
+        self._drafts.touch(listings.open_books())
+
+    def _issue_owed(self, tick: Tick) -> None:
+        """A change of schedule may have moved a cutoff into the past. That order goes out late."""
+        world, timetable = self._world, self._orders.timetable
+        as_of = world.stores.as_of
+        if not self._freezes(tick):
+            timetable.unwatch()
+            return
+        if (skipping := as_of < self._freezes_from(tick)).any():
+            timetable.unwatch(world.rows.of_stores(np.flatnonzero(skipping)))
+        if timetable.has_changed and len(
+            stores := np.flatnonzero(as_of > self._freezes_from(tick))
+        ):
+            timetable.follow_changes()
+            self._freeze(stores, int(as_of.max()), tick)
 
     def _jump(self, stores: Array, at: int) -> None:
         if len(stores):
             self._outbox.total_sales()
+            self._orders.timetable.unwatch(self._world.rows.of_stores(stores))
             self._intake.set_clocks(stores, at)
             self._intake.book_due_sales()
 
+    def _freezes(self, tick: Tick) -> bool:
+        return tick.wall is not None and not tick.shadow and bool(self._scoring.forecaster)
+
+    def _freezes_from(self, tick: Tick) -> int:
+        return max(tick.at - _LONG_GAP, int(self._world.progress.finals_through[0]))
+
     def _next_freeze(self, stores: Array, tick: Tick) -> Array:
-        if tick.wall is None or tick.shadow or not self._scoring.forecaster:
+        if not self._freezes(tick):
             return np.full(len(stores), FOREVER)
-        earliest = max(tick.at - _LONG_GAP, self._world.progress.finals_through[0])
-        after = np.maximum(self._world.stores.as_of[stores], earliest)
+        after = np.maximum(self._world.stores.as_of[stores], self._freezes_from(tick))
         return self._orders.next_freeze(stores, after)
 
     def _close_hour(self, stores: Array) -> None:
@@ -98,10 +135,21 @@ class TickHandler:
     def _freeze(self, stores: Array, at: int, tick: Tick) -> None:
         if not len(stores):
             return
-        wall = at if tick.simulated else tick.wall
-        for rows in in_chunks(self._world.ordered(self._orders.due(stores, at, wall))):
+        timetable = self._orders.timetable
+        due = timetable.freezing(self._world.rows.of_stores(stores))
+        rows = self._world.ordered(due)
+        # Two deliveries may share a cutoff, as before a holiday. The second counts on the first.
+        while len(rows):
+            self._finalize(rows, at if tick.simulated else tick.wall, tick)
+            rows = timetable.freezing(rows)
+        timetable.unwatch(due)
+
+    def _finalize(self, due: Array, wall: int | None, tick: Tick) -> None:
+        for rows in self._orders.groups.chunks(due, CHUNK_ROWS):
             forecast = self._scoring.forecast(rows)
             finals = self._orders.finalize(rows, forecast, wall)
-            self._orders.place(rows, finals)
-            self._outbox.add("recommendations", self._scoring.describe(rows, forecast, finals))
+            self._state.finals.issue(rows, self._scoring.describe(rows, forecast, finals), tick)
+            if self._outbox.enabled:
+                self._outbox.add("alerts", uncovered_days(self._world, rows, finals))
+                self._outbox.add("alerts", costly_waits(self._world, rows, finals))
             self._drafts.mark_stale(rows)

@@ -54,7 +54,7 @@ class _Entries(Facts):
 
 
 class _Statements(Columns):
-    """How many events have stated a schedule, and a range. Ticks act when these have moved."""
+    """How many events have stated a schedule or a supplier, and a range. Ticks act on a change."""
 
     schedules = Column("schedules", np.int64)
     ranges = Column("ranges", np.int64)
@@ -109,7 +109,7 @@ class Catalog(Part):
 
     def update_suppliers(self, stores: Array, at: Array, events: pl.DataFrame) -> Array:
         """Returns each event's supplier."""
-        self.statements.schedules[0] += _stating(events, ("schedule", "exceptions"))
+        self.statements.schedules[0] += events.height
         self.revision += 1
         return self.suppliers.update(stores, at, events)
 
