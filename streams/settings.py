@@ -1,5 +1,6 @@
 """The service's settings, read from `SHELFCAST_*` variables."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +11,10 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.events import INPUT_TOPICS
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,120}$")]
+_TOKEN_URL = re.compile(
+    r"(https://[\w.-]+|http://(127\.0\.0\.1|localhost))(:\d{1,5})?(/[!-~]*)?", re.ASCII
+)
+_EXTENSION = re.compile(r" *([A-Za-z]+)=([\w.:/@-]+) *", re.ASCII)
 
 
 class Topics(BaseSettings):
@@ -29,6 +34,7 @@ class Topics(BaseSettings):
 
     recommendations: TopicName = "order.recommendations"
     final_orders: TopicName = "orders.final"
+    decisions: TopicName = "orders.decisions"
     dead_letters: TopicName = "dead-letters"
     alerts: TopicName = "alerts"
 
@@ -64,6 +70,7 @@ class Topics(BaseSettings):
         """Each table that is published one JSON row a message, with its topic."""
         return {
             "recommendations": self.recommendations,
+            "decisions": self.decisions,
             "dead_letters": self.dead_letters,
             "alerts": self.alerts,
         }
@@ -73,18 +80,61 @@ class Topics(BaseSettings):
         return f"{self.prefix}shelfcast-{role}"
 
 
+class OAuth(BaseSettings):
+    """Where OAUTHBEARER tokens come from: an OIDC endpoint, or a function of the user's."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="SHELFCAST_KAFKA_OAUTH_", env_ignore_empty=True, frozen=True
+    )
+
+    token_url: str | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    scope: str | None = None
+    ca_file: FilePath | None = None
+    callback: str | None = None
+    extensions: str = ""
+
+    @property
+    def extension_values(self) -> dict[str, str]:
+        return dict(_EXTENSION.findall(self.extensions))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = [self.token_url, self.client_id, self.client_secret]
+        if any(given) and (self.callback or not all(given)):
+            raise ValueError(
+                "set SHELFCAST_KAFKA_OAUTH_TOKEN_URL, _CLIENT_ID and _CLIENT_SECRET together, "
+                "or else only _CALLBACK"
+            )
+        if self.token_url and not _TOKEN_URL.fullmatch(self.token_url):
+            raise ValueError(
+                "SHELFCAST_KAFKA_OAUTH_TOKEN_URL must look like https://HOST/PATH. "
+                "Only this machine's own address may use http://"
+            )
+        if self.extensions and not all(map(_EXTENSION.fullmatch, self.extensions.split(","))):
+            raise ValueError(
+                "SHELFCAST_KAFKA_OAUTH_EXTENSIONS must look like name=value,name=value"
+            )
+        return self
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SHELFCAST_", env_ignore_empty=True)
 
     kafka_bootstrap: str = "127.0.0.1:9092"
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = (
+        "PLAIN"
+    )
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
     kafka_ca_file: FilePath | None = None
     kafka_cert_file: FilePath | None = None
     kafka_key_file: FilePath | None = None
     kafka_key_password: SecretStr | None = None
+    kafka_oauth: OAuth = Field(default_factory=OAuth)
+    kafka_compression: Literal["lz4", "gzip", "none"] = "lz4"
     kafka_timeout_seconds: float = Field(15, gt=0)
 
     shards: int = Field(4, ge=1, le=1024)
@@ -112,10 +162,22 @@ class Settings(BaseSettings):
     def uses_tls(self) -> bool:
         return self.kafka_security_protocol.endswith("SSL")
 
+    @property
+    def uses_oauth(self) -> bool:
+        return self.uses_sasl and self.kafka_sasl_mechanism == "OAUTHBEARER"
+
     @model_validator(mode="after")
     def _check_security(self) -> Self:
+        if bool(self.kafka_oauth.token_url or self.kafka_oauth.callback) != self.uses_oauth:
+            raise ValueError(
+                "SHELFCAST_KAFKA_OAUTH_TOKEN_URL or _CALLBACK goes together with "
+                "SHELFCAST_KAFKA_SASL_MECHANISM=OAUTHBEARER and "
+                "SHELFCAST_KAFKA_SECURITY_PROTOCOL=SASL_SSL: set all or none"
+            )
         credentials = [self.kafka_username is not None, self.kafka_password is not None]
-        if credentials != [self.uses_sasl] * 2:
+        if self.uses_oauth and any(credentials):
+            raise ValueError("OAUTHBEARER takes no SHELFCAST_KAFKA_USERNAME or _PASSWORD")
+        if not self.uses_oauth and credentials != [self.uses_sasl] * 2:
             raise ValueError(
                 "SHELFCAST_KAFKA_USERNAME and SHELFCAST_KAFKA_PASSWORD go together with "
                 "SHELFCAST_KAFKA_SECURITY_PROTOCOL=SASL_SSL or SASL_PLAINTEXT: set all or none"
@@ -135,7 +197,8 @@ class Settings(BaseSettings):
         try:
             return cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
-            prefix = "SHELFCAST_TOPIC_" if error.title == "Topics" else "SHELFCAST_"
+            failed = {"Topics": Topics, "OAuth": OAuth}.get(error.title, cls)
+            prefix = failed.model_config["env_prefix"]
             faults = [
                 f"{prefix}{str(fault['loc'][0]).upper()}: {fault['msg']}"
                 if fault["loc"]

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.doctor.feeds import check_feeds
 from shelfcast.streams.doctor.findings import Finding, guarded
+from shelfcast.streams.kafka.access import check_access, needed_operations
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.models import ModelStore
 from shelfcast.streams.kafka.topics import check_topics, planned_topics
@@ -32,6 +34,7 @@ def _kafka() -> Iterator[Finding]:
     if settings.kafka_security_protocol == "SASL_PLAINTEXT":
         yield Finding("warn", "Kafka", "Credentials travel without TLS. Use SASL_SSL.")
     yield from guarded("Topics", _topics(cluster))
+    yield from guarded("Access", _access(cluster))
     yield from guarded("Roles", _roles(cluster))
     yield from guarded("Model", _active_model(cluster))
     yield from guarded("Feeds", check_feeds(cluster))
@@ -47,7 +50,7 @@ def _topics(cluster: Cluster) -> Iterator[Finding]:
     metadata = cluster.admin.list_topics(timeout=cluster.timeout)
     if missing := [name for name in planned if name not in metadata.topics]:
         names = "all" if len(missing) == len(planned) else ", ".join(missing)
-        yield Finding("warn", "Topics", f"Missing: {names}. {_CREATES}")
+        yield Finding("warn", "Topics", f"Missing: {names}. {_CREATES} An ACL can also hide one.")
     else:
         yield Finding("ok", "Topics", f"all {len(planned)}, with {cluster.settings.shards} shards")
     unreplicated = [
@@ -58,6 +61,15 @@ def _topics(cluster: Cluster) -> Iterator[Finding]:
     if unreplicated and len(metadata.brokers) > 1:
         text = f"One copy only of {', '.join(unreplicated)}: losing a broker loses them."
         yield Finding("warn", "Topics", f"{text} Add replicas with kafka-reassign-partitions.")
+
+
+def _access(cluster: Cluster) -> Iterator[Finding]:
+    for role in needed_operations(cluster.settings.topics):
+        try:
+            check_access(cluster, [role])
+        except ShelfcastError as error:
+            # Not a failure, since the role may have an account of its own.
+            yield Finding("warn", f"Access of {role}", str(error))
 
 
 def _roles(cluster: Cluster) -> Iterator[Finding]:

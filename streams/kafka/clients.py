@@ -9,12 +9,22 @@ from typing import Any, Self
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.kafka.tokens import NoTokenNow, tokens_for
 from shelfcast.streams.settings import Settings
 
 # Kafka's default limit is just above this, and so is that of the strictest hosted service.
 MAX_MESSAGE_BYTES = 1_000_000
 MAX_VALUE_BYTES = 900_000
 _COORDINATOR_MOVING = (KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_NOT_AVAILABLE)
+ACL_LIST = "docs/deploy.md lists the ACLs."
+_NEEDED = {
+    "TOPIC": "Read on the topics that it reads, Write on those that it writes, and for "
+    "`bootstrap --replace` Delete on those that it replaces",
+    "GROUP": "Read on the groups that begin with the topic prefix and 'shelfcast-', and for "
+    "`bootstrap` Delete on 'shelfcast-ingest'",
+    "TRANSACTIONAL": "Write on the transactional ids that begin with the topic prefix and "
+    "'shelfcast-'",
+}
 _LIBRDKAFKA_LOG = logging.getLogger("librdkafka")
 _LIBRDKAFKA_LOG.addHandler(logging.NullHandler())
 
@@ -23,13 +33,16 @@ class KafkaUnavailableError(ShelfcastError):
     """A fault that may pass by itself, so that a restart is worth trying."""
 
 
+def denied(refusal: str, detail: str) -> ShelfcastError:
+    """`refusal` is the name of Kafka's error, in either client's spelling."""
+    needs = next((text for word, text in _NEEDED.items() if word in refusal.upper()), "more rights")
+    return ShelfcastError(f"Kafka denies access: {detail}. The account needs {needs}. {ACL_LIST}")
+
+
 def explained(error: KafkaException) -> ShelfcastError:
     fault = error.args[0]
     if "AUTHORIZATION_FAILED" in fault.name():
-        return ShelfcastError(
-            f"Kafka denies access: {fault.str()}. The account needs Shelfcast's topics, and the "
-            "groups and transactional ids that begin with the topic prefix and 'shelfcast-'."
-        )
+        return denied(fault.name(), fault.str())
     return KafkaUnavailableError(f"Kafka failed: {fault.str()}. Check the brokers and try again.")
 
 
@@ -54,13 +67,30 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "ssl.key.location": settings.kafka_key_file,
         "ssl.key.password": key_password and key_password.get_secret_value(),
     }
-    return {
-        "bootstrap.servers": settings.kafka_bootstrap,
-        "security.protocol": settings.kafka_security_protocol,
-        "client.id": "shelfcast",
-        "reconnect.backoff.max.ms": 2000,
-        "logger": _LIBRDKAFKA_LOG,
-    } | {name: str(value) for name, value in optional.items() if value is not None}
+    return (
+        _token_config(settings)
+        | {
+            "bootstrap.servers": settings.kafka_bootstrap,
+            "security.protocol": settings.kafka_security_protocol,
+            "client.id": "shelfcast",
+            "reconnect.backoff.max.ms": 2000,
+            # Cloud networks drop an idle connection without a word.
+            "socket.keepalive.enable": True,
+            "logger": _LIBRDKAFKA_LOG,
+        }
+        | {name: str(value) for name, value in optional.items() if value is not None}
+    )
+
+
+def _token_config(settings: Settings) -> dict[str, Any]:
+    if not settings.uses_oauth:
+        return {}
+    tokens, extensions = tokens_for(settings.kafka_oauth), settings.kafka_oauth.extension_values
+    try:
+        tokens.current()  # Here a failure can say why. In the callback it is only a timeout.
+    except NoTokenNow as error:
+        raise KafkaUnavailableError(str(error)) from None
+    return {"oauth_cb": lambda _: (*tokens.current(), "shelfcast", extensions)}
 
 
 def new_consumer(settings: Settings, role: str, **overrides: Any) -> Consumer:
@@ -137,7 +167,7 @@ class Writer:
         config = {
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
-            "compression.type": "lz4",
+            "compression.type": settings.kafka_compression,
             "linger.ms": 10,
             "message.max.bytes": MAX_MESSAGE_BYTES,
             "batch.size": MAX_VALUE_BYTES,
@@ -156,7 +186,8 @@ class Writer:
     def _note_delivery(self, error: KafkaError | None, message: Message) -> None:
         if error is None:
             self.offsets[message.key()] = message.offset() or 0
-        self._failure = self._failure or error
+        elif self._failure is None:
+            self._failure = KafkaError(error.code(), f"{error.str()}, writing to {message.topic()}")
 
     def write(self, topic: str, value: bytes | None, key: bytes | None = None, **more: Any) -> None:
         while True:

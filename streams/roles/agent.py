@@ -15,11 +15,11 @@ from typing import Any, NoReturn, Protocol, TypeVar
 import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
-from aiokafka.helpers import create_ssl_context
 from faust.app.base import BootStrategy
 from faust.transport.drivers.aiokafka import Consumer, Transport
 from faust.types import TP
 
+from shelfcast.streams.roles.credentials import faust_credentials
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.process import exit_for
 from shelfcast.streams.settings import Settings
@@ -55,26 +55,6 @@ class Worker(Protocol):
 
     def save(self) -> None:
         """Blocks until another worker could take over."""
-
-
-def _security(settings: Settings) -> dict[str, Any]:
-    context = None
-    if settings.uses_tls:
-        files = (settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file)
-        cafile, certfile, keyfile = (path and str(path) for path in files)
-        password = settings.kafka_key_password and settings.kafka_key_password.get_secret_value()
-        context = create_ssl_context(
-            cafile=cafile, certfile=certfile, keyfile=keyfile, password=password
-        )
-    if settings.kafka_password is None:
-        return {"broker_credentials": context}
-    credentials = faust.SASLCredentials(
-        username=settings.kafka_username,
-        password=settings.kafka_password.get_secret_value(),
-        mechanism=settings.kafka_sasl_mechanism,
-        ssl_context=context,
-    )
-    return {"broker_credentials": credentials}
 
 
 class _ConsumerOnly(BootStrategy):
@@ -145,7 +125,7 @@ class WorkerApp(faust.App):
             topic_disable_leader=True,
             key_serializer="raw",
             value_serializer="raw",
-            **_security(settings),
+            broker_credentials=faust_credentials(settings),
         )
         self.worker, self._health = worker, health
         self._worker_thread = ThreadPoolExecutor(1, thread_name_prefix=role)

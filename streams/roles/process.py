@@ -13,7 +13,8 @@ from typing import NoReturn
 from confluent_kafka import KafkaException
 
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.kafka.clients import KafkaUnavailableError, explained
+from shelfcast.streams.kafka.access import check_access
+from shelfcast.streams.kafka.clients import KafkaUnavailableError, denied, explained
 from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.roles.health import Health, serve_health
 from shelfcast.streams.roles.logs import start_logging
@@ -31,6 +32,8 @@ def exit_for(error: BaseException) -> NoReturn:
     """Ends the process at once, from any thread. Nothing unconfirmed is counted on."""
     if isinstance(error, KafkaException):
         error = explained(error)
+    elif (name := type(error).__name__).endswith("AuthorizationFailedError"):  # aiokafka's
+        error = denied(name, str(error))
     passing, expected = isinstance(error, KafkaUnavailableError), isinstance(error, ShelfcastError)
     logger.error("%s", error, exc_info=None if expected else error)
     os._exit(EXIT_NEEDS_OPERATOR if expected and not passing else EXIT_RESTART)
@@ -65,7 +68,9 @@ def run_role(role: str, settings: Settings, supervised: bool = False) -> NoRetur
         logger.info("Starting", extra={"health_port": serve_health(health, settings)})
         # Imported by name, so that each role loads only the libraries that it uses.
         module = importlib.import_module(f"{__package__}.{role}")
-        module.run(prepare_cluster(settings), health)
+        cluster = prepare_cluster(settings)
+        check_access(cluster, [role])
+        module.run(cluster, health)
     except Exception as error:
         exit_for(error)
     logger.info("Stopped")

@@ -16,14 +16,14 @@ from shelfcast.streams.cli import build_app
 from shelfcast.streams.commands.run import Role
 from shelfcast.streams.registry import RegistrySettings
 from shelfcast.streams.roles import metrics
-from shelfcast.streams.settings import Settings, Topics
+from shelfcast.streams.settings import OAuth, Settings, Topics
 from shelfcast.streams.warehouse.settings import WarehouseSettings
 from tests.support.tools import tool
 
 ROOT = Path(__file__).parents[2]
 VARIABLES = {
     kind.model_config["env_prefix"] + field.upper()
-    for kind in (Settings, Topics, WarehouseSettings, RegistrySettings)
+    for kind in (Settings, OAuth, Topics, WarehouseSettings, RegistrySettings)
     for field in kind.model_fields
 }
 
