@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from shelfcast.schemas.decisions import DecisionRecord
 from shelfcast.schemas.events import EVENT_TYPES, INPUT_TOPICS
 from shelfcast.schemas.outputs import Alert, DeadLetter, Recommendation
 
@@ -28,7 +29,12 @@ class PublishedDeadLetter(DeadLetter):
     parts: NotRequired[int]
 
 
-_OUTPUTS = {"recommendation": Recommendation, "dead_letter": PublishedDeadLetter, "alert": Alert}
+_OUTPUTS = {
+    "recommendation": Recommendation,
+    "dead_letter": PublishedDeadLetter,
+    "alert": Alert,
+    "decision_record": DecisionRecord,
+}
 _OUTPUT_TOPICS = {
     "order.recommendations": (
         "recommendation",
@@ -37,6 +43,10 @@ _OUTPUT_TOPICS = {
     "orders.final": (
         "recommendation",
         "Each order once it is frozen. A message may repeat: place each `order_id` once.",
+    ),
+    "orders.decisions": (
+        "decision_record",
+        "People's decisions. Where `outcome` is `place`, place that `order_id` once.",
     ),
     "dead-letters": ("dead_letter", "Refused events. `letter_id` is the same on every repeat."),
     "alerts": ("alert", "Things to look at. `alert_id` is the same on every repeat."),

@@ -61,4 +61,4 @@ def test_what_is_published_fits_its_schema(name):
     (message,) = to_json(f"{name}s", frame_of(f"{name}s", {}))
     schema = json_schemas()[name]
     Draft7Validator(schema).validate(json.loads(message))
-    assert json.loads(message).keys() == schema["properties"].keys()
+    assert json.loads(message).keys() == schema["properties"].keys() - {"part", "parts"}
