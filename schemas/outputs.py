@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from shelfcast.schemas.decisions import DecisionRecord
 from shelfcast.schemas.orders import Order
+from shelfcast.schemas.shadow import ShadowOrder
 
 
 class Recommendation(Order):
@@ -157,6 +158,7 @@ class Alert(TypedDict):
 # Final orders are the recommendations whose `final` is true.
 OUTPUT_TABLES: dict[str, type] = {
     "recommendations": Recommendation,
+    "shadow_orders": ShadowOrder,
     "daily_sales": DailySales,
     "closed_days": ClosedDay,
     "store_health": StoreHealth,
