@@ -25,6 +25,9 @@ class Order(TypedDict):
     # What is probably on the shelf, and its standard deviation. `on_hand` is the book.
     stock_estimate: float | None
     stock_doubt: float | None
+    # What a count would probably save, in money; in units where neither cost nor price is known.
+    count_value: float
+    expiring_units: float  # that will probably expire unsold by tomorrow night
     case_size: float
     unit_cost: float | None
     # Null where margin and the cost of waste decide the quantity.

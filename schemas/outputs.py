@@ -132,6 +132,18 @@ class OverrideRecord(TypedDict):
     reason: str | None
 
 
+class OrderEvent(TypedDict):
+    """An `order` event, in units of the item that is ordered."""
+
+    store_id: str
+    item_id: str
+    delivery_date: date
+    version: int
+    occurred_at: datetime
+    units: float
+    case_size: float
+
+
 class DeadLetter(TypedDict):
     """A refused event. `origin` is its topic and partition, or its file; `position` its offset
     or line. `payload` holds the original bytes, and `letter_id` is the same on every repeat."""
@@ -166,6 +178,7 @@ OUTPUT_TABLES: dict[str, type] = {
     "suppliers": SupplierLabel,
     "projections": Projection,
     "overrides": OverrideRecord,
+    "order_events": OrderEvent,
     "decisions": DecisionRecord,
     "dead_letters": DeadLetter,
     "alerts": Alert,

@@ -2,6 +2,8 @@ ALTER TABLE stored_latest_recommendations
     ADD COLUMN IF NOT EXISTS supplier_id LowCardinality(Nullable(String)),
     ADD COLUMN IF NOT EXISTS stock_estimate Nullable(Float64),
     ADD COLUMN IF NOT EXISTS stock_doubt Nullable(Float64),
+    ADD COLUMN IF NOT EXISTS count_value Float64,
+    ADD COLUMN IF NOT EXISTS expiring_units Float64,
     ADD COLUMN IF NOT EXISTS supplier_adjustment Float64,
     ADD COLUMN IF NOT EXISTS from_uplift Float64;
 
@@ -9,6 +11,8 @@ ALTER TABLE stored_final_orders
     ADD COLUMN IF NOT EXISTS supplier_id LowCardinality(Nullable(String)),
     ADD COLUMN IF NOT EXISTS stock_estimate Nullable(Float64),
     ADD COLUMN IF NOT EXISTS stock_doubt Nullable(Float64),
+    ADD COLUMN IF NOT EXISTS count_value Float64,
+    ADD COLUMN IF NOT EXISTS expiring_units Float64,
     ADD COLUMN IF NOT EXISTS supplier_adjustment Float64,
     ADD COLUMN IF NOT EXISTS from_uplift Float64;
 
@@ -16,6 +20,8 @@ ALTER TABLE stored_recommendations
     ADD COLUMN IF NOT EXISTS supplier_id LowCardinality(Nullable(String)),
     ADD COLUMN IF NOT EXISTS stock_estimate Nullable(Float64),
     ADD COLUMN IF NOT EXISTS stock_doubt Nullable(Float64),
+    ADD COLUMN IF NOT EXISTS count_value Float64,
+    ADD COLUMN IF NOT EXISTS expiring_units Float64,
     ADD COLUMN IF NOT EXISTS supplier_adjustment Float64,
     ADD COLUMN IF NOT EXISTS from_uplift Float64;
 

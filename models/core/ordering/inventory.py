@@ -12,7 +12,7 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.ages import UNDATED, Count, Lots, in_date_after
 from shelfcast.models.core.ordering.orderbook import OrderBook
 from shelfcast.models.core.ordering.stock import Stock
-from shelfcast.models.core.ordering.terms import shelf_lives
+from shelfcast.models.core.ordering.terms import or_default, shelf_lives
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
@@ -68,7 +68,8 @@ class StockAndOrders(Part):
             late = doubted[self._day_of(rows[doubted], at[doubted]) < self._today(rows[doubted])]
             self.stock.account_for_spoiled(rows[late], at[late], thousandths[late])
 
-    def record(self, events: pl.DataFrame, rows: Array) -> None:
+    def record(self, events: pl.DataFrame, rows: Array) -> pl.DataFrame | None:
+        """Returns the rows of `order_events`."""
         world, at = self._world, events["at"].to_numpy()
         stores, day, today = world.rows.store[rows], self._day_of(rows, at), self._today(rows)
         quantity = np.rint(events["quantity"].to_numpy() * 1000).astype(np.int64)
@@ -115,6 +116,12 @@ class StockAndOrders(Part):
         if (late := (came | placed) & (due < today)).any():
             entries = self.orders.entries(rows[late], due[late])
             self._book_assumed(entries[self.orders.assumed_at[entries] != NEVER])
+        if not placed.any():
+            return None
+        sizes = or_default("case_size", world.catalog_field("case_size", rows[placed]))
+        stated = {"delivery_date": due, "occurred_at": at, "units": quantity / 1000}
+        columns = {name: values[placed] for name, values in stated.items()}
+        return pl.DataFrame(world.ids(rows[placed]) | columns | {"case_size": sizes})
 
     def record_overrides(self, events: pl.DataFrame, rows: Array) -> None:
         due = events["delivery_date"].to_physical().to_numpy().astype(np.int64)

@@ -114,7 +114,7 @@ class Intake:
         world, rows, at = self._world, batch.rows, batch.at
         quantity = _scaled(batch.frame["quantity"], batch.factors)
         frame = batch.frame.with_columns(at=at, quantity=quantity)
-        self._orders.record_inventory(frame, rows)
+        self._outbox.add("order_events", self._orders.record_inventory(frame, rows))
         stocked = frame["kind"].is_in(["count", "delivery"]).to_numpy() & (quantity > 0)
         world.shelves.record_stock_seen(rows[stocked], at[stocked])
         world.ledger.on_sale_from(rows[stocked], batch.local[stocked] // DAY + 1)

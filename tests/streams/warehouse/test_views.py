@@ -183,6 +183,8 @@ class TestCookbook:
         settled = {
             "final": True,
             "override_cases": 2,
+            "count_value": 1,
+            "expiring_units": 1,
             "next_delivery_date": TOMORROW + timedelta(1),
         }
         store(migrated, "recommendations", order("S001", 2, hold=True, **settled))
