@@ -38,8 +38,12 @@ _MAX_BELOW_MIN = (
     pl.col("max_cases") < pl.col("min_cases"),
 )
 _TWO_ON_A_DAY = (
-    "schedule: Input should name each order_day once",
-    pl.col("schedule").list.eval(pl.element().struct.field("order_day").is_duplicated()).list.any(),
+    "schedule: Input should name each order_day once, or with different lead times",
+    pl.col("schedule")
+    .list.eval(
+        pl.concat_str(pl.element().struct.field("order_day", "lead_time_days")).is_duplicated()
+    )
+    .list.any(),
 )
 _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
     "price": [

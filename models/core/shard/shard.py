@@ -14,7 +14,7 @@ from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.shard.drafts import STALE, TOUCHED
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import LAST_STEP, STEPS_PER_OFFSET, Outbox, conform
-from shelfcast.models.core.shard.scoring import in_chunks
+from shelfcast.models.core.shard.scoring import CHUNK_ROWS
 from shelfcast.models.core.shard.state import State
 from shelfcast.models.core.shard.ticks import TickHandler
 from shelfcast.models.core.state.stored import export_tables
@@ -113,7 +113,7 @@ class Shard:
         # A barcode that became an alias needs one last draft to withdraw its order.
         wanted = taken[world.is_ordered(taken) | (drafts.cases[taken] > 0)]
         frames = [pl.DataFrame(schema=columns_of(Recommendation))]
-        for rows in in_chunks(wanted):
+        for rows in self.orders.draft_chunks(wanted, CHUNK_ROWS):
             forecast = self.forecast(rows)
             orders = self.orders.decide(rows, forecast, drafts.cases[rows])
             news = drafts.publish(rows, world.today_of(rows), orders)
@@ -121,7 +121,8 @@ class Shard:
                 described = self.scoring.describe(rows, forecast, orders).filter(news)
                 frames.append(conform("recommendations", described, self._outbox.version))
         drafts.scored(world, taken)
-        return pl.concat(frames)
+        # A row is scored twice where its supplier's limits came into play.
+        return pl.concat(frames).unique("order_id", keep="last", maintain_order=True)
 
     def republish(self) -> None:
         """Publish each row when it is next scored, since what went out last is not known."""

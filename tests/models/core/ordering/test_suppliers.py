@@ -1,0 +1,117 @@
+import pytest
+
+from shelfcast.models.core.shard import shard, ticks
+from tests.support.events import at, event, sale
+from tests.support.ordering import Grocer, day
+
+TERMS = {"supplier_id": "v", "case_size": 4, "unit_cost": 1, "shelf_life_days": 40}
+PARTS = ("cover_demand", "safety_stock", "presentation", "surplus", "rounding", "adjustment")
+
+
+def count(name, units, hour=8):
+    return event("inventory", at(0, hour), store_id="s", item_id=name, kind="count", quantity=units)
+
+
+def shop_with(limits, *events, units=0, counted="ABC", **own):
+    """Items A, B and C on Monday at 08:00. `own` changes an item's terms."""
+    items = [event("item", at(0, 6), item_id=n, **TERMS | own.get(n, {})) for n in "ABC"]
+    supplier = event("supplier", at(0, 6), supplier_id="v", **limits)
+    counts = [count(name, units) for name in counted]
+    return Grocer(supplier, *items, sale(at(0, 7), A=1, B=1, C=1), *counts, *events)
+
+
+def finals(shop):
+    found = sorted(shop.advance(0, 14).finals(), key=lambda final: final["item_id"])
+    for final in found:
+        explained = sum(final[part] for part in PARTS) - final["usable_stock"]
+        assert explained == pytest.approx(final["units"], abs=1e-6)
+    return found
+
+
+def cases(shop):
+    return [final["cases"] for final in finals(shop)]
+
+
+def override(name, number):
+    return event(
+        "override", at(0, 9), store_id="s", item_id=name, delivery_date=day(1), cases=number
+    )
+
+
+@pytest.fixture(scope="module")
+def alone():
+    """What each item orders with no limits."""
+    return cases(shop_with({}))[0]
+
+
+@pytest.mark.parametrize("limits", [{"min_cases": 20}, {"min_value": 80}])
+def test_a_minimum_is_reached_with_what_keeps_and_no_further(limits, alone, monkeypatch):
+    monkeypatch.setattr(ticks, "CHUNK_ROWS", 1)
+    a, b, c = finals(shop_with(limits, A={"shelf_life_days": 1}))
+    assert a["cases"] + b["cases"] + c["cases"] == 20
+    assert a["supplier_adjustment"] == 0 and abs(b["cases"] - c["cases"]) <= 1
+    assert b["supplier_adjustment"] == 4 * (b["cases"] - alone) > 0
+    assert (b["supplier_id"], b["hold"]) == ("v", False) and "minimum" in b["reasons"][0]
+
+
+def test_an_order_waits_where_the_minimum_would_be_thrown_away_and_somebody_is_told():
+    shop = shop_with({"min_cases": 90}, **{name: {"shelf_life_days": 2} for name in "ABC"})
+    assert [(f["cases"], "waits" in f["reasons"][0]) for f in finals(shop)] == [(0, True)] * 3
+    assert shop.alerts() == ["below_minimum"]
+
+
+def test_an_order_waits_while_the_shelves_are_nearly_full_but_not_once_they_are_empty():
+    assert sum(cases(shop_with({}, units=24))) > 0
+    assert sum(cases(shop_with({"min_cases": 150}, units=24))) == 0
+    assert sum(cases(shop_with({"min_cases": 150}))) == 150
+
+
+def test_a_maximum_cuts_what_earns_least():
+    prices = [event("price", at(0, 8), item_id=n, price=p) for n, p in {"A": 1.2, "B": 9}.items()]
+    a, b, c = cases(shop_with({"max_cases": 5}, *prices))
+    assert a + b + c == 5 and a < c < b
+
+
+def test_a_stores_own_limit_wins():
+    own = event("supplier", at(0, 8), supplier_id="v", store_id="s", min_cases=25)
+    assert sum(cases(shop_with({"min_cases": 20}, own))) == 25
+
+
+def test_an_override_stands_and_counts_towards_the_limits():
+    found = cases(shop_with({"min_cases": 20}, override("A", 1)))
+    assert (found[0], sum(found)) == (1, 20)
+    broken = finals(shop_with({"max_cases": 5}, override("A", 6)))
+    assert [(f["cases"], f["hold"]) for f in broken] == [(6, True), (0, False), (0, False)]
+
+
+def test_the_minimum_does_not_rest_on_a_held_line():
+    a, b, c = finals(shop_with({"min_cases": 20}, counted="AB"))
+    assert (a["cases"] + b["cases"], a["hold"], c["hold"]) == (20, False, True)
+
+
+@pytest.mark.parametrize("cutoff", ["10:00", "16:00"])
+@pytest.mark.parametrize(("limits", "total"), [({"min_cases": 20}, 20), ({"max_cases": 5}, 5)])
+def test_limits_hold_for_a_delivery_whose_items_have_different_cutoffs(
+    cutoff, limits, total, alone
+):
+    found = cases(shop_with(limits, A={"order_cutoff": cutoff}).advance(0, 16))
+    assert total <= sum(found) <= total + alone * ("min_cases" in limits)
+    assert found[0] <= alone
+
+
+def test_drafts_follow_the_limits_and_score_the_whole_order_only_when_it_changes(monkeypatch):
+    monkeypatch.setattr(shard, "CHUNK_ROWS", 1)
+    shop, drafts, scored = shop_with({"min_cases": 20}), {}, []
+    forecast = shop.shard.forecast
+    monkeypatch.setattr(shop.shard, "forecast", lambda r: scored.append(len(r)) or forecast(r))
+    for change, expected in (
+        ([], [3]),
+        ([count("A", 0, 8.01)], [1]),
+        ([count("A", 99, 8.02)], [1, 3]),
+    ):
+        scored.clear()
+        published = shop.feed(*change).shard.recommend()
+        assert published["item_id"].is_unique().all() and scored == expected
+        drafts |= dict(published.select("item_id", "cases").iter_rows())
+        assert sum(drafts.values()) == 20
+    assert [drafts[name] for name in "ABC"] == cases(shop)
