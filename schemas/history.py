@@ -24,6 +24,7 @@ from shelfcast.schemas.fields import (
 
 LOCAL_TIME = pl.Datetime("ms")
 STORE_ITEM = ["store_id", "item_id"]
+STORE_DAY = ["store_id", "date"]
 
 
 class Offer(TypedDict):
@@ -47,7 +48,7 @@ class SalesRow(Offer):
 
 
 class PromotionRow(Offer):
-    """A row of the file that `plan` reads. `end` is exclusive."""
+    """A row of the file that `plan` reads. `end` is exclusive; no store means every store."""
 
     start: Day
     end: Day
@@ -60,6 +61,7 @@ class LineRow(TypedDict):
     quantity: Quantity
     basket_id: NotRequired[Id]
     amount: NotRequired[Amount]
+    day_total: NotRequired[bool]
 
 
 class WeatherRow(TypedDict):
@@ -107,14 +109,32 @@ class ForecastRow(TypedDict):
     units: Capacity
 
 
+class CountRow(TypedDict):
+    store_id: Id
+    item_id: Id
+    quantity: Capacity
+    counted_at: NotRequired[datetime]
+
+
+class OrderRow(TypedDict):
+    store_id: Id
+    item_id: Id
+    delivery_date: Day
+    quantity: Capacity
+
+
 @dataclass(frozen=True)
 class Table:
-    """`required` columns have a value in every row; no two rows share a `key`."""
+    """`required` columns have a value in every row; no two rows share a `key`.
+
+    `price_sources` are further columns of a file, which serve to work out those of the table.
+    """
 
     contract: type
     required: tuple[str, ...]
     key: tuple[str, ...] = ()
     keeps_other_columns: bool = False
+    price_sources: tuple[str, ...] = ()
 
     @cached_property
     def schema(self) -> dict[str, pl.DataType]:
@@ -125,8 +145,7 @@ class Table:
         }
 
     def field_type(self, column: str) -> Any:
-        hint = _hints(self.contract)[column]
-        return hint if column in self.contract.__required_keys__ else hint.__args__[0]  # type: ignore[attr-defined]
+        return Amount if column in self.price_sources else field_type(self.contract, column)
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Every column of the table in its type, null where absent, then any others."""
@@ -139,16 +158,22 @@ class Table:
 
 
 @cache
-def _hints(contract: type) -> dict[str, Any]:
-    return get_type_hints(contract, include_extras=True)
+def field_type(contract: type, name: str) -> Any:
+    hint = get_type_hints(contract, include_extras=True)[name]
+    return hint if name in contract.__required_keys__ else hint.__args__[0]  # type: ignore[attr-defined]
 
 
 TABLES = {
     "stores": Table(events.Store, ("store_id",), ("store_id",), keeps_other_columns=True),
     "suppliers": Table(events.Supplier, ("supplier_id",), ("supplier_id", "store_id")),
     "items": Table(events.Item, ("item_id",), ("item_id", "store_id"), keeps_other_columns=True),
-    "sales": Table(SalesRow, ("date", *STORE_ITEM, "units"), ("date", *STORE_ITEM)),
-    "lines": Table(LineRow, ("ts", *STORE_ITEM, "quantity")),
+    "sales": Table(
+        SalesRow,
+        ("date", *STORE_ITEM, "units"),
+        ("date", *STORE_ITEM),
+        price_sources=("revenue", "unit_price"),
+    ),
+    "lines": Table(LineRow, ("ts", *STORE_ITEM, "quantity"), price_sources=("unit_price",)),
     "weather": Table(WeatherRow, ("date", "store_id"), ("date", "store_id")),
     "calendar": Table(CalendarRow, ("date",), ("date", "store_id")),
     "stockouts": Table(StockoutRow, (*STORE_ITEM, "start")),
@@ -157,9 +182,9 @@ TABLES = {
         ForecastRow, ("made_at", "date", *STORE_ITEM, "units"), ("date", *STORE_ITEM, "made_at")
     ),
 }
-PROMOTIONS = Table(
-    PromotionRow, (*STORE_ITEM, "start", "end", "price"), (), keeps_other_columns=True
-)
+PROMOTIONS = Table(PromotionRow, ("item_id", "start", "end", "price"), keeps_other_columns=True)
+COUNTS = Table(CountRow, (*STORE_ITEM, "quantity"), (*STORE_ITEM,))
+ORDERS = Table(OrderRow, (*STORE_ITEM, "delivery_date", "quantity"), (*STORE_ITEM, "delivery_date"))
 
 
 @dataclass(frozen=True)
@@ -182,10 +207,16 @@ class History:
     inventory: pl.DataFrame = field(default_factory=pl.DataFrame)
     forecasts: pl.DataFrame = field(default_factory=pl.DataFrame)
     suppliers: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # Where this holds only some store-items of a large history: the `store_days` of it all.
+    whole: pl.DataFrame | None = None
 
     def __post_init__(self) -> None:
         for name, table in TABLES.items():
             object.__setattr__(self, name, table.conform(getattr(self, name)))
+
+    @cached_property
+    def store_days(self) -> pl.DataFrame:
+        return summarise_days(self.sales, self.lines) if self.whole is None else self.whole
 
     @cached_property
     def first_day(self) -> date:
@@ -197,13 +228,14 @@ class History:
 
     @cached_property
     def _day_range(self) -> list[date]:
-        days = (self.sales["date"], self.lines["ts"].dt.date())
+        days = [self.sales["date"], self.lines["ts"].dt.date()]
+        days += [] if self.whole is None else [self.whole["date"]]
         return [end for each in days if len(each) for end in (each.min(), each.max())]  # type: ignore[misc]
 
     def sales_without_lines(self) -> pl.DataFrame:
         """The rows of `sales` whose units count: those of store-days with no receipt line."""
-        covered = self.lines.select("store_id", date=pl.col("ts").dt.date()).unique()
-        return self.sales.join(covered, on=["store_id", "date"], how="anti", maintain_order="left")
+        covered = self.store_days.filter(pl.col("lines") > 0)
+        return self.sales.join(covered, on=STORE_DAY, how="anti", maintain_order="left")
 
     def daily_units(self) -> pl.DataFrame:
         """Net `units` by `date`, `store_id` and `item_id`. A missing row sold nothing."""
@@ -212,3 +244,20 @@ class History:
             units=pl.col("quantity").sum()
         )
         return pl.concat([summed, self.sales_without_lines().select(*key, "units")]).sort(key)
+
+
+def summarise_days(sales: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
+    """What each store's day holds in the two tables: rows, rows that are not 0, and units."""
+    units, quantity = pl.col("units"), pl.col("quantity")
+    of_sales = sales.group_by(STORE_DAY).agg(
+        rows=pl.len(), rows_sold=(units != 0).sum(), units=units.sum(), item_id=pl.min("item_id")
+    )
+    of_lines = lines.group_by("store_id", date=pl.col("ts").dt.date()).agg(
+        lines=pl.len(), lines_sold=(quantity != 0).sum(), quantity=quantity.sum()
+    )
+    return merge_days([of_sales, of_lines])
+
+
+def merge_days(summaries: list[pl.DataFrame]) -> pl.DataFrame:
+    stacked = pl.concat(summaries, how="diagonal")
+    return stacked.group_by(STORE_DAY).agg(pl.selectors.numeric().sum(), pl.min("item_id"))

@@ -9,8 +9,9 @@ from typing import BinaryIO
 import polars as pl
 from xxhash import xxh3_128_digest
 
-from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.feed_writer import FeedWriter
+from shelfcast.streams.kafka.letters import whole_letters
 from shelfcast.streams.kafka.outputs import from_json
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.settings import Settings
@@ -25,8 +26,9 @@ def letters_on_topic(cluster: Cluster) -> Iterator[pl.DataFrame]:
     for topic, number in cluster.partitions([cluster.settings.topics.dead_letters]):
         with PartitionReader(cluster, topic, number) as reader:
             messages = reader.read(reader.start, reader.end)
-            while batch := [message.value() or b"" for message in islice(messages, _BATCH)]:
-                yield from_json("dead_letters", batch)
+            while batch := list(islice(messages, _BATCH)):
+                if values := whole_letters(cluster, batch):
+                    yield from_json("dead_letters", values)
 
 
 def letters_in_folder(directory: Path) -> Iterator[pl.DataFrame]:
@@ -97,7 +99,7 @@ def _as_line(kind: str | None, payload: bytes) -> bytes:
 
 def resend(batches: Iterable[pl.DataFrame], settings: Settings) -> tuple[int, int]:
     """Returns how many went back to their topics, and how many did not come from a feed."""
-    writer, sent, skipped = Writer(settings), 0, 0
+    writer, sent, skipped = FeedWriter(Cluster(settings)), 0, 0
     for batch in batches:
         from_feeds = batch.filter(pl.col("source").is_in(list(settings.topics.feeds)))
         for topic, payload in from_feeds.select("source", "payload").iter_rows():

@@ -2,51 +2,28 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NotRequired
 
 import polars as pl
-from typing_extensions import TypedDict
 
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.offline.history.ids import with_event_ids
 from shelfcast.models.offline.history.layout import Layout
 from shelfcast.models.offline.history.table import read_table
 from shelfcast.models.offline.history.zones import utc_to_wall
-from shelfcast.schemas.fields import Capacity, Day, Id
-from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, Table
-
-
-class CountRow(TypedDict):
-    store_id: Id
-    item_id: Id
-    quantity: Capacity
-    counted_at: NotRequired[datetime]
-
-
-class OrderRow(TypedDict):
-    store_id: Id
-    item_id: Id
-    delivery_date: Day
-    quantity: Capacity
-
-
-_TABLES = {
-    "count": Table(CountRow, (*STORE_ITEM, "quantity"), (*STORE_ITEM,)),
-    "order": Table(
-        OrderRow, (*STORE_ITEM, "delivery_date", "quantity"), (*STORE_ITEM, "delivery_date")
-    ),
-}
+from shelfcast.schemas.history import COUNTS, LOCAL_TIME, ORDERS
 
 
 def opening_stock(
-    counts: Path | None, orders: Path | None, stores: pl.DataFrame, until: datetime
+    counts: Path | None, orders: Path | None, stores: pl.DataFrame, until: datetime, layout: Layout
 ) -> Events:
     """Each row holds at `until`, unless a count says when it was made."""
     frames = []
-    for kind, path in (("count", counts), ("order", orders)):
+    for kind, table, path in (("count", COUNTS, counts), ("order", ORDERS, orders)):
         if path is None:
             continue
-        frame, sheet = read_table(path, kind, _TABLES[kind], Layout(), stores)
+        # These often come from another system, whose spelling is not the history's.
+        own = layout if f"{kind}s" in layout.tables else Layout(articles=layout.articles)
+        frame, sheet = read_table(path, f"{kind}s", table, own, stores)
         at = _on_store_clocks(until, frame["store_id"], stores)
         if kind == "count":
             sheet.refuse("counted_at", frame["counted_at"] > at, "lies after --until")

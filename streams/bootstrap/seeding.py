@@ -15,7 +15,8 @@ from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.shard.trial_run import try_out
 from shelfcast.models.offline.history.events import history_events, share_of_history
-from shelfcast.models.offline.history.folder import read_history
+from shelfcast.models.offline.history.folder import Parts, open_history
+from shelfcast.models.offline.history.layout import read_layout
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
 from shelfcast.streams.bootstrap.install import check_may_install, generation_base, install
@@ -52,11 +53,19 @@ def bootstrap(
     settings: Settings, request: Request, progress: Callable[[float], None]
 ) -> BootstrapResult:
     """The old state stands until the new one is built."""
-    cluster, until = Cluster(settings), request.until
+    cluster = Cluster(settings)
     check_may_install(cluster, request.replace)
-    history = read_history(request.history)
+    with open_history(request.history) as parts:
+        return _seed(cluster, parts, request, progress)
+
+
+def _seed(
+    cluster: Cluster, parts: Parts, request: Request, progress: Callable[[float], None]
+) -> BootstrapResult:
+    settings, history, until = cluster.settings, parts.outline, request.until
     end = _first_instant(history, until)
-    stock = opening_stock(request.counts, request.orders, history.stores, until)
+    layout = read_layout(request.history)
+    stock = opening_stock(request.counts, request.orders, history.stores, until, layout)
 
     create_topics(cluster, planned_topics(settings))
     models = ModelStore(cluster)
@@ -78,7 +87,7 @@ def bootstrap(
             if table == "dead_letters":
                 refused.update(frame["reason"])
 
-    for events in history_events(history, request.start, until):
+    for events in history_events(parts, request.start, until):
         playback.feed(events)
         publish_outputs()
         progress(share_of_history(history, events))

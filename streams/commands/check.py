@@ -20,13 +20,13 @@ def check(
     ] = False,
 ) -> None:
     """Look for gaps, lumped days, outliers and wrong prices in history, before training on it."""
-    from shelfcast.models.offline.history.folder import read_history
+    from shelfcast.models.offline.history.folder import open_history
     from shelfcast.models.offline.history.quality import KINDS, check_history
     from shelfcast.models.offline.history.quality_page import quality_page
     from shelfcast.models.offline.reports.files import write_table
 
-    history = read_history(folder)
-    quality = check_history(history, date.today())
+    with open_history(folder) as parts:
+        history, quality = parts.outline, check_history(parts, date.today())
     quality_page(folder.resolve().name, history, quality).write(out)
     if findings:
         write_table(quality.findings, findings)

@@ -25,7 +25,8 @@ def plan(
             metavar="FILE",
             exists=True,
             dir_okay=False,
-            help="A row per promoted store-item: store_id, item_id, start, end (exclusive), price.",
+            help="A row per promotion: store_id (empty for all), item_id, start, end (exclusive), "
+            "price.",
         ),
     ] = None,
     out: Annotated[

@@ -39,13 +39,19 @@ def replay(
             "Default: daily for an events file, never for a history folder.",
         ),
     ] = None,
+    shadow: Annotated[
+        bool,
+        typer.Option(
+            "--shadow", help="Issue no final orders, and keep what would have been ordered."
+        ),
+    ] = False,
 ) -> None:
     """Run the whole service over recorded events, in one process, with no Kafka."""
     from shelfcast.streams.embedded.replay import replay as run
     from shelfcast.streams.progress import share_bar
 
     with share_bar("Replaying") as on_progress:
-        runner = run(source, out, model, publish_every, on_progress)
+        runner = run(source, out, model, publish_every, on_progress, shadow)
     world = runner.shard.world
     print(
         f"Read {runner.applied:,} new events and skipped {runner.repeated:,} repeats. "

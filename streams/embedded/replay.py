@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from shelfcast.models.core.clock import DAY, HOUR
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.offline.events_file import read_batches
 from shelfcast.models.offline.history.events import history_events, share_of_history
-from shelfcast.models.offline.history.folder import read_history
+from shelfcast.models.offline.history.folder import open_history
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.embedded.runner import Runner
 
@@ -19,6 +20,7 @@ def replay(
     model: Path | None = None,
     publish_hours: int | None = None,
     on_progress: Callable[[float], None] = lambda _share: None,
+    shadow: bool = False,
 ) -> Runner:
     """Returns the closed runner, for its counts."""
     kept = out / "model"
@@ -29,7 +31,7 @@ def replay(
         for file in files
         if file.is_file()
     ]
-    identity = f"{forecaster.name} {publish_hours} {stamps}"
+    identity = f"{forecaster.name} {publish_hours} {stamps}" + " shadow" * shadow
     every = publish_hours * HOUR if publish_hours else None
     if out.exists() and not out.is_dir():
         raise ShelfcastError(f"--out names a folder, but {out} is a file.")
@@ -38,16 +40,21 @@ def replay(
         forecaster.bundle.write(kept)
 
     if source.is_dir():
-        history = read_history(source)
-        with Runner(out, forecaster, "history", identity, every) as runner:
-            for events in history_events(history):
+        mode: Literal["replay", "history"] = "replay" if shadow else "history"
+        with (
+            open_history(source) as parts,
+            Runner(out, forecaster, mode, identity, every) as runner,
+        ):
+            runner.playback.pacer.shadow = shadow
+            for events in history_events(parts):
                 runner.feed(events)
-                on_progress(share_of_history(history, events))
+                on_progress(share_of_history(parts.outline, events))
             runner.finish()
         return runner
 
     size = max(source.stat().st_size, 1)
     with Runner(out, forecaster, "replay", identity, every or DAY) as runner:
+        runner.playback.pacer.shadow = shadow
         for batch in read_batches(source):
             events, letters = parse(batch.messages, source.name, batch.line_numbers)
             runner.add_letters(letters)

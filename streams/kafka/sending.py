@@ -13,27 +13,29 @@ from shelfcast.models.core.log.events import Events, wire_form
 from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.offline.events_file import read_batches
 from shelfcast.models.offline.history.events import history_events, share_of_history
-from shelfcast.models.offline.history.folder import read_history
+from shelfcast.models.offline.history.folder import open_history
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.events import INPUT_TOPICS
 from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
-from shelfcast.streams.kafka.clients import Writer, plain_errors
+from shelfcast.streams.kafka.clients import plain_errors
 from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.feed_writer import FeedWriter
 from shelfcast.streams.kafka.topics import create_topics
 from shelfcast.streams.settings import Settings
 
-_CATALOG_TYPES = ("store", "item")
+_CATALOG_TYPES = INPUT_TOPICS["catalog"]
 # Each stretch is confirmed before the next begins. A running ingest merges what it finds in the
 # topics, and cannot wait for what is still in this producer's queue.
 _STRETCH = 3 * DAY
 
 
 class Sender:
-    """Messages are keyed by store, so each store's events of a topic stay in order."""
+    """Each store's events of a topic stay in order."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._topics = cluster.settings.topics
         create_topics(cluster, self._topics.feeds)
-        self._writer = Writer(cluster.settings)
+        self._writer = FeedWriter(cluster)
         self._topic_of = {k: topic for topic, kinds in self._topics.feeds.items() for k in kinds}
         self.sent: Counter[str] = Counter()
         self.invalid = 0
@@ -59,7 +61,7 @@ class Sender:
         self._writer.confirm()
 
     def _write(self, topic: str, values: pl.Series, store_ids: pl.Series) -> None:
-        self._writer.write_all(topic, values.to_list(), store_ids.cast(pl.Binary).to_list())
+        self._writer.write_all(topic, values.to_list(), store_ids.to_list())
         self.sent[topic] += len(values)
 
 
@@ -86,10 +88,10 @@ def send_source(
         raise ShelfcastError("--from and --until cut a history folder. A file is sent whole.")
     sender = Sender(Cluster(Settings.load()))
     if source.is_dir():
-        history = read_history(source)
-        for events in history_events(history, start, until):
-            sender.send(events)
-            on_progress(share_of_history(history, events))
+        with open_history(source) as parts:
+            for events in history_events(parts, start, until):
+                sender.send(events)
+                on_progress(share_of_history(parts.outline, events))
         return sender
     for batch in read_batches(source):
         events, letters = parse(batch.messages, source.name, batch.line_numbers)

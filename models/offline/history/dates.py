@@ -1,10 +1,13 @@
 """Dates and times as people spell them. A file that could be read two ways is refused."""
 
+from datetime import datetime
+
 import polars as pl
 
 from shelfcast.models.offline.history.layout import LAYOUT_FILE
-from shelfcast.models.offline.history.numbers import NO_VALUE
-from shelfcast.models.offline.history.sheet import Sheet
+from shelfcast.models.offline.history.sheet import AmbiguousError, Habits, Sheet
+from shelfcast.models.offline.mapping.fields import NO_VALUE
+from shelfcast.models.offline.mapping.values import as_text, clock_and_offset
 from shelfcast.schemas.fields import FIRST_DAY, LAST_DAY
 from shelfcast.schemas.history import LOCAL_TIME
 
@@ -21,50 +24,49 @@ _BY_ORDER = {
     "ymd": ("%y-%m-%d",),
 }
 _NOT_A_DATE = f"is not a date from {FIRST_DAY.year} to {LAST_DAY.year - 1}, such as 2024-03-28"
+_SERIAL = r"^[0-9]{5}([.,][0-9]+)?$"
+_SERIAL_EPOCH = datetime(1899, 12, 30)
+# How databases write "no date" and "no end".
+_NO_DATE = r"^[0./-]{8,10}$|^9999-?12-?31|^(31[./-]12|12/31)[./-]9999"
 
 
-def parse_times(sheet: Sheet, columns: list[str], order: str | None) -> dict[str, pl.DataFrame]:
+def parse_times(sheet: Sheet, columns: list[str], habits: Habits) -> dict[str, pl.DataFrame]:
     """Per column, the `clock` as written and its `offset` from UTC, null where it has none."""
-    parts = {
-        name: _split(sheet.cells[name])
-        for name in columns
-        if not isinstance(sheet.cells[name].dtype, pl.Date | pl.Datetime)
-    }
-    days = _read_days(sheet, parts, order) if parts else None
+    typed = {name: _typed(sheet.cells[name]) for name in columns}
+    parts = {name: _split(sheet.cells[name]) for name in columns if typed[name] is None}
+    days = _read_days(sheet, parts, habits) if parts else pl.DataFrame()
     parsed = {}
-    for name in columns:
-        cells = sheet.cells[name]
-        if name in parts and days is not None:
+    for name, cells in typed.items():
+        if cells is None:
             times = parts[name].join(days, on="day", how="left").select("text", *_clock())
-            text = _as_text(cells).to_frame("text")
+            text = as_text(sheet.cells[name]).to_frame("text")
             found = text.join(times, on="text", how="left", maintain_order="left")
-            given = found["text"].is_not_null()
+            given = found["text"].is_in(times["text"].implode()).fill_null(False)
         else:
-            found, given = _typed_times(cells), cells.is_not_null()
+            found = clock_and_offset(cells)
+            given = found["clock"].dt.year().ne_missing(9999) & cells.is_not_null()
         in_range = found.select(pl.col("clock").is_between(FIRST_DAY, LAST_DAY, "left"))["clock"]
         sheet.refuse(name, given & ~in_range.fill_null(False), _NOT_A_DATE)
-        parsed[name] = found.select("clock", "offset")
+        parsed[name] = found.select(pl.when(given).then("clock").alias("clock"), "offset")
     return parsed
 
 
-def _typed_times(cells: pl.Series) -> pl.DataFrame:
-    column = pl.first()
-    offset = pl.lit(None, pl.Duration("ms"))
-    if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-        offset = column.dt.base_utc_offset() + column.dt.dst_offset()
-        column = column.dt.replace_time_zone(None)
-    return cells.to_frame().select(clock=column.cast(LOCAL_TIME), offset=offset)
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    text = cells.cast(pl.String)
-    return text.set(
-        text.is_in([*NO_VALUE, *map(str.upper, NO_VALUE), "NaT"]).fill_null(False), None
-    )
+def _typed(cells: pl.Series) -> pl.Series | None:
+    """A column that is typed already, or all in one plain ISO form, which is quick to read."""
+    if isinstance(cells.dtype, pl.Date | pl.Datetime):
+        return cells
+    for form in ("%F", "%F %T%.f", "%FT%T%.f", "%F %R") if cells.dtype == pl.String else ():
+        if cells.head(1).str.to_datetime(form, strict=False).count():
+            times = cells.str.to_datetime(form, time_unit="ms", strict=False)
+            if (times.dt.year() >= FIRST_DAY.year).sum() == cells.count():
+                return times
+    return None
 
 
 def _split(cells: pl.Series) -> pl.DataFrame:
-    text = _as_text(cells).drop_nulls().unique(maintain_order=True).to_frame("text")
+    texts = as_text(cells).drop_nulls().unique(maintain_order=True)
+    absent = texts.str.to_lowercase().is_in([*NO_VALUE, "nat"]) | texts.str.contains(_NO_DATE)
+    text = texts.filter(~absent).to_frame("text")
     return text.with_columns(parts=pl.col("text").str.extract_groups(_PARTS)).unnest("parts")
 
 
@@ -85,7 +87,7 @@ def _clock() -> list[pl.Expr]:
     east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     offset = (east * (number("hours") * 60 + number("minutes")) * 60_000).cast(pl.Int64)
     return [
-        (pl.col("date").cast(LOCAL_TIME) + since_midnight).alias("clock"),
+        (pl.col("date") + since_midnight).alias("clock"),
         pl.when(pl.col("zone").is_not_null()).then(offset.cast(pl.Duration("ms"))).alias("offset"),
     ]
 
@@ -98,26 +100,37 @@ def _reading(order: str) -> pl.Expr:
         .str.replace(r"(?i)\bsept\b", "sep")
         .str.replace_all(r"[-./, ]+", "-")
     )
-    tries = [text.str.to_date(form, strict=False) for form in (*_CERTAIN, *_BY_ORDER[order])]
+    forms = (*_CERTAIN, *_BY_ORDER[order])
+    tries = [text.str.to_date(form, strict=False).cast(LOCAL_TIME) for form in forms]
+    # A spreadsheet's own number for a date, with the time of day as its fraction.
+    serial = pl.when(pl.col("day").str.contains(_SERIAL)).then(pl.col("day").str.replace(",", "."))
+    seconds = (serial.cast(pl.Float64, strict=False) * 86_400).round().cast(pl.Int64)
+    tries.append(pl.lit(_SERIAL_EPOCH, LOCAL_TIME) + (seconds * 1000).cast(pl.Duration("ms")))
     return pl.coalesce(pl.when(each.is_between(FIRST_DAY, LAST_DAY)).then(each) for each in tries)
 
 
-def _read_days(sheet: Sheet, parts: dict[str, pl.DataFrame], order: str | None) -> pl.DataFrame:
+def _read_days(sheet: Sheet, parts: dict[str, pl.DataFrame], habits: Habits) -> pl.DataFrame:
     """Each distinct `day` with its `date`, in the one order that reads most of the file."""
     days = pl.concat(each.select("day") for each in parts.values()).drop_nulls().unique()
-    dotted = days["day"].str.contains(r"^[0-9]{1,2}\.[0-9]{1,2}\.").all()
-    orders = [order] if order else ["dmy"] if dotted else list(_BY_ORDER)
-    readings = [days.with_columns(date=_reading(each)) for each in orders]
-    fewest = min(each["date"].null_count() for each in readings)
-    best, *rivals = [each for each in readings if each["date"].null_count() == fewest]
+    dotted = days["day"].str.contains(r"^[0-9]{1,2}\.[0-9]{1,2}\.").all() and days.height
+    orders = [habits.date_order] if habits.date_order else ["dmy"] if dotted else list(_BY_ORDER)
+    readings = {order: days.with_columns(date=_reading(order)) for order in orders}
+    fewest = min(each["date"].null_count() for each in readings.values())
+    order, *rivals = [
+        name for name, each in readings.items() if each["date"].null_count() == fewest
+    ]
+    best = readings[order]
+    if not rivals:
+        habits.date_order = order
     for rival in rivals:
-        doubtful = best.filter(best["date"] != rival["date"])
+        doubtful = best.filter(best["date"] != readings[rival]["date"])
         for name, each in parts.items():
             texts = each.join(doubtful, on="day", how="semi")["text"]
             sheet.refuse(
                 name,
-                _as_text(sheet.cells[name]).is_in(texts.implode()),
+                as_text(sheet.cells[name]).is_in(texts.implode()),
                 "can be read in more than one order of day, month and year. Name the order in "
                 f'{LAYOUT_FILE}: [format] date_order = "dmy" (or "mdy", "ymd")',
+                AmbiguousError,
             )
     return best

@@ -7,13 +7,15 @@ from datetime import date, datetime, time, timedelta
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.clock import DAY, DEFAULT_ZONE
+from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HOUR
 from shelfcast.models.core.log.events import Events, instant_fields
+from shelfcast.models.offline.history.folder import Parts
 from shelfcast.models.offline.history.forecasts import forecast_events
 from shelfcast.models.offline.history.ids import with_event_ids
 from shelfcast.models.offline.history.inventory import inventory_events
 from shelfcast.models.offline.history.offers import MIDNIGHT, display_events, price_events
 from shelfcast.models.offline.history.receipts import receipts, sale_lines
+from shelfcast.models.offline.history.spill import Spill
 from shelfcast.models.offline.history.zones import wall_to_utc
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import LOCAL_TIME, TABLES, History
@@ -21,27 +23,50 @@ from shelfcast.schemas.history import LOCAL_TIME, TABLES, History
 CALENDAR_NOTICE = timedelta(days=28)
 _CHUNK_ROWS = 200_000
 _CHUNK_DAYS = 7
+_SLICE_ROWS = 1_000_000
+_Frames = dict[str, pl.DataFrame]
 
 
 def history_events(
-    history: History, start: date | None = None, until: date | None = None
+    history: History | Parts, start: date | None = None, until: date | None = None
 ) -> Iterator[Events]:
     """The catalog, then batches of a few days: what occurred from `start` and before `until`.
 
     A date is each store's own midnight, and a datetime without a zone is on each store's clock.
     What was announced before `start` for a later day comes at the start.
     """
-    if history.weekly:
+    parts = Parts.of(history)
+    if parts.outline.weekly:
         raise ShelfcastError("Weekly sales serve `shelfcast plan` only. Export one row per day.")
-    if start is not None:
-        history = _from_day(history, _first_day_needed(start))
-    if history.sales.is_empty() and history.lines.is_empty():
+    outline = _from_day(parts.outline, start)
+    if outline.store_days.is_empty():
         return
-    opening = datetime.combine(history.first_day, time())
+    if not parts.spill:
+        yield from _batches(outline, iter([_due(outline, start, until)]))
+        return
+    # Parts hold store-items, and the events must come in order of time.
+    days = outline.store_days["date"].n_unique()
+    span = np.clip(days * DAY * _SLICE_ROWS // parts.spill.rows.total(), HOUR, _CHUNK_DAYS * DAY)
+    with Spill() as spill:
+        kinds: _Frames = {}
+        for part in parts:
+            if kinds:  # Every part has these, and they count once.
+                part = replace(part, calendar=pl.DataFrame(), weather=pl.DataFrame())
+            for kind, frame in _due(_from_day(part, start), start, until).items():
+                spill.add(kind, frame, pl.col("occurred_at").dt.epoch("ms") // int(span))
+                kinds[kind] = frame.clear()
+        slices = (
+            {k: pl.concat([empty, *spill.read(k, numbers)]) for k, empty in kinds.items()}
+            for numbers in spill.groups(_SLICE_ROWS)
+        )
+        yield from _batches(outline, slices)
+
+
+def _due(history: History, start: date | None, until: date | None) -> _Frames:
     # With no zone anywhere, times stay on the wall clock for the receiver's catalog to place.
     zoned = history.stores["time_zone"].count() > 0 or "ts_utc" in history.lines.columns
     frames = {}
-    for kind, frame in _timed(history, opening).items():
+    for kind, frame in _timed(history, _opening(history)).items():
         frame = frame.with_columns(wall="occurred_at", repeated_hour=False)
         if zoned:
             frame = _in_utc(kind, frame, history.stores)
@@ -51,19 +76,30 @@ def history_events(
             frame = frame.filter(~_is_before(start))
         if start is not None and kind == "inventory":
             frame = frame.filter(~_is_before(start) | pl.col("kind").is_in(["stockout", "order"]))
-        frames[kind] = frame.sort(
-            "occurred_at", *([] if kind == "sale" else ["store_id", "event_id"])
-        )
-    starts = pl.concat(frame["occurred_at"].head(1) for frame in frames.values())
-    first = starts.min() if len(starts) else opening
-    yield Events.from_frames(
-        {
-            kind: frame.with_columns(occurred_at=pl.lit(first))
-            for kind, frame in _catalog(history, opening).items()
+        frames[kind] = frame.drop("ts_utc", strict=False)
+    return frames
+
+
+def _batches(history: History, slices: Iterator[_Frames]) -> Iterator[Events]:
+    """Each slice holds all the events of a stretch of time."""
+    for number, unsorted in enumerate(slices):
+        frames = {
+            kind: frame.sort("occurred_at", *([] if kind == "sale" else ["store_id", "event_id"]))
+            for kind, frame in unsorted.items()
         }
-    )
-    for chunk in _chunks(frames):
-        yield Events.from_frames(chunk | {"sale": receipts(chunk["sale"])})
+        if not number:
+            starts = pl.concat(frame["occurred_at"].head(1) for frame in frames.values())
+            first = pl.lit(starts.min() if len(starts) else _opening(history))
+            catalog = _catalog(history, _opening(history))
+            yield Events.from_frames(
+                {k: f.with_columns(occurred_at=first) for k, f in catalog.items()}
+            )
+        for chunk in _chunks(frames):
+            yield Events.from_frames(chunk | {"sale": receipts(chunk["sale"])})
+
+
+def _opening(history: History) -> datetime:
+    return datetime.combine(history.first_day, time())
 
 
 def share_of_history(history: History, events: Events) -> float:
@@ -73,17 +109,16 @@ def share_of_history(history: History, events: Events) -> float:
     return float((reached - first) / (last + DAY - first))
 
 
-def _first_day_needed(start: date) -> date:
-    if not isinstance(start, datetime):
-        return start
-    return (start - timedelta(days=1) if start.tzinfo else start).date()
-
-
-def _from_day(history: History, day: date) -> History:
+def _from_day(history: History, start: date | None) -> History:
+    if start is None:
+        return history
+    if isinstance(start, datetime):
+        start = (start - timedelta(days=1) if start.tzinfo else start).date()
     return replace(
         history,
-        sales=history.sales.filter(pl.col("date") >= day),
-        lines=history.lines.filter(pl.col("ts").dt.date() >= day),
+        sales=history.sales.filter(pl.col("date") >= start),
+        lines=history.lines.filter(pl.col("ts").dt.date() >= start),
+        whole=None if history.whole is None else history.whole.filter(pl.col("date") >= start),
     )
 
 
@@ -95,7 +130,7 @@ def _is_before(moment: date) -> pl.Expr:
     return pl.col("occurred_at").dt.epoch("ms") < round(moment.timestamp() * 1000)
 
 
-def _catalog(history: History, opening: datetime) -> dict[str, pl.DataFrame]:
+def _catalog(history: History, opening: datetime) -> _Frames:
     # A store event needs a zone; a store with only a country gets the default one.
     stores = history.stores.filter(pl.coalesce("time_zone", "country").is_not_null())
     stores = stores.select("store_id", "country", pl.col("time_zone").fill_null(DEFAULT_ZONE))
@@ -108,7 +143,7 @@ def _catalog(history: History, opening: datetime) -> dict[str, pl.DataFrame]:
     }
 
 
-def _timed(history: History, opening: datetime) -> dict[str, pl.DataFrame]:
+def _timed(history: History, opening: datetime) -> _Frames:
     """All but the catalog, on wall clocks. What was known before the first day comes on it."""
     in_history = pl.col("date").is_between(history.first_day, history.last_day)
     last_midnight = datetime.combine(history.last_day, time())
@@ -145,7 +180,7 @@ def _in_utc(kind: str, frame: pl.DataFrame, stores: pl.DataFrame) -> pl.DataFram
     )
 
 
-def _chunks(frames: dict[str, pl.DataFrame]) -> Iterator[dict[str, pl.DataFrame]]:
+def _chunks(frames: _Frames) -> Iterator[_Frames]:
     """Sorted frames cut at the same instants: after a few days, or sooner in a large chain."""
     times = {kind: frame["occurred_at"].dt.epoch("ms").to_numpy() for kind, frame in frames.items()}
     done = dict.fromkeys(frames, 0)

@@ -1,45 +1,118 @@
 """Reading and writing a history folder."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from shelfcast.models.offline.history.layout import LAYOUT_FILE, Layout, read_layout
-from shelfcast.models.offline.history.sheet import SUFFIXES
-from shelfcast.models.offline.history.table import read_table
+from shelfcast.models.offline.history.sheet import Sheet
+from shelfcast.models.offline.history.source_file import SUFFIXES
+from shelfcast.models.offline.history.spill import Spill
+from shelfcast.models.offline.history.table import joined, read_pieces
+from shelfcast.models.offline.mapping.fields import lists_as_text
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.schemas.history import TABLES, History
+from shelfcast.schemas.history import STORE_ITEM, TABLES, History, merge_days, summarise_days
+
+PART_ROWS = 2_000_000
+# The tables that grow with store-items and days. Each row is about one store-item.
+LARGE_TABLES = ("sales", "lines", "stockouts", "inventory", "forecasts")
+_BUCKETS = 256
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A history in parts that each hold some store-items whole, and all the small tables.
+
+    `outline` has the small tables and the `store_days` of it all. A small history is its own
+    outline and only part.
+    """
+
+    outline: History
+    spill: Spill | None = None
+    sheets: dict[str, Sheet] | None = None
+
+    @staticmethod
+    def of(history: "History | Parts") -> "Parts":
+        return history if isinstance(history, Parts) else Parts(history)
+
+    def __iter__(self) -> Iterator[History]:
+        if not (self.spill and self.sheets):
+            yield self.outline
+            return
+        for buckets in self.spill.groups(PART_ROWS):
+            tables: dict[str, Any] = {}
+            for name in LARGE_TABLES:
+                if pieces := self.spill.read(name, buckets):
+                    rows = joined(pieces, TABLES[name], self.sheets[name])
+                    both = [getattr(self.outline, name), rows]
+                    tables[name] = pl.concat(both, how="diagonal", rechunk=True)
+                    del pieces, rows, both
+            yield replace(self.outline, **tables)
 
 
 def read_history(
     path: Path | str, columns: Path | None = None, allow_weekly: bool = False
 ) -> History:
     """The folder's tables, typed and checked. `columns` replaces the folder's `columns.toml`."""
-    folder = Path(path)
+    return _read(Path(path), columns, allow_weekly, None).outline
+
+
+@contextmanager
+def open_history(path: Path) -> Iterator[Parts]:
+    """As `read_history`, but past `PART_ROWS` the large tables wait in a temporary file."""
+    with Spill() as spill:
+        yield _read(path, None, False, spill)
+
+
+def _read(folder: Path, columns: Path | None, allow_weekly: bool, spill: Spill | None) -> Parts:
     if not folder.is_dir():
         raise ShelfcastError(
-            f"{folder} is not a folder. History is a folder with sales or lines as CSV or Parquet."
+            f"{folder} is not a folder. History is a folder with a table of sales or lines."
         )
-    layout = read_layout(folder, columns)
-    frames = {"stores": History().stores}
+    layout, empty = read_layout(folder, columns), History()
+    held: dict[str, list[pl.DataFrame]] = {}
+    sheets, stores, days = {}, empty.stores, empty.store_days
     for name, table in TABLES.items():
-        if file := _find_file(folder, name, layout):
-            frames[name], _ = read_table(file, name, table, layout, frames["stores"])
-    history = History(**frames, weekly=False)
-    if history.sales.is_empty() and history.lines.is_empty():
+        file = _find_file(folder, name, layout)
+        for piece, sheet in read_pieces(file, table, layout.of(name), stores) if file else ():
+            held.setdefault(name, []).append(piece)
+            sheets[name] = replace(sheet, cells=pl.DataFrame(), rows=sheet.rows.clear())
+            large = sum(len(each) for key in LARGE_TABLES for each in held.get(key, ()))
+            if spill and (spill.rows or large > PART_ROWS):
+                days = merge_days([days, *_move_to_disk(held, spill)])
+        if name == "stores" and file:
+            stores = joined(held[name], table, sheets[name])
+    tables = {name: joined(pieces, TABLES[name], sheets[name]) for name, pieces in held.items()}
+    spilled = bool(spill and spill.rows)
+    history = History(**tables, weekly=False, whole=days if spilled else None)
+    if history.store_days.is_empty():
         raise ShelfcastError(
-            f"{folder} holds no sales. It needs sales.csv or lines.csv (or .parquet) with at least "
-            f"one row; a file of another name is set in {LAYOUT_FILE}."
+            f"{folder} holds no sales. It needs sales.csv or lines.csv (or .xlsx, .parquet) with "
+            f"at least one row; a file of another name is set in {LAYOUT_FILE}."
         )
-    history = replace(history, weekly=_is_weekly(folder, history.sales))
-    if history.weekly and not allow_weekly:
-        raise ShelfcastError(
-            f"{folder} holds weekly sales, which only `shelfcast plan` reads. "
-            "Export one row per day, or receipt lines."
-        )
-    return history
+    if _is_weekly(folder, history.store_days.filter(pl.col("rows") > 0)):
+        if not allow_weekly:
+            raise ShelfcastError(
+                f"{folder} holds weekly sales, which only `shelfcast plan` reads. "
+                "Export one row per day, or receipt lines."
+            )
+        history = replace(history, weekly=True)
+    return Parts(history, spill, sheets) if spilled else Parts(history)
+
+
+def _move_to_disk(held: dict[str, list[pl.DataFrame]], spill: Spill) -> Iterator[pl.DataFrame]:
+    """Yields the store-days of what it moves, and leaves each table's columns behind."""
+    empty = History()
+    for name in held.keys() & LARGE_TABLES:
+        for piece in held[name]:
+            spill.add(name, piece, pl.struct(STORE_ITEM).hash() % _BUCKETS)
+            tables = {"sales": empty.sales, "lines": empty.lines, name: piece}
+            yield summarise_days(tables["sales"], tables["lines"])
+        held[name] = [pl.concat([piece.clear() for piece in held[name]], how="diagonal")]
 
 
 def write_history(
@@ -57,14 +130,15 @@ def write_history(
         frame = frame.drop("ts_utc", strict=False)
         frame = pl.DataFrame([each for each in frame if each.null_count() < len(each)])
         if file_format == "csv":
-            flat = frame.with_columns(pl.col(pl.List(pl.String)).list.join(","))
-            flat.write_csv(folder / f"{name}.csv")
+            frame = frame.with_columns(pl.col(pl.List(pl.String)).list.join(","))
+            nested = [lists_as_text(each) for each in frame if each.dtype == pl.List]
+            frame.with_columns(nested).write_csv(folder / f"{name}.csv")
         else:
             frame.write_parquet(folder / f"{name}.parquet")
 
 
 def _find_file(folder: Path, table: str, layout: Layout) -> Path | None:
-    if own_name := layout.file(table):
+    if own_name := layout.of(table).options.file:
         if not (folder / own_name).is_file():
             raise ShelfcastError(f"{folder} has no {own_name!r}, which {LAYOUT_FILE} names.")
         return folder / own_name
@@ -78,14 +152,14 @@ def _find_file(folder: Path, table: str, layout: Layout) -> Path | None:
         )
     if named and not (files and files[0].is_file()):
         raise ShelfcastError(
-            f"{named[0]} cannot be read. Save it as one file, {table}.csv or {table}.parquet."
+            f"{named[0]} cannot be read. Save it as one file: {table}.csv, .xlsx or .parquet."
         )
     return files[0] if files else None
 
 
-def _is_weekly(folder: Path, sales: pl.DataFrame) -> bool:
+def _is_weekly(folder: Path, store_days: pl.DataFrame) -> bool:
     """By the steps between each store's dates; stores may start their weeks on different days."""
-    days = sales.select("store_id", "date").unique().sort("date")
+    days = store_days.sort("date")
     steps = days.select(pl.col("date").diff().over("store_id").dt.total_days())["date"].drop_nulls()
     if len(steps) < 2:
         return False

@@ -40,4 +40,6 @@ def _records(history: History, opening: datetime) -> pl.DataFrame:
     rows = rows.sort(*alike, "delivery_date", "expires_on", "quantity").with_columns(
         occurred_at=pl.col("ts").clip(lower_bound=eve), number=pl.int_range(pl.len()).over(alike)
     )
+    if "ts_utc" in rows.columns:
+        rows = rows.with_columns(ts_utc=pl.when(pl.col("ts") >= eve).then("ts_utc"))
     return with_event_ids(rows, "ts", "kind", "number", "item_id")

@@ -1,22 +1,32 @@
 """`columns.toml`: a retailer's own file names, column names and spellings."""
 
 import re
-import tomllib
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+import polars as pl
+from pydantic import field_validator
 
+from shelfcast.models.offline.mapping.articles import Articles
+from shelfcast.models.offline.mapping.rules import (
+    Filter,
+    Name,
+    Rule,
+    Section,
+    field_rules,
+    read_toml,
+    validated,
+)
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.schemas.history import PROMOTIONS, TABLES
+from shelfcast.schemas.history import COUNTS, ORDERS, PROMOTIONS, TABLES, Table
 
 LAYOUT_FILE = "columns.toml"
+_SECTIONS = {**TABLES, "promotions": PROMOTIONS, "counts": COUNTS, "orders": ORDERS}
 
 
-class Spelling(BaseModel):
+class Spelling(Section):
     """The `[format]` section. What it leaves open is taken from the file, where that is certain."""
-
-    model_config = ConfigDict(extra="forbid")
 
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
@@ -28,28 +38,44 @@ class Spelling(BaseModel):
         try:
             "".encode(name)
         except LookupError:
-            raise ValueError("not an encoding such as cp1252 or utf-16") from None
+            raise ValueError("is not an encoding such as cp1252 or utf-16") from None
         return name
 
 
-class Layout(BaseModel):
-    """`tables` maps a table to `file` and to our column names, each with the retailer's name."""
+class FileOptions(Spelling):
+    """The keys of a table's section that are no columns."""
 
-    format: Spelling = Spelling()
-    tables: dict[str, dict[str, str]] = {}
+    file: Name | None = None
+    sheet: Name | None = None
+    where: Filter | None = None
 
-    def file(self, table: str) -> str | None:
-        return self.tables.get(table, {}).get("file")
 
-    def columns(self, table: str) -> dict[str, str]:
-        return {
-            ours: theirs for ours, theirs in self.tables.get(table, {}).items() if ours != "file"
-        }
+@dataclass(frozen=True)
+class TableLayout:
+    name: str
+    options: FileOptions
+    rules: dict[str, Rule]
+    articles: Articles
+
+
+@dataclass(frozen=True)
+class Layout:
+    tables: dict[str, TableLayout] = field(default_factory=dict)
+    format: Spelling = field(default_factory=Spelling)
+    articles: Articles = field(default_factory=Articles)
+
+    def of(self, table: str) -> TableLayout:
+        usual = TableLayout(table, FileOptions(**self.format.model_dump()), {}, self.articles)
+        return self.tables.get(table, usual)
 
 
 def plain_name(name: str) -> str:
     """`Store ID`, `store-id` and `StoreId` are one name."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def readable_columns(table: Table) -> dict[str, pl.DataType]:
+    return table.schema | dict.fromkeys(table.price_sources, pl.Float64())
 
 
 def read_layout(folder: Path, path: Path | None = None) -> Layout:
@@ -58,22 +84,29 @@ def read_layout(folder: Path, path: Path | None = None) -> Layout:
         path = folder / LAYOUT_FILE
         if not path.is_file():
             return Layout()
-    try:
-        sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        layout = Layout(format=sections.pop("format", {}), tables=sections)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(str(part) for part in fault["loc"] if part != "tables")
-        raise ShelfcastError(f"{path}: {place}: {fault['msg']}.") from None
-    except (ValueError, RecursionError) as error:
-        raise ShelfcastError(f"{path} is not valid TOML in UTF-8: {error}.") from None
-    tables = {**TABLES, "promotions": PROMOTIONS}
-    for name in layout.tables:
-        if name not in tables:
-            raise ShelfcastError(f"{path}: [{name}] is not one of format, {', '.join(tables)}.")
-        for column in layout.columns(name).keys() - tables[name].schema.keys():
+    sections = read_toml(path)
+    spelling = validated(Spelling, sections.pop("format", {}), path, "format")
+    articles = validated(Articles, _take(sections, Articles), path)
+    tables = {}
+    for name, section in sections.items():
+        if name not in _SECTIONS or not isinstance(section, dict):
+            known = ", ".join(_SECTIONS)
+            raise ShelfcastError(f"{path}: [{name[:60]}] is not one of format, {known}.")
+        given = spelling.model_dump() | _take(section, FileOptions)
+        options, columns = (
+            validated(FileOptions, given, path, name),
+            readable_columns(_SECTIONS[name]),
+        )
+        for column in section.keys() - columns.keys():
             raise ShelfcastError(
-                f'{path}: [{name}] has no column {column!r}. Write our name = "your name"; '
-                f"ours are {', '.join(tables[name].schema)}."
+                f'{path}: [{name}] has no column {column[:60]!r}. Write our name = "your name"; '
+                f"ours are {', '.join(columns)}, beside {', '.join(FileOptions.model_fields)}."
             )
-    return layout
+        tables[name] = TableLayout(
+            name, options, field_rules(section, columns, path, name), articles
+        )
+    return Layout(tables, spelling, articles)
+
+
+def _take(section: dict[str, Any], model: type[Section]) -> dict[str, Any]:
+    return {key: section.pop(key) for key in model.model_fields if key in section}

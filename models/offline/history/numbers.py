@@ -3,9 +3,9 @@
 import polars as pl
 
 from shelfcast.models.offline.history.layout import LAYOUT_FILE
-from shelfcast.models.offline.history.sheet import Sheet
+from shelfcast.models.offline.history.sheet import AmbiguousError, Habits, Sheet
+from shelfcast.models.offline.mapping.fields import NO_VALUE
 
-NO_VALUE = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-"]
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -26,49 +26,49 @@ def _bare(text: pl.Series) -> pl.Series:
     )
 
 
-def parse_numbers(sheet: Sheet, columns: list[str], decimal: str | None) -> dict[str, pl.Series]:
-    """The file's numeric columns together, since one decimal mark holds for them all."""
-    texts = {
-        name: sheet.cells[name].drop_nulls().unique(maintain_order=True)
-        for name in columns
-        if sheet.cells[name].dtype == pl.String
-    }
-    bare = {name: _bare(text) for name, text in texts.items()}
-    decimal = decimal or _decimal_mark(sheet, texts, bare)
-    parsed = {}
-    for name in columns:
-        cells = sheet.cells[name]
-        if name in texts:
-            unread = texts[name].filter(~bare[name].str.contains(_grammar(decimal)))
-            why = f"is not a number with {decimal!r} as its decimal mark"
-            sheet.refuse(name, cells.is_in(unread.implode()), why)
-            digits = bare[name].str.replace_all(f"[{_OTHER_MARK[decimal]} ']", "")
-            values = digits.str.replace(",", ".").cast(pl.Float64)
-            parsed[name] = cells.replace_strict(texts[name], values, return_dtype=pl.Float64)
-        elif cells.dtype == pl.Float32:
-            # Through its shortest spelling, so that 0.1 stays 0.1 and not 0.10000000149.
-            parsed[name] = cells.cast(pl.String).cast(pl.Float64)
-        else:
-            parsed[name] = cells.cast(pl.Float64)
-    return parsed
-
-
-def _decimal_mark(sheet: Sheet, texts: dict[str, pl.Series], bare: dict[str, pl.Series]) -> str:
+def learn_decimal_mark(columns: list[pl.Series], habits: Habits) -> None:
+    """From all of a file's numeric columns together, since one mark holds for them all."""
+    if habits.decimal:
+        return
     votes = dict.fromkeys(_OTHER_MARK, 0)
-    for values in bare.values():
-        point, comma = (values.str.contains(_grammar(mark)) for mark in ".,")
-        votes["."] += int((point & ~comma).sum())
-        votes[","] += int((comma & ~point).sum())
+    for cells in columns:
+        if cells.dtype == pl.String:
+            values = _bare(cells.drop_nulls().unique())
+            point, comma = (values.str.contains(_grammar(mark)) for mark in ".,")
+            votes["."] += int((point & ~comma).sum())
+            votes[","] += int((comma & ~point).sum())
     if any(votes.values()):
-        return max(votes, key=votes.__getitem__)
-    # Only values such as 1,234 and 1.234 are left. With commas between cells, a point is a point.
-    doubtful = "," if sheet.delimiter == "," else "[.,]"
-    for name, values in bare.items():
-        either = texts[name].filter(values.str.contains(rf"^[+-]?[0-9]+{doubtful}[0-9]{{3}}$"))
+        habits.decimal = max(votes, key=votes.__getitem__)
+
+
+def parse_numbers(sheet: Sheet, name: str, habits: Habits) -> pl.Series:
+    cells = sheet.cells[name]
+    if cells.dtype == pl.Float32:
+        # Through its shortest spelling, so that 0.1 stays 0.1 and not 0.10000000149.
+        return cells.cast(pl.String).cast(pl.Float64)
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64)
+    texts = cells.drop_nulls().unique(maintain_order=True)
+    bare = _bare(texts)
+    learn_decimal_mark([texts], habits)
+    if not habits.decimal:
+        # Only values such as 1,234 and 1.234 are left.
+        doubtful = "," if habits.point_is_decimal else "[.,]"
+        either = texts.filter(bare.str.contains(rf"^[+-]?[0-9]+{doubtful}[0-9]{{3}}$"))
         sheet.refuse(
             name,
-            sheet.cells[name].is_in(either.implode()),
+            cells.is_in(either.implode()),
             "may have a decimal mark or a thousands separator. Name the decimal mark in "
             f'{LAYOUT_FILE}: [format] decimal = "," (or ".")',
+            AmbiguousError,
         )
-    return "."
+        if bare.str.contains(".", literal=True).any():
+            habits.decimal = "."
+    decimal = habits.decimal or "."
+    unread = texts.filter(~bare.str.contains(_grammar(decimal)))
+    if len(unread):
+        why = f"is not a number with {decimal!r} as its decimal mark"
+        sheet.refuse(name, cells.is_in(unread.implode()), why)
+    digits = bare.str.replace_all(f"[{_OTHER_MARK[decimal]} ']", "")
+    values = digits.str.replace(",", ".").cast(pl.Float64)
+    return cells.replace_strict(texts, values, default=None, return_dtype=pl.Float64)

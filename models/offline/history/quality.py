@@ -1,16 +1,17 @@
 """Faults in a history that reads without error, by the rules that guard the live feed."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 
-import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.demand.guards import is_low_traffic, is_lumped, is_miskeyed
+from shelfcast.models.core.demand.guards import is_miskeyed
 from shelfcast.models.core.state.prices import IMPLAUSIBLE_FACTOR, is_implausible
+from shelfcast.models.offline.history.folder import LARGE_TABLES, Parts
 from shelfcast.models.offline.history.offers import is_promoted
-from shelfcast.schemas.history import STORE_ITEM, History
+from shelfcast.models.offline.history.quality_days import gaps_in, judge_days
+from shelfcast.schemas.history import STORE_DAY, STORE_ITEM, TABLES, History
 
 # Each kind of finding: its heading, and what it means for the forecast.
 KINDS = {
@@ -48,10 +49,6 @@ _FINDING = {
     "date": pl.Date,
     "detail": pl.String,
 }
-_STORE_DAY = ["store_id", "date"]
-_USUAL_WEEKS = 9
-# A weekday on which a store is empty this often is its closing day.
-_CLOSING_DAY_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -60,37 +57,62 @@ class Quality:
 
     findings: pl.DataFrame
     store_days: pl.DataFrame
+    store_items: int
+    # By `date`, the shares of the rows of sales that are `priced` and `promoted`.
+    offers: pl.DataFrame
+    # By table, how many values each column has.
+    values: dict[str, Counter[str]]
+    # The sales and lines of the store-items with the latest outlier and the latest odd price.
+    examples: History
 
     def of_kind(self, kind: str) -> pl.DataFrame:
         return self.findings.filter(pl.col("kind") == kind).drop("kind")
 
 
-def check_history(history: History, today: date) -> Quality:
-    lines = pl.concat(
-        [
-            history.lines.select(
-                *STORE_ITEM, date=pl.col("ts").dt.date(), units="quantity", whole_day=False
-            ),
-            history.sales_without_lines().select(*STORE_ITEM, "date", "units", whole_day=True),
-        ]
-    )
+def check_history(history: History | Parts, today: date) -> Quality:
+    parts = Parts.of(history)
+    outline = parts.outline
     # A store's date may be one ahead of this machine's.
     is_future = (pl.col("date") - pl.lit(today)).dt.total_days() > 1
-    future = lines.filter(is_future).group_by(_STORE_DAY).len()
-    lines = lines.filter(~is_future)
-    days = _store_days(lines, history.calendar)
+    values = {name: Counter[str]() for name in TABLES}
+    outliers, prices, sold, offers, examples = [], [], [], [], []
+    for number, part in enumerate(parts):
+        lines = _counted_lines(part).filter(~is_future)
+        outliers.append(_outliers(lines))
+        prices.append(_prices(part))
+        sold.append(lines.select(STORE_ITEM).unique())
+        shares = {"priced": pl.col("price").count(), "promoted": is_promoted().sum()}
+        offers.append(part.sales.group_by("date").agg(pl.len(), **shares))
+        latest = [
+            each[-1].sort("date", *STORE_ITEM).select(STORE_ITEM)[-1:]
+            for each in (outliers, prices)
+        ]
+        shown = pl.concat(latest)
+        examples.append([rows.join(shown, STORE_ITEM, "semi") for rows in (part.sales, part.lines)])
+        for name in LARGE_TABLES if number else TABLES:
+            values[name].update(getattr(part, name).count().row(0, named=True))
+
+    # Where a store's day has lines, they count, and otherwise its rows of sales.
+    by_lines = pl.col("lines") > 0
+    totals = outline.store_days.select(
+        *STORE_DAY,
+        rows=pl.when(by_lines).then("lines").otherwise("rows"),
+        lines=pl.when(by_lines).then("lines_sold").otherwise("rows_sold"),
+        units=pl.when(by_lines).then("quantity").otherwise("units"),
+    )
+    days = judge_days(totals.filter(~is_future).drop("rows"), outline.calendar)
     units = pl.format("{} units, usually {}", _shown("units"), _shown("usual_units"))
     found = {
-        "future": future.with_columns(detail=pl.format("{} rows", "len")),
-        "gap": _gaps(days),
+        "future": totals.filter(is_future).with_columns(detail=pl.format("{} rows", "rows")),
+        "gap": gaps_in(days),
         "lumped": days.filter("lumped").with_columns(detail=units),
         "low_traffic": days.filter("thin").with_columns(
             detail=pl.format("{} lines, usually {}", "lines", _shown("usual_lines"))
         ),
-        "outlier": _outliers(lines),
-        "price": _prices(history),
-        "mismatch": _mismatches(history),
-        "catalog": _catalog(history, lines.select(STORE_ITEM).unique()),
+        "outlier": pl.concat(outliers),
+        "price": pl.concat(prices),
+        "mismatch": _mismatches(outline.store_days),
+        "catalog": _catalog(outline, pl.concat(sold)),
     }
     findings = pl.concat(
         frame.with_columns(kind=pl.lit(kind))
@@ -98,73 +120,23 @@ def check_history(history: History, today: date) -> Quality:
         .sort("date", *STORE_ITEM, "detail")
         for kind, frame in found.items()
     )
-    return Quality(findings, days)
+    offered = pl.concat(offers).group_by("date").agg(pl.sum("priced", "promoted") / pl.sum("len"))
+    sales, lines = (pl.concat(each) for each in zip(*examples, strict=True))
+    example = History(sales, lines, whole=outline.store_days)
+    return Quality(findings, days, sum(map(len, sold)), offered.sort("date"), values, example)
+
+
+def _counted_lines(history: History) -> pl.DataFrame:
+    whole_day = pl.col("day_total").fill_null(False)
+    lines = history.lines.select(
+        *STORE_ITEM, date=pl.col("ts").dt.date(), units="quantity", whole_day=whole_day
+    )
+    totals = history.sales_without_lines().select(*STORE_ITEM, "date", "units", whole_day=True)
+    return pl.concat([lines, totals])
 
 
 def _shown(name: str) -> pl.Expr:
     return pl.col(name).round(2).cast(pl.String).str.strip_suffix(".0")
-
-
-def _store_days(lines: pl.DataFrame, calendar: pl.DataFrame) -> pl.DataFrame:
-    totals = lines.group_by(_STORE_DAY).agg(
-        pl.col("units").sum(), lines=(pl.col("units") != 0).sum()
-    )
-    last = pl.lit(totals["date"].max(), pl.Date)
-    grid = totals.group_by("store_id").agg(pl.col("date").min())
-    grid = grid.with_columns(pl.date_ranges("date", last)).explode("date")
-    closures = calendar.filter("closed")
-    days = (
-        grid.join(totals, on=_STORE_DAY, how="left")
-        .join(closures.select(*_STORE_DAY, "closed"), on=_STORE_DAY, how="left")
-        .with_columns(pl.col("units", "lines").fill_null(0), weekday=pl.col("date").dt.weekday())
-        .sort(_STORE_DAY)
-    )
-    everywhere = closures.filter(pl.col("store_id").is_null())["date"].implode()
-    same_weekday, empty = ["store_id", "weekday"], pl.col("lines") == 0
-    # Counted up to the store's last sale, so that a store that falls silent is not excused.
-    trading = pl.col("date") <= pl.col("date").filter(~empty).max().over("store_id")
-    days = days.with_columns(trading=trading.fill_null(False))
-    closing_day = (empty.filter("trading").mean() > _CLOSING_DAY_SHARE) & (
-        pl.col("trading").sum() > 1
-    )
-    days = days.with_columns(
-        closed=pl.col("closed").fill_null(False)
-        | pl.col("date").is_in(everywhere)
-        | closing_day.over(same_weekday).fill_null(False)
-    )
-    for name in ("units", "lines"):
-        usual = pl.when(~empty).then(name).rolling_median(_USUAL_WEEKS, min_samples=1, center=True)
-        usual = pl.when(~pl.col("closed")).then(usual.over(same_weekday))
-        days = days.with_columns(usual.fill_null(0).alias(f"usual_{name}"))
-
-    # The guards take [stores, days], newest first, and look at four days in a row.
-    store = days["store_id"].rle_id().to_numpy()
-    age = days.select((last - pl.col("date")).dt.total_days()).to_series().to_numpy()
-
-    def matrix(name: str) -> Array:
-        values = np.zeros((days["store_id"].n_unique(), age.max(initial=0) + 4))
-        values[store, age] = days[name].to_numpy()
-        return values
-
-    usual_units = matrix("usual_units")
-    return days.with_columns(
-        lumped=is_lumped(matrix("units"), usual_units, usual_units)[store, age],
-        thin=is_low_traffic(matrix("lines"), matrix("usual_lines"))[store, age],
-    )
-
-
-def _gaps(days: pl.DataFrame) -> pl.DataFrame:
-    runs = days.with_columns(run=pl.struct("store_id", pl.col("lines") == 0).rle_id())
-    return (
-        runs.filter(pl.col("lines") == 0, ~pl.col("closed"))
-        .group_by("store_id", "run")
-        .agg(pl.col("date").min(), last=pl.col("date").max(), days=pl.len())
-        .with_columns(
-            detail=pl.when(pl.col("days") > 1)
-            .then(pl.format("{} days, to {}", "days", "last"))
-            .otherwise(pl.lit("1 day"))
-        )
-    )
 
 
 def _outliers(lines: pl.DataFrame) -> pl.DataFrame:
@@ -208,11 +180,8 @@ def _prices(history: History) -> pl.DataFrame:
     ).unique()
 
 
-def _mismatches(history: History) -> pl.DataFrame:
-    by_lines = history.lines.group_by("store_id", date=pl.col("ts").dt.date()).agg(
-        pl.col("quantity").sum()
-    )
-    both = history.sales.group_by(_STORE_DAY).agg(pl.col("units").sum()).join(by_lines, _STORE_DAY)
+def _mismatches(store_days: pl.DataFrame) -> pl.DataFrame:
+    both = store_days.filter(pl.col("rows") > 0, pl.col("lines") > 0)
     apart = (pl.col("quantity") - pl.col("units")).abs() > 0.05 * pl.col("units").abs() + 1
     return both.filter(apart).with_columns(
         detail=pl.format("{} units in lines, {} in sales", _shown("quantity"), _shown("units"))

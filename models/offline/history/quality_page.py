@@ -6,7 +6,6 @@ from typing import Any
 import polars as pl
 from markupsafe import Markup
 
-from shelfcast.models.offline.history.offers import is_promoted
 from shelfcast.models.offline.history.quality import KINDS, Quality
 from shelfcast.models.offline.reports.charts import WIDTH, Series, line_chart
 from shelfcast.models.offline.reports.page import Figure, Page
@@ -17,18 +16,19 @@ _AROUND = timedelta(days=28)
 
 
 def quality_page(name: str, history: History, quality: Quality) -> Page:
-    units = history.daily_units()
+    days = history.store_days
+    units = days.select(pl.when(pl.col("lines") > 0).then("quantity").otherwise("units").sum())
     page = Page(f"History check: {name}", f"{history.first_day} to {history.last_day}")
     count = quality.findings.height
     page.figures(
         Figure("Findings", f"{count:,}", tone="warn" if count else "good"),
-        Figure("Days", f"{units['date'].n_unique():,}"),
-        Figure("Stores", f"{units['store_id'].n_unique():,}"),
-        Figure("Store-items", f"{units.n_unique(STORE_ITEM):,}"),
-        Figure("Net units", f"{units['units'].sum():,.0f}"),
+        Figure("Days", f"{days['date'].n_unique():,}"),
+        Figure("Stores", f"{days['store_id'].n_unique():,}"),
+        Figure("Store-items", f"{quality.store_items:,}"),
+        Figure("Net units", f"{units.item():,.0f}"),
     )
     page.add(_chain_chart(quality))
-    page.add(*_coverage_charts(history, quality))
+    page.add(*_coverage_charts(quality))
     clean = []
     for kind, (heading, meaning) in KINDS.items():
         findings = quality.of_kind(kind)
@@ -37,7 +37,7 @@ def quality_page(name: str, history: History, quality: Quality) -> Page:
             continue
         page.section(f"{heading} ({findings.height:,})", meaning)
         if kind not in ("future", "catalog", "mismatch"):
-            page.add(_example_chart(kind, findings, history, quality, units))
+            page.add(_example_chart(kind, findings, quality))
         shown = [column for column in findings if column.count()]
         page.table(pl.DataFrame(shown), max_rows=_ROWS_SHOWN)
     if clean:
@@ -45,7 +45,7 @@ def quality_page(name: str, history: History, quality: Quality) -> Page:
     page.section(
         "What was read", "If a column you exported is absent, map its name in columns.toml."
     )
-    return page.table(_contents(history))
+    return page.table(_contents(quality))
 
 
 def _chain_chart(quality: Quality) -> Markup:
@@ -58,16 +58,9 @@ def _chain_chart(quality: Quality) -> Markup:
     return line_chart(days["date"], series, "Units a day, all stores")
 
 
-def _coverage_charts(history: History, quality: Quality) -> list[Markup]:
+def _coverage_charts(quality: Quality) -> list[Markup]:
     stores = quality.store_days.group_by("date").agg((pl.col("lines") > 0).sum()).sort("date")
-    offers = (
-        history.sales.group_by("date")
-        .agg(
-            promoted=is_promoted().mean(),
-            priced=pl.col("price").is_not_null().mean(),
-        )
-        .sort("date")
-    )
+    offers = quality.offers
     shares = [Series("with a price", offers["priced"]), Series("promoted", offers["promoted"])]
     size: dict[str, Any] = {"width": WIDTH // 2 if offers.height else WIDTH, "height": 180}
     reporting = [Series("stores", stores["lines"], "step")]
@@ -78,9 +71,7 @@ def _coverage_charts(history: History, quality: Quality) -> list[Markup]:
     return charts
 
 
-def _example_chart(
-    kind: str, findings: pl.DataFrame, history: History, quality: Quality, units: pl.DataFrame
-) -> Markup:
+def _example_chart(kind: str, findings: pl.DataFrame, quality: Quality) -> Markup:
     """The weeks around the latest finding."""
     store, item, day, _ = findings.row(-1)
     near = pl.col("date").is_between(day - _AROUND, day + _AROUND) & (pl.col("store_id") == store)
@@ -94,32 +85,36 @@ def _example_chart(
         return line_chart(
             rows["date"], series, f"Store {store}", marks=[(day, "found")], height=200
         )
+    history = quality.examples
     near &= pl.col("item_id") == item
     if kind == "price":
         paid = history.lines.select(
             *STORE_ITEM, date=pl.col("ts").dt.date(), price=pl.col("amount") / pl.col("quantity")
         )
         rows = (
-            pl.concat([history.sales.select(paid.columns), paid]).filter(near).unique().sort("date")
+            pl.concat([history.sales.select(paid.columns), paid])
+            .filter(near)
+            .unique()
+            .sort("date", "price")
         )
         series = [Series("price", rows["price"], "dots")]
     else:
-        rows = units.filter(near)
+        rows = history.daily_units().filter(near)
         series = [Series("units", rows["units"], "columns", "grey")]
     title = f"Item {item} in store {store}: {series[0].name}"
     return line_chart(rows["date"], series, title, marks=[(day, "found")], height=200)
 
 
-def _contents(history: History) -> pl.DataFrame:
+def _contents(quality: Quality) -> pl.DataFrame:
     rows = []
     for name, table in TABLES.items():
-        frame = getattr(history, name)
-        given = [column for column in table.schema if frame[column].count()]
+        counts = quality.values[name]
+        given = [column for column in table.schema if counts[column]]
         absent = [column for column in table.schema if given and column not in given]
         rows.append(
             {
                 "table": name,
-                "rows": frame.height,
+                "rows": counts[table.required[0]],
                 "columns": ", ".join(given),
                 "absent": ", ".join(absent),
             }

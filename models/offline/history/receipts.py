@@ -19,21 +19,28 @@ _RECEIPT = ["store_id", "occurred_at", "source", "basket_id", "wall", "repeated_
 def sale_lines(history: History) -> pl.DataFrame:
     """Every line to send, with its wall-clock `occurred_at` and, where known, `ts_utc`."""
     lines = history.lines.rename({"ts": "occurred_at"}).with_columns(source=pl.lit("line"))
+    if lines["day_total"].any():
+        whole_day = pl.col("day_total").fill_null(False)
+        lines = lines.with_columns(date=pl.col("occurred_at").dt.date()).with_columns(
+            pl.when(~whole_day).then(pl.col("^(basket_id|ts_utc)$")),
+            occurred_at=pl.when(whole_day).then(DAY_END).otherwise("occurred_at"),
+            source=pl.when(whole_day).then(pl.lit("day")).otherwise("source"),
+        )
     totals = history.sales_without_lines().filter(pl.col("units") != 0)
     totals = totals.select(*STORE_ITEM, occurred_at=DAY_END, quantity="units", source=pl.lit("day"))
     columns = ["occurred_at", *STORE_ITEM, "quantity", "source", "basket_id", "amount", "ts_utc"]
     sold = pl.concat(
         [lines.select(pl.selectors.by_name(columns, require_all=False)), totals], how="diagonal"
     )
-    return pl.concat([sold, _zero_lines(history.sales, sold)], how="diagonal")
+    return pl.concat([sold, _zero_lines(history, sold)], how="diagonal")
 
 
-def _zero_lines(sales: pl.DataFrame, sold: pl.DataFrame) -> pl.DataFrame:
+def _zero_lines(history: History, sold: pl.DataFrame) -> pl.DataFrame:
     """Lines of nothing, which say that an item is listed or that a store reported.
 
     They have receipts of their own: which ones a day needs depends on where the folder starts.
     """
-    sold = sold.select(*STORE_ITEM, date=pl.col("occurred_at").dt.date())
+    sales, sold = history.sales, sold.select(*STORE_ITEM, date=pl.col("occurred_at").dt.date())
     first_sold = sold.group_by(STORE_ITEM).agg(first_sold=pl.col("date").min())
     listed = (
         sales.group_by(STORE_ITEM)
@@ -41,11 +48,8 @@ def _zero_lines(sales: pl.DataFrame, sold: pl.DataFrame) -> pl.DataFrame:
         .join(first_sold, on=STORE_ITEM, how="left")
         .filter(pl.col("first_sold").is_null() | (pl.col("date") < pl.col("first_sold")))
     )
-    store_day = ["store_id", "date"]
-    quiet = (
-        sales.group_by(store_day)
-        .agg(pl.col("item_id").min())
-        .join(sold.select(store_day).unique(), on=store_day, how="anti")
+    quiet = history.store_days.filter(pl.col("lines") + pl.col("rows_sold") == 0).join(
+        sales, on=[*STORE_ITEM, "date"], how="semi"
     )
     both = pl.concat([each.select(*STORE_ITEM, "date") for each in (listed, quiet)]).unique()
     return both.select(*STORE_ITEM, occurred_at=DAY_END, quantity=0.0, source=pl.lit("zero"))

@@ -1,172 +1,132 @@
 """One file as a typed table. The first fault stops the reading and names its row and column."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from types import GenericAlias
-from typing import Any
 
 import polars as pl
-from pydantic import TypeAdapter, ValidationError
 
-from shelfcast.models.offline.history.dates import parse_times
-from shelfcast.models.offline.history.layout import Layout
-from shelfcast.models.offline.history.numbers import NO_VALUE, parse_numbers
-from shelfcast.models.offline.history.sheet import Sheet, read_sheet
-from shelfcast.models.offline.history.zones import utc_to_wall
-from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.schemas.history import LOCAL_TIME, Table
+from shelfcast.models.offline.history.columns import read_columns
+from shelfcast.models.offline.history.layout import Layout, TableLayout
+from shelfcast.models.offline.history.sheet import AmbiguousError, Habits, Sheet
+from shelfcast.models.offline.history.source_file import SourceFile
+from shelfcast.models.offline.mapping.articles import Articles, with_labels
+from shelfcast.schemas.fields import MAX_MONEY, MAX_QUANTITY
+from shelfcast.schemas.history import Table
 
-_IDS = ("store_id", "item_id", "basket_id", "like_item_id", "sells_as", "supplier_id")
-_FLAGS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "x"), True),
-    **dict.fromkeys(("wahr", "ja", "vrai", "oui", "verdadero", "waar"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0"), False),
-    **dict.fromkeys(("falsch", "nein", "faux", "non", "falso", "onwaar"), False),
-}
-_LARGEST_EXACT_FLOAT: dict[pl.DataType, int] = {pl.Float32(): 2**24, pl.Float64(): 2**53}
+# Beside the table's own columns, a piece has each row's number, and which rows were labels.
+ROW, _LABEL = "(row)", "(label)"
 
 
 def read_table(
     path: Path, name: str, table: Table, layout: Layout, stores: pl.DataFrame
 ) -> tuple[pl.DataFrame, Sheet]:
     """The table, and the sheet by which a caller can refuse its rows. `stores` gives the zones."""
-    sheet = read_sheet(path, table, layout.columns(name), layout.format)
-    types = {name: table.schema[name] for name in sheet.cells.columns if name in table.schema}
-    for column, dtype in types.items():
-        if not _can_hold(found := sheet.cells[column].dtype, column, dtype):
-            raise ShelfcastError(
-                f"{path}: column {sheet.headings[column]!r} is of type {found}. "
-                f"Export it as text or as {dtype}."
-            )
-    numeric = [name for name, dtype in types.items() if dtype.is_numeric()]
-    temporal = [name for name, dtype in types.items() if dtype.is_temporal()]
-    columns = {
-        name: _read_words(sheet, name, dtype)
-        for name, dtype in types.items()
-        if name not in (*numeric, *temporal)
-    }
-    columns |= parse_numbers(sheet, numeric, layout.format.decimal)
-    for column, times in parse_times(sheet, temporal, layout.format.date_order).items():
-        columns |= _place_times(sheet, column, types[column], times, columns, stores)
-    for column, dtype in types.items():
-        if column in table.required:
-            sheet.refuse(column, columns[column].is_null(), "cannot stand here: a value is needed")
-        if column not in temporal and dtype != pl.Boolean:
-            _check_contract(sheet, column, columns[column], table)
-    frame = table.conform(sheet.cells.with_columns(**columns))
-    _check_rows(sheet, frame, table)
-    return frame, sheet
+    frames, sheets = zip(*read_pieces(path, table, layout.of(name), stores), strict=True)
+    cells = pl.concat([sheet.cells for sheet in sheets], how="vertical_relaxed")
+    sheet = Sheet(path, cells, pl.concat([each.rows for each in sheets]), sheets[0].headings)
+    return joined(list(frames), table, sheet), sheet
 
 
-def _can_hold(found: pl.DataType, column: str, wanted: pl.DataType) -> bool:
-    if isinstance(found, pl.Date | pl.Datetime):
-        return wanted.is_temporal()
-    if found == pl.Time:
-        return column == "order_cutoff"
-    return found in (pl.String, wanted) or found.is_numeric()
+def read_pieces(
+    path: Path, table: Table, layout: TableLayout, stores: pl.DataFrame
+) -> Iterator[tuple[pl.DataFrame, Sheet]]:
+    """At least one piece. Those that hold all rows of their store-items then go to `joined`."""
+    file, options = SourceFile(path, table, layout), layout.options
+    habits = Habits(options.decimal, options.date_order, file.point_is_decimal)
+
+    def read(raw: Sheet) -> tuple[pl.DataFrame, Sheet]:
+        frame, sheet = read_columns(raw, file, table, layout, habits, stores)
+        if "item_id" in frame.columns:
+            frame = _read_labels(frame, sheet, table, layout.articles)
+        if "revenue" in frame.columns:
+            frame = _priced(frame)
+        frame = table.conform(frame.drop(table.price_sources, strict=False))
+        _check_rows(sheet, frame, table)
+        return frame.with_columns(sheet.rows.alias(ROW)), sheet
+
+    def read_with_help(raw: Sheet) -> tuple[pl.DataFrame, Sheet]:
+        """The 13th, which tells how to read 01/02/2024, may come a million rows later."""
+        with suppress(AmbiguousError):
+            return read(raw)
+        for other in file.sheets():
+            known = habits.decimal, habits.date_order
+            with suppress(AmbiguousError):
+                read(other)
+            with suppress(AmbiguousError):
+                if known != (habits.decimal, habits.date_order):
+                    return read(raw)
+        return read(raw)
+
+    return map(read_with_help, file.sheets())
 
 
-def _read_words(sheet: Sheet, name: str, dtype: pl.DataType) -> pl.Series:
-    cells = sheet.cells[name]
-    if name in _IDS:
-        return _read_ids(sheet, name)
-    if cells.dtype == dtype == pl.Boolean:
-        return cells
-    if cells.dtype == pl.List(pl.String):
-        cells = cells.list.join(",").replace("", None)
-    text = cells.cast(pl.String)
-    if name in ("name", "department", "category", "time_zone", "order_cutoff"):
-        return text
-    if name == "country":
-        return text.str.to_uppercase()
-    words = text.str.to_lowercase()
-    words = words.set(words.is_in(NO_VALUE).fill_null(False), None)
-    if name == "order_days":
-        days = words.str.extract_all(r"[^\s,;|/\[\]\"']+")
-        return days.list.eval(pl.element().str.replace(r"^([a-z]{3})[a-z]*day$", "$1"))
-    if dtype == pl.Boolean:
-        # A holiday may be given by its name.
-        flags = words.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
-        unread = words.is_not_null() & flags.is_null()
-        if name == "holiday":
-            return flags.set(unread, True)
-        sheet.refuse(name, unread, "is not true or false, yes or no, 1 or 0")
-        return flags
-    return words.str.replace_all(r"[ -]+", "_").replace("multi_buy", "multibuy")
+def joined(pieces: list[pl.DataFrame], table: Table, sheet: Sheet) -> pl.DataFrame:
+    """The pieces as one table, with no two rows for a key. `sheet` names the file and columns."""
+    frame = pl.concat(pieces, how="diagonal")
+    if not table.key:
+        return frame.drop(ROW, _LABEL, strict=False)
+    own = frame.filter(pl.col(_LABEL).is_null()) if _LABEL in frame.columns else frame
+    keys = own.select(pl.struct(table.key)).to_series()
+    repeats = ~keys.is_first_distinct()
+    if repeats.any():
+        first = own[ROW][(keys == keys.slice(repeats.arg_true()[0], 1)).arg_true()[0]]
+        key = ", ".join(name for name in table.key if name in sheet.headings)
+        why = f"repeats the {key} of row {first}. Keep one row, or merge the two"
+        replace(sheet, cells=own, rows=own[ROW]).refuse(table.key[0], repeats, why)
+    if own.height < frame.height:  # An item's labels of one day add up.
+        others = pl.exclude(*table.key, "units").drop_nulls().first()
+        summed = frame.group_by(table.key, maintain_order=True).agg(pl.sum("units"), others)
+        frame = summed.select(frame.columns)
+    return frame.drop(ROW, _LABEL, strict=False)
 
 
-def _read_ids(sheet: Sheet, name: str) -> pl.Series:
-    cells = sheet.cells[name]
-    if cells.dtype.is_float():
-        inexact = (cells != cells.round()) | (
-            cells.abs() > _LARGEST_EXACT_FLOAT.get(cells.dtype, 0)
-        )
-        sheet.refuse(name, inexact, "is a floating-point number. Export ids as text")
-        cells = cells.cast(pl.Int64)
-    ids = cells.cast(pl.String)
+def _read_labels(
+    frame: pl.DataFrame, sheet: Sheet, table: Table, articles: Articles
+) -> pl.DataFrame:
+    """In the tables of sales, an in-store barcode becomes its item and its weight."""
+    labels = articles.read_labels(frame["item_id"]) if table.price_sources else None
+    if labels is None:
+        return frame
+    name = "units" if "units" in table.schema else "quantity"
+    read = with_labels(labels, frame[name])
+    unit_price = frame.get_column("unit_price", default=read["price"].clear(frame.height))
     sheet.refuse(
-        name,
-        ids.str.contains(r"^[0-9][.,][0-9]+[eE]\+?[0-9]+$|^[0-9][eE]\+[0-9]+$"),
-        "is an id that a spreadsheet has rounded. Export it again with ids as text",
+        "item_id",
+        read["price"].is_not_null() & ~(unit_price > 0).fill_null(False),
+        "holds a price, so its weight needs the column unit_price. "
+        "To count such labels as packs, write X for P in their pattern",
     )
-    sheet.refuse(name, ids.str.contains(r"\p{Cc}"), "holds a line break or a control character")
-    # A tool that took a column of whole numbers for floats writes 42 as 42.0.
-    if ids.str.contains(r"^[0-9]+\.0$").all():
-        return ids.str.strip_suffix(".0")
-    # Exports for Excel protect leading zeros as ="0042".
-    return ids.str.replace(r'^="(.+)"$', "$1")
+    weight = (read["quantity"] * read["price"] / unit_price).round(3).fill_null(read["quantity"])
+    sheet.refuse(name, weight.abs() > MAX_QUANTITY, "is too much, with the label's weight")
+    is_label = pl.when(read["item_id"] != frame["item_id"]).then(True)
+    frame = frame.with_columns(read["item_id"], weight.alias(name), is_label.alias(_LABEL))
+    if "price" not in frame.columns:
+        return frame
+    # A label's own price is not that of a kilogram.
+    return frame.with_columns(price=pl.when(pl.col(_LABEL)).then(unit_price).otherwise("price"))
 
 
-def _place_times(
-    sheet: Sheet,
-    name: str,
-    dtype: pl.DataType,
-    times: pl.DataFrame,
-    columns: dict[str, pl.Series],
-    stores: pl.DataFrame,
-) -> dict[str, pl.Series]:
-    clock = times["clock"]
-    if dtype != LOCAL_TIME:
-        why = "has a time of day. Give the store's date alone"
-        sheet.refuse(name, clock != clock.dt.truncate("1d"), why)
-        return {name: clock.dt.date()}
-    if times["offset"].null_count() == times.height:
-        return {name: clock}
-    utc = (clock - times["offset"]).dt.replace_time_zone("UTC")
-    local = utc_to_wall(utc, columns["store_id"], stores).fill_null(clock)
-    return {name: local, "ts_utc": utc} if name == "ts" else {name: local}
-
-
-def _check_contract(sheet: Sheet, name: str, values: pl.Series, table: Table) -> None:
-    """By the event field's own validator, so that history cannot hold what a feed could not."""
-    if table.schema[name] == pl.Float64:
-        samples = [] if values.min() is None else [values.min(), values.max()]
-    else:
-        samples = values.drop_nulls().unique(maintain_order=True).to_list()
-    values_type: Any = GenericAlias(list, table.field_type(name))
-    try:
-        TypeAdapter(values_type).validate_python(samples)
-    except ValidationError as error:
-        fault = error.errors(include_url=False)[0]
-        bad = pl.Series([samples[int(fault["loc"][0])]], dtype=values.dtype)
-        why = fault["msg"].removeprefix("Value error, ")
-        sheet.refuse(name, values == bad, f"is refused: {why[0].lower()}{why[1:]}")
+def _priced(frame: pl.DataFrame) -> pl.DataFrame:
+    """A day's revenue gives its price, where none is stated. Returns may hide it."""
+    price = pl.col("revenue") / pl.col("units")
+    price = pl.when(price >= 0.1).then(price.round(2)).otherwise(price.round(6))
+    known = (pl.col("units") > 0) & (pl.col("revenue") > 0) & (price <= MAX_MONEY)
+    stated = ["price"] if "price" in frame.columns else []
+    return frame.with_columns(price=pl.coalesce(*stated, pl.when(known).then(price)))
 
 
 def _check_rows(sheet: Sheet, frame: pl.DataFrame, table: Table) -> None:
-    if "end" in sheet.headings:
-        sheet.refuse("end", frame["end"] < frame["start"], "lies before the row's start")
+    """What no single column can say."""
+    for first, last in (("start", "end"), ("listed_from", "listed_to"), ("min_cases", "max_cases")):
+        if first in sheet.headings and last in sheet.headings:
+            sheet.refuse(last, frame[last] < frame[first], f"lies before the row's {first}")
+    if "schedule" in sheet.headings:
+        days = frame["schedule"].list.eval(pl.element().struct.field("order_day").is_duplicated())
+        sheet.refuse("schedule", days.list.any(), "names an order day twice")
     if "kind" in table.schema:
         kind, undated = frame["kind"], frame["delivery_date"].is_null()
         sheet.refuse("kind", (kind == "order") & undated, "needs a delivery_date")
         negative = kind.is_in(["count", "order"]) & (frame["quantity"] < 0)
         sheet.refuse("quantity", negative, "cannot be negative in a count or an order")
-    if not table.key:
-        return
-    keys = frame.select(pl.struct(table.key)).to_series()
-    repeats = ~keys.is_first_distinct()
-    if repeats.any():
-        place = repeats.arg_true()[0]
-        first = sheet.rows[(keys == keys.slice(place, 1)).arg_true()[0]]
-        key = ", ".join(name for name in table.key if name in sheet.headings)
-        why = f"repeats the {key} of row {first}. Keep one row, or merge the two"
-        sheet.refuse(table.key[0], repeats, why)

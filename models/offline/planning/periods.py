@@ -3,11 +3,15 @@
 Days are numbers here: a period or promotion runs from `start` up to, and without, `end`.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.state.offers import REFERENCE_DAYS, reference_price
 from shelfcast.models.offline.history.offers import is_cut, is_promoted, paid_prices, promotion_type
+from shelfcast.models.offline.planning.lost_sales import with_lost_sales
+from shelfcast.models.offline.planning.packs import in_single_units, sold_as
 from shelfcast.schemas.history import STORE_ITEM, History
 
 MECHANISM = ("promo_type", "on_ad", "on_display", "display_capacity")
@@ -20,13 +24,15 @@ def period_days(history: History) -> int:
     return 7 if history.weekly else 1
 
 
-def read_periods(history: History) -> pl.DataFrame:
+def read_periods(history: History, planned: Collection[str] = ()) -> pl.DataFrame:
     """Sorted by store-item and time. Markdowns are left out: they are neither kind of demand."""
     key, step = ["date", *STORE_ITEM], period_days(history)
-    offers = history.sales.drop("units", "announced_at")
+    units = history.daily_units()
+    packs = sold_as(units, history.items, planned)
+    offers = history.sales.drop("units", "announced_at").join(packs, on=STORE_ITEM, how="anti")
     paid = paid_prices(history.lines).select(*key, paid="price")
     rows = (
-        history.daily_units()
+        in_single_units(units, packs)
         .join(offers, on=key, how="full", coalesce=True)
         .join(paid, on=key, how="left")
         .sort(*STORE_ITEM, "date")
@@ -39,7 +45,7 @@ def read_periods(history: History) -> pl.DataFrame:
     rows = rows.with_columns(regular_price=_regular_prices(rows, step))
     promoted = pl.col("promoted") | pl.col("on_display") | (~flagged & is_cut())
     start = pl.col("date").cast(pl.Int64)
-    return rows.select(
+    periods = rows.select(
         *STORE_ITEM,
         "price",
         "regular_price",
@@ -52,6 +58,7 @@ def read_periods(history: History) -> pl.DataFrame:
         start=start,
         end=start + step,
     )
+    return with_lost_sales(periods, history, step)
 
 
 def _regular_prices(rows: pl.DataFrame, step: int) -> pl.Expr:

@@ -55,7 +55,8 @@ def plan_promotions(
         )
     step = period_days(history)
     unstated = [name for name in MECHANISM if not promotions[name].count()]
-    periods = context.with_groups(read_periods(history), history.items)
+    planned = promotions["item_id"].unique().to_list()
+    periods = context.with_groups(read_periods(history, planned), history.items)
     # What the list does not state is unknown, not absent: learn without it.
     periods = periods.with_columns(pl.when(False).then(name).alias(name) for name in unstated)
     known_until = periods["end"].max() or 0

@@ -1,11 +1,13 @@
 """The buyer's list of promotions, and the quantities that go back to the buyer and the supplier."""
 
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
 
-from shelfcast.models.offline.history.layout import read_layout
+from shelfcast.models.offline.history.layout import LAYOUT_FILE, read_layout
+from shelfcast.models.offline.history.sheet import Sheet
 from shelfcast.models.offline.history.table import read_table
 from shelfcast.models.offline.planning.context import item_field
 from shelfcast.models.offline.planning.planner import Plan
@@ -14,15 +16,22 @@ from shelfcast.schemas.history import PROMOTIONS, STORE_ITEM, History
 
 MAX_PROMOTIONS = 1_000_000
 MAX_DAYS = 366
+_EVERY_STORE = ["*", "all", "all stores", "alle", "tous", "todas", "tutti"]
+# A store with no sales in this time before the history's end has closed.
+_TRADING = timedelta(weeks=8)
 
 
 def read_promotions(path: Path, folder: Path, history: History) -> tuple[pl.DataFrame, list[str]]:
     """The list, read by the history `folder`'s layout, and the columns that the file had."""
     rows, sheet = read_table(path, "promotions", PROMOTIONS, read_layout(folder), history.stores)
-    if not 0 < rows.height <= MAX_PROMOTIONS:
+    others = [name for name in rows.columns if name not in PROMOTIONS.schema]
+    if "store_id" not in sheet.headings and others:
         raise ShelfcastError(
-            f"{path} has {rows.height:,} rows. A plan takes 1 to {MAX_PROMOTIONS:,}."
+            f"{path} has no column 'store_id'. If it is one of {', '.join(others)}, name it under "
+            f"[promotions] in {LAYOUT_FILE}. If all rows are for every store, write store_id = "
+            '{ value = "" } there.'
         )
+    rows, sheet = _for_each_store(rows, sheet, history)
     days = (rows["end"] - rows["start"]).dt.total_days()
     sheet.refuse("end", days == 0, "is the row's start. The end is the day after the last day")
     sheet.refuse("end", days > MAX_DAYS, f"is more than {MAX_DAYS} days after the row's start")
@@ -38,7 +47,35 @@ def read_promotions(path: Path, folder: Path, history: History) -> tuple[pl.Data
         "lies within another promotion of this store and item, so its sales would be ordered "
         "twice. Merge or shorten the rows",
     )
-    return rows, list(sheet.headings)
+    return rows, list(dict.fromkeys([*sheet.headings, "store_id"]))
+
+
+def _for_each_store(
+    rows: pl.DataFrame, sheet: Sheet, history: History
+) -> tuple[pl.DataFrame, Sheet]:
+    """A row for every store becomes one for each, unless a store has its own for those days."""
+    recent = history.store_days.filter(pl.col("date") > history.last_day - _TRADING)
+    new = history.stores.join(history.store_days, on="store_id", how="anti")
+    stores = pl.concat([recent["store_id"], new["store_id"]]).unique().sort().to_frame()
+    store = pl.col("store_id")
+    is_word = store.str.to_lowercase().is_in(_EVERY_STORE) & ~store.is_in(
+        stores["store_id"].implode()
+    )
+    columns, rows = rows.columns, rows.with_row_index("(place)")
+    own, shared = rows.filter(store.is_not_null(), ~is_word), rows.filter(store.is_null() | is_word)
+    if not 0 < (count := own.height + shared.height * stores.height) <= MAX_PROMOTIONS:
+        raise ShelfcastError(
+            f"{sheet.path} has {count:,} rows, counting each store. "
+            f"A plan takes 1 to {MAX_PROMOTIONS:,}."
+        )
+    shared = shared.drop("store_id").join(stores, how="cross").select(rows.columns)
+    overruled = shared.join(own.select(*STORE_ITEM, "start", "end"), on=STORE_ITEM).filter(
+        pl.col("start_right") <= pl.col("start"), pl.col("end_right") >= pl.col("end")
+    )
+    shared = shared.join(overruled, on=["(place)", "store_id"], how="anti")
+    rows = pl.concat([own, shared]).sort("(place)", "store_id")
+    places = rows["(place)"]
+    return rows.select(columns), replace(sheet, cells=sheet.cells[places], rows=sheet.rows[places])
 
 
 def planned_rows(promotions: pl.DataFrame, plan: Plan) -> pl.DataFrame:

@@ -86,3 +86,11 @@ def test_a_history_of_one_row(clean, day, kinds):
     sales = pl.DataFrame({"date": [day], "store_id": "s", "item_id": "1", "units": 0})
     found = findings(replace(clean, sales=sales), pl.DataFrame())
     assert [kind for kind, _ in found if kind != "gap"] == kinds
+
+
+def test_a_weekday_that_is_often_missing_is_one_finding(clean):
+    wednesday = (pl.col("ts").dt.weekday() == 3) & (pl.col("ts") < datetime(2024, 2, 1))
+    lines = clean.lines.filter(~wednesday, pl.col("ts").dt.date() != date(2024, 2, 16))
+    habit, single = check_history(replace(clean, lines=lines), TODAY).of_kind("gap")["detail"]
+    assert habit.startswith("5 Wednesdays, to 2024-01-31")
+    assert single == "1 day, a Friday"

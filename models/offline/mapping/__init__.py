@@ -1,0 +1,1 @@
+"""Rules that turn a retailer's own messages and columns into Shelfcast's fields."""

@@ -1,0 +1,73 @@
+"""Packs, empty shelves and rows for every store."""
+
+from datetime import date, datetime, timedelta
+
+import polars as pl
+import pytest
+
+from shelfcast.models.offline.planning.periods import past_promotions, read_periods
+from shelfcast.models.offline.planning.promotions import read_promotions
+from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.history import History
+
+FIRST = date(2024, 1, 1)
+
+
+def sold(item, units, promoted=(), store="1", step=1):
+    rows = [
+        (FIRST + timedelta(day * step), store, item, float(count), day in promoted)
+        for day, count in enumerate(units)
+        if count is not None
+    ]
+    return pl.DataFrame(rows, ["date", "store_id", "item_id", "units", "promo"], orient="row")
+
+
+def test_packs_count_as_their_item_unless_they_are_planned_themselves():
+    sales = pl.concat([sold("can", [2, None]), sold("six", [1, 1]), sold("tray", [0, 1])])
+    items = pl.DataFrame({"item_id": ["six", "tray"], "sells_as": ["can", "six"], "factor": [6, 4]})
+    history = History(sales, items=items)
+    assert read_periods(history).select("item_id", "units").rows() == [("can", 8), ("can", 30)]
+    apart = read_periods(history, ["six"]).group_by("item_id").agg(pl.sum("units"))
+    assert dict(apart.rows()) == {"can": 2, "six": 6}
+
+
+@pytest.mark.parametrize("end", [datetime(2024, 1, 7), None])
+@pytest.mark.parametrize("empty_day", [0, None])
+def test_a_promotion_that_sold_out_teaches_its_demand(end, empty_day):
+    units = [10, 10, 10, 40, 20, empty_day, 40, 10]
+    sales = pl.concat([sold("a", units, range(3, 7)), sold("other", [1] * 8)])
+    out = {"store_id": "1", "item_id": "a", "start": datetime(2024, 1, 5, 14), "end": end}
+    periods = read_periods(History(sales, stockouts=pl.DataFrame([out, out])))
+    assert past_promotions(periods, 14, 1)["units"].to_list() == [160]
+    assert periods.filter(item_id="a", promoted=False)["units"].to_list() == [10] * 4
+
+
+def test_an_empty_shelf_in_weekly_history():
+    out = {
+        "store_id": "1",
+        "item_id": "a",
+        "start": datetime(2024, 1, 15),
+        "end": datetime(2024, 1, 18),
+    }
+    history = History(
+        sold("a", [70, 70, 40, 70], step=7), stockouts=pl.DataFrame([out]), weekly=True
+    )
+    assert read_periods(history)["units"].to_list() == pytest.approx([70] * 4)
+
+
+def test_rows_for_every_store(tmp_path):
+    open_stores = [sold("a", [1] * 70, store=store) for store in "12"]
+    history = History(pl.concat([*open_stores, sold("a", [1], store="closed")]))
+
+    def stores_and_prices(text):
+        (tmp_path / "list.csv").write_text(text)
+        rows, _ = read_promotions(tmp_path / "list.csv", tmp_path, history)
+        return rows.select("store_id", "price").rows()
+
+    header, week = "item_id,start,end,price", "a,2024-06-03,2024-06-10"
+    assert stores_and_prices(f"{header}\n{week},2") == [("1", 2), ("2", 2)]
+    for word in ("", "*", "All"):
+        text = f"{header},store_id\n{week},2,{word}\n{week},3,1"
+        assert stores_and_prices(text) == [("2", 2), ("1", 3)]
+    with pytest.raises(ShelfcastError, match=r"no column 'store_id'.*branch"):
+        stores_and_prices(f"{header},Branch\n{week},2,1")
