@@ -119,6 +119,7 @@ class Runner:
             # In a record of its own, so that these versions are above any published before.
             self.playback.apply(Record())
             self.shard.redraft()
+            self.shard.project()
             self._drafted = [self.shard.offset, model]
         while self.shard.waiting()[0]:
             self.store("recommendations", self.shard.recommend(_INSERT_ROWS))

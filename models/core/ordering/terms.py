@@ -41,16 +41,16 @@ def shelf_lives(world: World, rows: Array) -> Array:
     return np.maximum(whole(world, "shelf_life_days", rows), 1)
 
 
-def _margin_over_cost(world: World, rows: Array, day: Array, cost: Array) -> Array:
-    """At the price planned for `day`. A markdown clears old stock and is no part of it."""
-    margin = np.full(len(rows), np.nan)
+def margin_over_cost(world: World, rows: Array, day: Array, cost: Array) -> Array:
+    """At the price planned for `day`, which has the row last. A markdown is no part of it."""
+    margin = np.full(day.shape, np.nan)
     if len(costed := np.flatnonzero(~np.isnan(cost))):
-        day = np.minimum(day[costed], HORIZON_DAYS - 1)
+        day = np.minimum(day[..., costed], HORIZON_DAYS - 1)
         offers = world.prices.plan(rows[costed], int(day.max()) + 1)
         price = offers.price[np.arange(len(costed)), day]
         usual = world.prices.reference(rows[costed], offers)
         price = np.where(np.isnan(price) | is_implausible(price, usual), usual, price)
-        margin[costed] = price / np.maximum(cost[costed], 1e-9) - 1
+        margin[..., costed] = price / np.maximum(cost[costed], 1e-9) - 1
     margin = np.where(np.isnan(margin), DEFAULT_MARGIN / (1 - DEFAULT_MARGIN), margin)
     limited: Array = np.clip(margin, *MARGIN_OVER_COST_LIMITS)
     return limited
@@ -67,6 +67,6 @@ def terms_of(world: World, rows: Array, fields: dict[str, Array], due: Deliverie
         min_cases=or_default("min_cases", fields["min_cases"]),
         max_cases=or_default("max_cases", fields["max_cases"]),
         service_level=np.where(unweighable, DEFAULT_SERVICE_LEVEL, level),
-        margin_over_cost=_margin_over_cost(world, rows, due.first, cost),
+        margin_over_cost=margin_over_cost(world, rows, due.first, cost),
         display=world.displays.capacity(rows, min(int(due.second.max()) + 2, HORIZON_DAYS)),
     )

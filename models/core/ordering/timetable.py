@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, FOREVER, MINUTE
+from shelfcast.models.core.clock import DAY, FOREVER, HORIZON_DAYS, MINUTE
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering import schedule
 from shelfcast.models.core.ordering.plans import Plans
@@ -191,6 +191,16 @@ class Timetable(Part):
         second = np.where(possible & (second < end), second, first + USUAL_GAP_DAYS)
         due = Deliveries(minutes // DAY_MINUTES, first, second, possible)
         return due, self._instants(lanes.stores[lane], minutes)
+
+    def ahead(self, rows: Array, first: Array) -> tuple[Array, Array]:
+        """[day, row] over the forecast's days: each delivery's lead time, and the days until the
+        next. Those are 0 where there is no delivery, and before the day `first`."""
+        lanes, days = self.lanes(rows), np.arange(HORIZON_DAYS)
+        delivers = lanes.cutoffs != NO_DELIVERY
+        gap = first_from(delivers)[:, days + 1] - days
+        gap = np.where(gap <= SEARCH_DAYS, gap, USUAL_GAP_DAYS) * delivers[:, days]
+        lead = (days - lanes.cutoffs[:, days] // DAY_MINUTES) * delivers[:, days]
+        return lead.T[:, lanes.of_row], gap.T[:, lanes.of_row] * (days[:, None] >= first)
 
     def _first_unfrozen(self, stores: Array, cutoffs: Array, including_now: bool) -> Array:
         """Per lane, the first delivery day whose order has not frozen by the clock."""

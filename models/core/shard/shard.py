@@ -90,7 +90,12 @@ class Shard:
 
     def drain(self) -> dict[str, pl.DataFrame]:
         """The outputs of `apply` since the last call, by table. Its recommendations are finals."""
+        self.state.projector.catch_up()
         return self._outbox.take()
+
+    def project(self) -> None:
+        """Add every store's projection to the next `drain`. On a live feed that does it daily."""
+        self.state.projector.project(np.arange(len(self.world.stores)))
 
     def take_evidence(self) -> pl.DataFrame:
         """For the pool. Empty unless an hour has closed since the last call."""

@@ -11,6 +11,7 @@ from shelfcast.models.core.ordering.settling import Settling
 from shelfcast.models.core.shard.drafts import Drafts
 from shelfcast.models.core.shard.finals import Finals
 from shelfcast.models.core.shard.outbox import Outbox
+from shelfcast.models.core.shard.projector import Projector
 from shelfcast.models.core.shard.scoring import Scoring
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
@@ -31,6 +32,7 @@ class State(Part):
         self.settling = Settling(world, self.orders)
         self.finals = Finals(world, self.orders, outbox)
         self.scoring = Scoring(world, outbox, learn_online)
+        self.projector = Projector(world, self.orders, self.scoring, outbox)
         self.drafts = Drafts("drafts", Per.STORE_ITEM)
         self._sizes = world.sizes()
 

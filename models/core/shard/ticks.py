@@ -30,6 +30,7 @@ class TickHandler:
     def advance(self, tick: Tick) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
         tick = self._state.finals.heed(tick)
+        self._state.projector.heed(tick)
         world, clocks = self._world, self._world.stores.clocks
         world.progress.last_tick[0] = tick.at
         # One that has not takes any time it is given, but on a live feed no short step back.

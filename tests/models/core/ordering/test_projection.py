@@ -1,0 +1,61 @@
+import pytest
+
+from shelfcast.models.core.log.record import Record, Tick
+from tests.support.events import at, event, ms, sale
+from tests.support.ordering import PER_DAY, Grocer, day, item, stock
+
+
+def shop_with(*events, **terms):
+    """On Monday at 08:00, with enough for the day."""
+    return Grocer(sale(at(0, 7), A=1), stock("count", at(0, 8), 12), *events, **terms)
+
+
+def projected(shop, name="A"):
+    """Cases by day of delivery."""
+    shop.shard.project()
+    (row,) = shop.shard.drain()["projections"].filter(item_id=name).to_dicts()
+    return dict(zip(row["days_ahead"], row["cases"], strict=True))
+
+
+def test_it_starts_with_the_draft_and_then_orders_what_sells():
+    shop = shop_with(order_days=["mon", "thu"], service_level=0.9)
+    found = projected(shop)
+    assert list(found) == [1, 4, 8, 11]
+    assert found[1] == pytest.approx(shop.order()["cases"], abs=2)
+    assert found[4] + found[8] == pytest.approx(7 * PER_DAY, rel=0.07)
+
+
+def test_a_short_life_orders_more_than_sells():
+    lasting, fresh = (
+        sum(list(projected(shop_with(shelf_life_days=life, service_level=0.95)).values())[2:])
+        for life in (30, 1)
+    )
+    assert lasting == pytest.approx(12 * PER_DAY, rel=0.05) and fresh > 1.3 * lasting
+
+
+def test_it_counts_on_finals_and_follows_overrides_and_the_range():
+    about = {"store_id": "s", "item_id": "A", "delivery_date": day(3)}
+    changes = [event("override", at(0, 9), cases=40, **about), item(at(0, 9), listed_to=day(10))]
+    found = projected(shop_with(*changes, service_level=0.8).advance(0, 14))
+    assert min(found) == 2 and found[2] == pytest.approx(PER_DAY, abs=2)
+    assert [found[n] for n in (3, 4, 11, 14)] == [40, 0, 0, 0] and found[10] > 0
+
+
+def test_it_keeps_to_a_suppliers_minimum():
+    supplier = event("supplier", at(0, 8), supplier_id="v", min_cases=30)
+    found = list(projected(shop_with(supplier, supplier_id="v", unit_cost=1)).values())
+    assert set(found) == {0, 30} and sum(found) == pytest.approx(14 * PER_DAY, abs=40)
+
+
+def test_an_item_that_is_not_ordered_in_these_days_has_none():
+    assert projected(shop_with(lead_time_days=60)) == {}
+    assert projected(shop_with(item(at(0, 8), sells_as="B"))) == {}
+
+
+def test_a_live_feed_gets_one_a_day_and_a_replay_or_a_backlog_none():
+    shop = shop_with().advance(2)
+    counts = [len(shop.table("projections"))]
+    for now, wall in ((ms(3), ms(9)), (ms(9), ms(9)), (ms(9, 5),) * 2, (ms(10),) * 2):
+        shop.shard.apply(Record(tick=Tick(now, wall)))
+        counts.append(len(shop.feed().table("projections")))
+    assert counts == [0, 0, 1, 1, 2]
