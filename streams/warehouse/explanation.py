@@ -25,6 +25,7 @@ _CAUSES = {
     "from_display": "Display",
     "from_own_sales": "Correction from this store's sales",
     "from_chain_sales": "Correction from the chain's sales",
+    "from_uplift": "Planner's uplift",
 }
 
 
@@ -78,6 +79,7 @@ class Explanation:
         return {
             "Order by": self.clock(order["order_by"]),
             "Delivery": day_label(order["delivery_date"]),
+            **({"Supplier": order["supplier_id"]} if order["supplier_id"] else {}),
             "On hand": on_hand,
             "On order": f"{order['on_order']:,.1f}",
             "Demand P50 / P80 / P95": demand,
@@ -92,6 +94,7 @@ class Explanation:
         level = order["service_level"]
         aim = "margin against waste" if level is None else f"{level * 100:g}% service level"
         overridden = order["override_cases"] is not None
+        own_adjustment = order["adjustment"] - order["supplier_adjustment"]
         terms = [
             *((label, order[column]) for column, label in _CAUSES.items()),
             (f"Expected demand until {day_label(order['next_delivery_date'])}", None),
@@ -101,7 +104,8 @@ class Explanation:
             ("Stock and open orders left at delivery", -order["usable_stock"]),
             ("Stock beyond the need", order["surplus"]),
             ("Rounding to whole cases", order["rounding"]),
-            ("Override" if overridden else "Minimum, maximum or item status", order["adjustment"]),
+            ("Override" if overridden else "Item's minimum, maximum or range", own_adjustment),
+            ("Supplier's minimum or maximum", order["supplier_adjustment"]),
         ]
         steps, total = [], 0.0
         for label, units in terms:

@@ -4,7 +4,7 @@ Each row proposes an order, each supplier's proposals are fitted to its limits, 
 then placed.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -70,6 +70,7 @@ class Replenishment(Part):
         self.listings = Listings(world, self.inventory)
         self.groups = Groups(world, self.inventory, self.timetable)
         self._drafted = Drafted(world, self.groups)
+        self.on_placed: Callable[[Array, pl.DataFrame], None] = lambda rows, finals: None
         self.record_sales = self.inventory.record_sales
         self.record_inventory = self.inventory.record
         self.close_day = self.inventory.close_day
@@ -107,6 +108,7 @@ class Replenishment(Part):
         days = finals["delivery_date"].to_physical().to_numpy()
         thousandths = np.rint(finals["units"].to_numpy() * 1000).astype(np.int64)
         self.inventory.place_finals(rows, days, thousandths, finals["hold"].to_numpy())
+        self.on_placed(rows, finals)
 
     def next_cutoffs(self, rows: Array) -> Array:
         """Each row's next cutoff that is not yet frozen; FOREVER where no final will come of it."""

@@ -11,6 +11,7 @@ from shelfcast.models.core.shard.hour_close import close_hour
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import CHUNK_ROWS
+from shelfcast.models.core.shard.shadow import hiding_placed, shadow_orders
 from shelfcast.models.core.shard.state import State
 
 # Deeper inside a gap than this, days close without forecasts or orders.
@@ -26,6 +27,7 @@ class TickHandler:
     def __init__(self, state: State, intake: Intake, outbox: Outbox) -> None:
         self._world, self._orders, self._scoring = state.world, state.orders, state.scoring
         self._state, self._drafts, self._intake, self._outbox = state, state.drafts, intake, outbox
+        state.orders.on_placed = state.settling.note_finals
 
     def advance(self, tick: Tick) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
@@ -99,7 +101,7 @@ class TickHandler:
             self._intake.book_due_sales()
 
     def _freezes(self, tick: Tick) -> bool:
-        return tick.wall is not None and not tick.shadow and bool(self._scoring.forecaster)
+        return tick.wall is not None and bool(self._scoring.forecaster)
 
     def _freezes_from(self, tick: Tick) -> int:
         return max(tick.at - _LONG_GAP, int(self._world.progress.finals_through[0]))
@@ -146,11 +148,17 @@ class TickHandler:
         timetable.unwatch(due)
 
     def _finalize(self, due: Array, wall: int | None, tick: Tick) -> None:
-        for rows in self._orders.groups.chunks(due, CHUNK_ROWS):
+        world, orders, outbox = self._world, self._orders, self._outbox
+        for rows in orders.groups.chunks(due, CHUNK_ROWS):
             forecast = self._scoring.forecast(rows)
-            finals = self._orders.finalize(rows, forecast, wall)
-            self._state.finals.issue(rows, self._scoring.describe(rows, forecast, finals), tick)
-            if self._outbox.enabled:
-                self._outbox.add("alerts", uncovered_days(self._world, rows, finals))
-                self._outbox.add("alerts", costly_waits(self._world, rows, finals))
+            with hiding_placed(world, orders, rows if tick.shadow else rows[:0]):
+                finals = orders.finalize(rows, forecast, wall)
+            if tick.shadow:
+                orders.close(rows, finals)
+                outbox.add("shadow_orders", shadow_orders(world, rows, forecast, finals))
+            else:
+                self._state.finals.issue(rows, self._scoring.describe(rows, forecast, finals), tick)
+            if outbox.enabled:
+                outbox.add("alerts", uncovered_days(world, rows, finals))
+                outbox.add("alerts", costly_waits(world, rows, finals))
             self._drafts.mark_stale(rows)
