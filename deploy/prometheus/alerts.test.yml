@@ -12,6 +12,7 @@ tests:
       - {series: 'shelfcast_ingest_active{instance="a"}', values: 1x60}
       - {series: 'shelfcast_ingest_active{instance="b"}', values: 0x60}
       - {series: 'shelfcast_clock_timestamp_seconds{shard="0"}', values: 0x14 900x14 1800x14 2700x15}
+      - {series: 'shelfcast_missed_cutoff_timestamp_seconds{shard="0"}', values: 0x60}
       - {series: 'shelfcast_freshness_seconds{shard="0"}', values: 0.2x60}
       - {series: 'shelfcast_lag_messages{role="sink"}', values: 900000-10000x60}
       - {series: 'shelfcast_checkpoint_age_seconds{shard="0"}', values: 55x60}
@@ -30,6 +31,7 @@ tests:
       - {series: 'shelfcast_ready{role="sink"}', values: 0x60}
       - {series: shelfcast_ingest_active, values: 0x60}
       - {series: 'shelfcast_clock_timestamp_seconds{shard="0"}', values: 0x60}
+      - {series: 'shelfcast_missed_cutoff_timestamp_seconds{shard="0"}', values: 0x29 1800x9 0x20}
       - {series: 'shelfcast_freshness_seconds{shard="0"}', values: 0+60x60}
       - {series: 'shelfcast_lag_messages{role="sink"}', values: 0+10000x60}
       - {series: 'shelfcast_checkpoint_age_seconds{shard="0"}', values: 0+60x60}
@@ -44,6 +46,7 @@ tests:
           - {labels: '{alertname="ShelfcastRoleMissing", alertstate="firing"}', value: 2}
           - {labels: '{alertname="ShelfcastNoActiveIngest", alertstate="firing"}', value: 1}
           - {labels: '{alertname="ShelfcastClockBehind", alertstate="firing"}', value: 1}
+          - {labels: '{alertname="ShelfcastCutoffMissed", alertstate="firing"}', value: 1}
           - {labels: '{alertname="ShelfcastRecommendationsStale", alertstate="firing"}', value: 1}
           - {labels: '{alertname="ShelfcastLagGrowing", alertstate="firing"}', value: 1}
           - {labels: '{alertname="ShelfcastCheckpointOld", alertstate="firing"}', value: 1}

@@ -28,6 +28,13 @@ groups:
         annotations:
           summary: Shard {{ $labels.shard }} is over 30 minutes behind. Final orders will be late.
 
+      - alert: ShelfcastCutoffMissed
+        # Over time, so that it outlasts a restart of the updater.
+        expr: time() - max by (shard) (max_over_time(shelfcast_missed_cutoff_timestamp_seconds[1h]) > 0) < 3600
+        labels: {severity: page}
+        annotations:
+          summary: A cutoff on shard {{ $labels.shard }} passed with no final order, or only a late one.
+
       - alert: ShelfcastRecommendationsStale
         expr: max by (shard) (shelfcast_freshness_seconds) > 60
         for: 5m

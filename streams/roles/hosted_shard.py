@@ -4,10 +4,12 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
 from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.shard.finals import MISSED
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.chunks import to_chunks
 from shelfcast.schemas.errors import ShelfcastError
@@ -19,6 +21,7 @@ from shelfcast.streams.kafka.outputs import publish, publish_evidence
 from shelfcast.streams.kafka.topics import START_AGAIN
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery
+from shelfcast.streams.roles.final_orders import FinalOrders, new_finals_writer
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +34,10 @@ class Host:
     writer: Writer
     log_id: str
     new_shard: Callable[[], Shard]
+
+    @cached_property
+    def finals_writer(self) -> Writer:
+        return new_finals_writer(self.cluster.settings)
 
 
 class HostedShard:
@@ -52,6 +59,8 @@ class HostedShard:
         self.unscored_since: float | None = None
         self.backlog_seen_at = self.totals_asked_at = self.scored_at = 0.0
         self._ticked = False
+        self._overdue: set[str] = set()
+        metrics.MISSED_CUTOFF.labels(number)
         seconds = round(time.monotonic() - started, 3)
         metrics.RESTORE_SECONDS.labels(number).set(seconds)
         details = {"shard": number, "offset": self.next_offset, "seconds": seconds}
@@ -64,6 +73,8 @@ class HostedShard:
         self._replay_until = self._host.cluster.ends([self._log])[self._log]
         self._check_offsets()
         self.core.republish()
+        self._finals = FinalOrders(self._host.cluster, self._host.finals_writer, self.number)
+        self.core.state.finals.publisher = self._finals.publish
 
     def _check_origin(self) -> None:
         topic, shards = self._log[0], self._host.cluster.settings.shards
@@ -108,7 +119,12 @@ class HostedShard:
                 f"checkpoints topic was deleted. {START_AGAIN}"
             )
         record = Record.from_bytes(delivery.value)
-        self.core.apply(record, self._origin.base + delivery.offset)
+        offset = self._origin.base + delivery.offset
+        if record.tick:
+            self._finals.begin(offset, delivery.written_at, replaying=not self.replayed)
+        self.core.apply(record, offset)
+        if record.tick and (others := self._finals.end()) is not None:
+            self.core.state.finals.adopt(others)
         self.next_offset += 1
 
         now = time.monotonic()
@@ -126,11 +142,20 @@ class HostedShard:
         self._publish("recommendations", self.core.recommend(most_touched, most_stale))
 
     def publish_results(self) -> None:
-        """Everything that `apply` has produced: finals, tables, alerts and evidence."""
+        """What `apply` has produced, but for the final orders: those went out at once."""
         for table, frame in self.core.drain().items():
-            self._publish(table, frame)
-            self._measure(table, frame)
+            if table != "recommendations":
+                self._publish(table, frame)
+                self._measure(table, frame)
         self.share_evidence()
+
+    def watch_cutoffs(self) -> None:
+        """Without ticks the core cannot notice a cutoff. Call it when the log holds no more."""
+        alerts = self.core.state.finals.overdue(time.time_ns() // 1_000_000)
+        if alerts.height:
+            self._measure("alerts", alerts)
+            self._publish("alerts", alerts.filter(~pl.col("alert_id").is_in(list(self._overdue))))
+        self._overdue = set(alerts["alert_id"]) if alerts.height else set()
 
     def share_evidence(self) -> None:
         settings = self._host.cluster.settings
@@ -146,6 +171,8 @@ class HostedShard:
     def _measure(self, table: str, frame: pl.DataFrame) -> None:
         if table == "dead_letters":
             metrics.DEAD_LETTERS.labels("updater").inc(frame.height)
+        elif table == "alerts" and (frame["kind"] == MISSED).any():
+            metrics.MISSED_CUTOFF.labels(self.number).set(time.time())
         elif table == "closed_days":
             covered = (pl.col("units") <= pl.col("p80")).filter(pl.col("exposure") > 0).mean()
             if (share := frame.select(covered).item()) is not None:

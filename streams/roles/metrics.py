@@ -21,6 +21,11 @@ UNSCORED = Gauge(
     "shelfcast_unscored_store_items", "Store-items whose draft waits to be scored", ["role"]
 )
 CLOCK = Gauge("shelfcast_clock_timestamp_seconds", "Data time of the last tick applied", ["shard"])
+MISSED_CUTOFF = Gauge(
+    "shelfcast_missed_cutoff_timestamp_seconds",
+    "When a cutoff was last found to have passed without its final orders; 0 if never",
+    ["shard"],
+)
 CHECKPOINT_AGE = Gauge(
     "shelfcast_checkpoint_age_seconds",
     "How long the shard has held changes that no checkpoint covers",

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -35,6 +36,7 @@ _BACKLOG_MEMORY_SECONDS = 3
 _BACKLOG_RECORDS = 10
 # After an hour closes, the sweep waits for the pool's totals, which would age every row again.
 _POOL_SECONDS = 4
+_WATCH_SECONDS = 10
 _TOUCHED_ROWS = 8_192
 _STALE_ROWS = 4_096
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
@@ -58,7 +60,7 @@ class Updater:
         self._shards: dict[int, HostedShard] = {}
         self._uploader = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
         self._upload: _Upload | None = None
-        self._next_checkpoint_at = 0.0
+        self._next_checkpoint_at = self._next_watch_at = 0.0
         self._fenced_at: float | None = None
         # Per shard, the rows touched and stale after its last slice. Absent once a record follows.
         self._waiting: dict[int, tuple[int, int]] = {}
@@ -88,7 +90,9 @@ class Updater:
         if self._shards.pop(number, None):
             gc.collect()
             for gauge in _SHARD_GAUGES:
-                gauge.remove(number)
+                # Before prometheus-client 0.22, removing a value that was never set raises.
+                with suppress(KeyError):
+                    gauge.remove(number)
 
     def next_offsets(self) -> dict[int, int]:
         return {number: shard.next_offset for number, shard in self._shards.items()}
@@ -107,8 +111,17 @@ class Updater:
         unread = sum(max(ends.get(n, 0) - offset, 0) for n, offset in self.next_offsets().items())
         turns = sorted(self._shards.values(), key=lambda shard: shard.scored_at)
         worked = any(self._score(shard, unread) for shard in turns)
+        self._watch_cutoffs(ends)
         self._report(ends)
         return worked
+
+    def _watch_cutoffs(self, ends: Mapping[int, int]) -> None:
+        """A shard that is catching up is left out: it reports its late orders as it issues them."""
+        if (now := time.monotonic()) > self._next_watch_at:
+            self._next_watch_at = now + _WATCH_SECONDS
+            for number, shard in self._shards.items():
+                if shard.replayed and not self._watcher.lag({number: shard.next_offset}, ends):
+                    shard.watch_cutoffs()
 
     def _score(self, shard: HostedShard, unread: int) -> bool:
         """One slice of scoring, if it is this shard's time."""
