@@ -1,13 +1,17 @@
 """Real processes on Apache Kafka, killed and frozen, then checked against the input's totals."""
 
 import signal
+from datetime import timedelta
 
 import pytest
 
 from shelfcast.streams.kafka.cluster import Cluster
 from tests.support.chaos import ROLES, Chaos
 from tests.support.clickhouse_http import ClickHouseServer
-from tests.support.kafka import wait_for
+from tests.support.clock import WallClock
+from tests.support.kafka import ThreeBrokers, require_kafka, settings_for, wait_for
+from tests.support.live_chaos import FIRST_FREEZE, GO_LIVE, STEP, LiveChaos
+from tests.support.service import read_json
 from tests.support.verifier import Feed
 
 pytestmark = [pytest.mark.kafka, pytest.mark.chaos]
@@ -114,3 +118,38 @@ def test_outages_of_clickhouse_and_the_broker(kafka_settings, workers, clickhous
     broker.start()
     chaos.go_live()
     chaos.finish()
+
+
+def test_each_of_three_brokers_dies_around_a_live_freeze(
+    workers, clickhouse, tmp_path, monkeypatch
+):
+    require_kafka()
+    end = FIRST_FREEZE + 10 * STEP + timedelta(minutes=2)
+    feed = Feed(seed=4, days=2, receipts=2_000, items=96, live_until=end)
+    clock = WallClock(tmp_path / "clock", monkeypatch, GO_LIVE)
+    with ThreeBrokers(tmp_path / "kafka") as brokers:
+        settings = settings_for(brokers, monkeypatch)
+        chaos = LiveChaos(settings, workers, clickhouse.url, feed, 4, brokers, clock)
+        chaos.send(1)
+        for role in (*ROLES, "ingest"):
+            chaos.start(role)
+        chaos.go_live()
+
+        # A partition keeps its leader until that dies, so each fault meets every leader's death.
+        for companion in ("ingest", None, "updater"):
+            for number in range(3):
+                brokers.heal()
+                chaos.approach_freeze(seconds=[2, 0, -1][number])
+                chaos.kill_broker(number)
+                if companion == "ingest":
+                    chaos.kill_active_ingest()
+                elif companion:
+                    chaos.kill("updater")
+                chaos.wait_for_finals()
+        chaos.kill_updater_over_a_cutoff()
+        chaos.wait_for_finals()
+        compared = chaos.finish()
+        alerts = read_json(settings, settings.topics.alerts)
+    assert compared["held_late"] == len(feed.zones)
+    missed = {(a["store_id"], a["at"]) for a in alerts if a["kind"] == "missed_cutoffs"}
+    assert len(missed) == len(feed.zones)

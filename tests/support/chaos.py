@@ -6,7 +6,7 @@ import time
 from datetime import timedelta
 
 from shelfcast.streams.kafka.topics import prepare_cluster
-from shelfcast.streams.roles.process import EXIT_NEEDS_OPERATOR
+from shelfcast.streams.roles.process import EXIT_RESTART
 from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.warehouse.settings import WarehouseSettings
 from tests.support.kafka import wait_for
@@ -40,7 +40,7 @@ class Chaos:
     def revive(self):
         for role, workers in self.running.items():
             for worker in [worker for worker in workers if not worker.running]:
-                assert self.stop(worker) != EXIT_NEEDS_OPERATOR, worker.log_file.read_text()[-3000:]
+                assert self.stop(worker) == EXIT_RESTART, worker.log_file.read_text()[-3000:]
                 assert "Traceback" not in worker.log_file.read_text(), worker.log_file
                 self.start(role)
 
@@ -107,7 +107,7 @@ class Chaos:
 
         wait_until_drained(self.settings, updaters, sink, on_wait=self.revive)
 
-    def finish(self):
+    def finish(self, live_since=None):
         """Sends the rest, stops everything in good order, and checks every total."""
         self.send(1)
         self.drain()
@@ -117,4 +117,4 @@ class Chaos:
             # What the last tick and the last totals cause must reach ClickHouse too.
             self.drain()
         with Warehouse.connect(WarehouseSettings(url=self._url)) as warehouse:
-            return verify(self.feed, self.settings, warehouse, self.feed.end - LIVE)
+            return verify(self.feed, self.settings, warehouse, live_since or self.feed.end - LIVE)

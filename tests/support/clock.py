@@ -17,21 +17,27 @@ time.time = lambda: time.time_ns() / 1e9
 
 
 class WallClock:
-    """Python processes that have `variables` in their environment read it. Brokers do not."""
+    """Python processes that start from now on read it. Brokers and the test itself do not."""
 
-    def __init__(self, folder, moment):
+    def __init__(self, folder, monkeypatch, moment):
         folder.mkdir(parents=True)
         (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
         self._file = folder / "shift"
         self._file.touch()
-        paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
-        self.variables = {"PYTHONPATH": os.pathsep.join(paths)}
+        self._shifts = []
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         self.set(moment)
 
     def set(self, moment):
-        self.shift = moment.timestamp() - time.time()
+        real = time.time()
+        self._shifts.append((real, moment.timestamp() - real))
         with self._file.open("r+b") as file:
-            file.write(struct.pack("q", round(self.shift * 1e9)))
+            file.write(struct.pack("q", round(self._shifts[-1][1] * 1e9)))
+
+    def at(self, real):
+        """What it showed at that real time, in seconds."""
+        shift = next(shift for since, shift in reversed(self._shifts) if since <= real)
+        return datetime.fromtimestamp(real + shift, UTC)
 
     def now(self):
-        return datetime.fromtimestamp(time.time() + self.shift, UTC)
+        return self.at(time.time())

@@ -31,12 +31,23 @@ class Sent:
 class Feed:
     """Receipts until now, with resends, late ones, returns, garbage and stock events.
 
-    Sales go to partitions at random, with most on the first.
+    Sales go to partitions at random, with most on the first. With `live_until` the feed ends
+    then, every item is counted first, and the items' cutoffs go round the clock by quarter hours.
     """
 
-    def __init__(self, seed, days, receipts, stores=6, items=40, partitions=4, ends_ago_days=0):
+    def __init__(
+        self,
+        seed,
+        days,
+        receipts,
+        stores=6,
+        items=40,
+        partitions=4,
+        ends_ago_days=0,
+        live_until=None,
+    ):
         self._random = random.Random(seed)
-        self.end = datetime.now(UTC).replace(microsecond=0) - timedelta(ends_ago_days)
+        self.end = live_until or datetime.now(UTC).replace(microsecond=0) - timedelta(ends_ago_days)
         self.zones = {f"S{n}": ZoneInfo(ZONES[n % len(ZONES)]) for n in range(stores)}
         self.items = [f"{n:04}" for n in range(items)]
         self.messages, self.units, self.garbage, self.lines = [], Counter(), 0, 0
@@ -44,9 +55,17 @@ class Feed:
         start = self.end - timedelta(days)
         for store, zone in self.zones.items():
             self._add(start, "catalog", "store", store_id=store, time_zone=zone.key)
-        terms = {"case_size": 6, "lead_time_days": LEAD_DAYS, "order_cutoff": f"{CUTOFF:%H:%M}"}
-        for item in self.items:
+        self._cutoffs = {
+            item: time(*divmod(15 * n % 1440, 60)) if live_until else CUTOFF
+            for n, item in enumerate(self.items)
+        }
+        for item, cutoff in self._cutoffs.items():
+            terms = {"case_size": 6, "lead_time_days": LEAD_DAYS, "order_cutoff": f"{cutoff:%H:%M}"}
             self._add(start, "catalog", "item", item_id=item, **terms)
+            for store in self.zones if live_until else ():
+                about = {"store_id": store, "item_id": item}
+                self._add(start, "inventory", "inventory", quantity=900, kind="count", **about)
+                self._counts[store, item] = (start, 900_000)
         for number in range(receipts):
             at = start + timedelta(days) * (number + 1) / (receipts + 1)
             self._trade(at.replace(microsecond=at.microsecond // 1000 * 1000), partitions)
@@ -99,14 +118,15 @@ class Feed:
             for key, (counted_at, counted) in self._counts.items()
         }
 
-    def orders_due(self, since):
-        """The orders whose cutoff lay well between `since` and the feed's end."""
-        margin, due = timedelta(hours=1), set()
+    def orders_due(self, since, until=None):
+        """Those with a cutoff after `since` and up to `until`, or else well within the feed."""
+        if until is None:
+            since, until = since + timedelta(hours=1), self.end - timedelta(seconds=1)
+        due = set()
         for store, item in self._moves:
             for back in range(3):
-                day = self.end.astimezone(self.zones[store]).date() - timedelta(back)
-                cutoff = datetime.combine(day, CUTOFF, self.zones[store])
-                if since + margin < cutoff < self.end:
+                day = until.astimezone(self.zones[store]).date() - timedelta(back)
+                if since < datetime.combine(day, self._cutoffs[item], self.zones[store]) <= until:
                     due.add((store, item, str(day + timedelta(LEAD_DAYS))))
         return due
 
