@@ -1,67 +1,96 @@
-"""Kills the roles over and over under a long feed, then checks every total against the input.
+"""Kills roles and brokers over and over, then checks every total and every final order.
 
-    python -m benchmarks.chaos [--kills 100] [--lines 5000000] [--seed 0]
+    python -m benchmarks.chaos [--kills 100] [--lines 500000] [--seed 0]
 
-It starts its own Apache Kafka and an HTTP front over chdb, both on loopback.
+Half of the kills fall in a backlog, and half around the freezes of a live feed. It starts its own
+three Apache Kafka brokers and an HTTP front over chdb, all on loopback.
 """
 
 import argparse
 import json
-import os
+import random
 import tempfile
 import time
 from collections import Counter
+from datetime import timedelta
+from itertools import cycle
 from pathlib import Path
 
+import pytest
 from rich.progress import track
 
-from shelfcast.streams.settings import Settings
-from tests.support.chaos import ROLES, Chaos
+from tests.support.chaos import ROLES
 from tests.support.clickhouse_http import ClickHouseServer
-from tests.support.kafka import Broker
+from tests.support.clock import WallClock
+from tests.support.kafka import ThreeBrokers, settings_for, wait_for
+from tests.support.live_chaos import FIRST_FREEZE, GO_LIVE, STEP, LiveChaos
 from tests.support.service import Workers
 from tests.support.verifier import Feed
 
 DAYS = 21
 LINES_PER_RECEIPT = 8
-FAULTS = {"ingest": 3, "updater": 3, "checkpoint": 2, "pool": 1, "sink": 1}
+FAULTS = {"ingest": 3, "updater": 2, "checkpoint": 1, "pool": 2, "sink": 2}
+# A round begins with the death of a broker, which stays down until the round is half over.
+ROUND_KILLS = 10
+
+
+def kill(chaos: LiveChaos, fault: str, share: float) -> None:
+    chaos.revive()
+    if fault == "checkpoint":
+        chaos.kill_in_checkpoint(share)
+    elif fault == "updater over a cutoff":
+        chaos.wait_for_finals()
+        chaos.kill_updater_over_a_cutoff()
+    else:
+        wait_for(lambda: chaos.revive() or chaos.running[fault][0].get("/readyz"), fault, 300)
+        chaos.kill_at_random(fault, share)
+
+
+def plan(kills: int, seed: int) -> list[list[str]]:
+    """The faults of each round after its broker's. The last round ends with a late updater."""
+    pick = random.Random(seed)
+    sizes = [min(ROUND_KILLS, kills - done) for done in range(0, kills, ROUND_KILLS)]
+    rounds = [pick.choices(list(FAULTS), list(FAULTS.values()), k=size - 1) for size in sizes]
+    rounds[-1][-1:] = ["updater over a cutoff"]
+    return rounds
 
 
 def run(folder: Path, kills: int, lines: int, seed: int) -> dict[str, object]:
-    feed = Feed(seed, DAYS, lines // LINES_PER_RECEIPT, stores=30, items=500)
+    rounds = plan(kills, seed)
+    in_backlog = len(rounds) // 2
+    end = FIRST_FREEZE + (len(rounds) - in_backlog + 1) * STEP + timedelta(minutes=2)
+    feed = Feed(seed, DAYS, lines // LINES_PER_RECEIPT, stores=12, items=192, live_until=end)
     with (
-        Broker(folder / "kafka") as broker,
+        pytest.MonkeyPatch.context() as patch,
+        ThreeBrokers(folder / "kafka") as brokers,
         ClickHouseServer(folder / "clickhouse") as clickhouse,
         Workers(folder) as workers,
     ):
-        for name in [name for name in os.environ if name.startswith("SHELFCAST_")]:
-            del os.environ[name]
-        os.environ.update(
-            SHELFCAST_KAFKA_BOOTSTRAP=broker.address,
-            SHELFCAST_KAFKA_TIMEOUT_SECONDS="60",
-            SHELFCAST_HEALTH_PORT="0",
-            SHELFCAST_CHECKPOINT_SECONDS="2",
-            SHELFCAST_SESSION_TIMEOUT_SECONDS="3",
-        )
-        chaos = Chaos(Settings.load(), workers, clickhouse.url, feed, seed)
+        clock = WallClock(folder / "clock", patch, GO_LIVE - timedelta(hours=1))
+        settings = settings_for(brokers, patch, SHARDS="4", SESSION_TIMEOUT_SECONDS="3")
+        chaos = LiveChaos(settings, workers, clickhouse.url, feed, seed, brokers, clock)
         for role in ROLES:
             chaos.start(role)
-        faults = chaos.random.choices(list(FAULTS), list(FAULTS.values()), k=kills)
-        started, share = time.monotonic(), 0.9 / kills
-        for fault in track(faults[:-1], "Killing"):
-            chaos.revive()
-            if fault == "checkpoint":
-                chaos.kill_in_checkpoint(share)
-            else:
-                chaos.running[fault][0].wait_ready()
-                chaos.kill_at_random(fault, share)
-        chaos.go_live()
-        chaos.kill("updater")
+        # The backlog ends days ago, so that the feed does not go live yet.
+        started, share, victims = time.monotonic(), 1.6 / kills, cycle(range(3))
+        for number, faults in enumerate(track(rounds, "Killing")):
+            brokers.heal()
+            if number == in_backlog:
+                chaos.go_live()
+            if live := number >= in_backlog:
+                chaos.approach_freeze(chaos.random.uniform(0, 5))
+            chaos.kill_broker(next(victims))
+            for done, fault in enumerate(faults):
+                if done == len(faults) // 2:
+                    brokers.revive()
+                kill(chaos, fault, share)
+            if live:
+                chaos.wait_for_finals()
         compared = chaos.finish()
     return {
         "lines": feed.lines,
         "kills": chaos.kills,
-        "by_fault": Counter([*faults[:-1], "updater"]),
+        "by_fault": Counter(fault for faults in rounds for fault in ["broker", *faults]),
         "seconds": round(time.monotonic() - started),
         "all_equal": compared,
     }
@@ -70,7 +99,7 @@ def run(folder: Path, kills: int, lines: int, seed: int) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--lines", type=int, default=5_000_000)
+    parser.add_argument("--lines", type=int, default=500_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a new folder for the logs and data")
     options = parser.parse_args()

@@ -31,7 +31,7 @@ from shelfcast.streams.settings import Settings
 
 T = TypeVar("T")
 Partition = tuple[str, int]
-_ATTEMPT_SECONDS = 5
+_FIRST_TRY_SECONDS = 3
 _MOVING = (
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
@@ -74,27 +74,36 @@ class Cluster:
 
     def _connect(self) -> None:
         address = self.settings.kafka_bootstrap
-        reply = self.admin.describe_cluster(request_timeout=self.timeout)
-        while not reply.done():
-            self.admin.poll(0.01)
-            for error in self._errors:
-                untrusted = "certificate verify failed" in error.str()
-                if untrusted or error.code() == KafkaError._AUTHENTICATION:
-                    names = "CA_FILE" if untrusted else "USERNAME, _PASSWORD and _SASL_MECHANISM"
-                    raise ShelfcastError(
-                        f"No secure connection to Kafka at {address}: {error.str()}. "
-                        f"Check SHELFCAST_KAFKA_{names}."
-                    )
-        if reply.exception():
+
+        def greet(seconds: float) -> None:
+            reply = self.admin.describe_cluster(request_timeout=seconds)
+            while not reply.done():
+                self.admin.poll(0.01)
+                self._check_security()
+            reply.result()
+
+        try:
+            self._patiently(greet)
+        except KafkaException:
             cause = self._errors[0].str() if self._errors else "no answer"
             raise KafkaUnavailableError(
                 f"Cannot reach Kafka at {address}: {cause}. Start a broker, or set "
                 "SHELFCAST_KAFKA_BOOTSTRAP and SHELFCAST_KAFKA_SECURITY_PROTOCOL."
-            )
+            ) from None
+
+    def _check_security(self) -> None:
+        for error in self._errors:
+            untrusted = "certificate verify failed" in error.str()
+            if untrusted or error.code() == KafkaError._AUTHENTICATION:
+                names = "CA_FILE" if untrusted else "USERNAME, _PASSWORD and _SASL_MECHANISM"
+                raise ShelfcastError(
+                    f"No secure connection to Kafka at {self.settings.kafka_bootstrap}: "
+                    f"{error.str()}. Check SHELFCAST_KAFKA_{names}."
+                )
 
     def partition_counts(self) -> dict[str, int]:
-        def ask() -> dict[str, int]:
-            topics = self.admin.list_topics(timeout=self.timeout).topics
+        def ask(seconds: float) -> dict[str, int]:
+            topics = self.admin.list_topics(timeout=seconds).topics
             counts = {name: len(topic.partitions) for name, topic in topics.items()}
             for name in self.settings.topics.model_dump(exclude={"prefix"}).values():
                 if counts.get(name) == 0:
@@ -111,7 +120,7 @@ class Cluster:
         """Changes when a topic is deleted and created again. Empty if there is no such topic."""
         try:
             return str(
-                self._ask(self.admin.describe_topics, TopicCollection([topic]))[topic].topic_id
+                self.ask(self.admin.describe_topics, TopicCollection([topic]))[topic].topic_id
             )
         except KafkaException as error:
             if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
@@ -145,8 +154,10 @@ class Cluster:
     ) -> dict[Partition, int]:
         asked = {KafkaPartition(*partition): spec for partition in partitions}
 
-        def ask() -> dict[Partition, int]:
-            answers = self._ask_once(self.admin.list_offsets, asked, isolation_level=isolation)
+        def ask(seconds: float) -> dict[Partition, int]:
+            answers = _results(
+                self.admin.list_offsets(asked, isolation_level=isolation, request_timeout=seconds)
+            )
             for at, answer in answers.items():
                 if answer.offset < lowest:
                     raise _no_answer(f"{at.topic}:{at.partition}")
@@ -170,36 +181,41 @@ class Cluster:
 
     def members(self, role: str) -> int:
         """How many workers of a role are running, or died less than a session timeout ago."""
-        answers = self._ask(self.admin.describe_consumer_groups, [self.settings.topics.group(role)])
+        answers = self.ask(self.admin.describe_consumer_groups, [self.settings.topics.group(role)])
         return sum(len(answer.members) for answer in answers.values())
 
     def forget_offsets(self, role: str) -> None:
-        self._ask(self.admin.delete_consumer_groups, [self.settings.topics.group(role)])
+        self.ask(self.admin.delete_consumer_groups, [self.settings.topics.group(role)])
 
-    def _ask(self, request: Callable[..., Any], about: Any) -> dict[Any, Any]:
-        return self._patiently(lambda: self._ask_once(request, about))
+    def ask(self, request: Callable[..., Any], about: Any) -> dict[Any, Any]:
+        """The results of one of `admin`'s requests, which must be safe to repeat."""
+        return self._patiently(lambda seconds: _results(request(about, request_timeout=seconds)))
 
-    def _ask_once(self, request: Callable[..., Any], about: Any, **options: Any) -> dict[Any, Any]:
-        """A group that does not exist gives no answers."""
-        # Short, so that a question to a dead broker leaves time to ask its successor.
-        replies = request(about, request_timeout=min(self.timeout, _ATTEMPT_SECONDS), **options)
-        try:
-            return {subject: reply.result() for subject, reply in replies.items()}
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
-                return {}
-            raise
+    def _patiently(self, ask: Callable[[float], T]) -> T:
+        """Asks again while leadership is moving.
 
-    def _patiently(self, ask: Callable[[], T]) -> T:
-        """Asks again while leadership is moving."""
-        deadline = time.monotonic() + self.timeout
+        The first tries are short: a question to a dead broker waits out all the time it is given.
+        """
+        started, spent = time.monotonic(), 0.0
         while True:
             try:
-                return ask()
+                return ask(min(max(spent, _FIRST_TRY_SECONDS), self.timeout - spent))
             except KafkaException as error:
-                if error.args[0].code() not in _MOVING or time.monotonic() > deadline:
+                if error.args[0].code() not in _MOVING:
                     raise
-            time.sleep(0.1)
-            # The client does not notice a new leader until it fetches metadata.
-            with suppress(KafkaException):
-                self.admin.list_topics(timeout=min(self.timeout, _ATTEMPT_SECONDS))
+                time.sleep(0.1)
+                # The client does not notice a new leader until it fetches metadata.
+                with suppress(KafkaException):
+                    self.admin.list_topics(timeout=min(self.timeout, 1))
+                if (spent := time.monotonic() - started) > self.timeout - 0.1:
+                    raise
+
+
+def _results(replies: dict[Any, Any]) -> dict[Any, Any]:
+    """A group that does not exist gives none."""
+    try:
+        return {subject: reply.result() for subject, reply in replies.items()}
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+            return {}
+        raise

@@ -4,6 +4,7 @@ Only facts are compared. No test here may fail because a forecast or the order r
 """
 
 import json
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 from shelfcast.streams.cli import build_app
 from shelfcast.streams.kafka.store_log import pacer_from_bytes
 from shelfcast.streams.kafka.topics import prepare_cluster
+from tests.support.clock import WallClock
 from tests.support.released import (
     STARTER,
     TRAINED,
@@ -147,12 +149,16 @@ def test_ingest_reads_the_released_clock_and_zones(tmp_path):
 
 
 @pytest.mark.kafka
-def test_the_service_goes_on_from_released_checkpoints_and_log(kafka_settings, workers, tmp_path):
+def test_the_service_goes_on_from_released_checkpoints_and_log(
+    kafka_settings, workers, tmp_path, monkeypatch
+):
     """Outputs are put back as far as the checkpoints cover them; the log must give the rest.
 
     Ingest does not run, since it would move the stores' clocks to today.
     """
     sample, expected = unpack("kafka", tmp_path)
+    # The sample's own last day: no order is issued for a delivery day that is over.
+    WallClock(tmp_path / "clock", monkeypatch, datetime(2025, 4, 23, 16, 20, tzinfo=UTC))
     cluster, topics = prepare_cluster(kafka_settings), kafka_settings.topics
     log_id = cluster.topic_id(topics.store_log)
     checkpoints = [for_log(m, log_id) for m in read_messages(sample, "shelfcast.checkpoints")]

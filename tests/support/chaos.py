@@ -71,10 +71,14 @@ class Chaos:
 
     def kill_in_checkpoint(self, share):
         """Freezes the updater once it begins a checkpoint, and kills it if that is still open."""
-        worker = self.running["updater"][0].wait_ready()
+        wait_for(lambda: self.revive() or self.running["updater"][0].get("/readyz"), "an updater")
+        worker = self.running["updater"][0]
         with worker.log_file.open() as log:
             log.read()
             for _ in range(50):
+                self.revive()
+                if not worker.running:
+                    return self.kill_in_checkpoint(share)
                 self.send(share / 50)
                 deadline = time.monotonic() + 3 * self.settings.checkpoint_seconds
                 while time.monotonic() < deadline:

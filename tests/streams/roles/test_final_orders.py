@@ -188,8 +188,9 @@ def test_what_an_earlier_release_published_stands_and_is_booked(kafka, monkeypat
         kafka.append(FINALS, b"key", json.dumps(order).encode())
 
     shard = service.start()
-    due = shard.core.orders.due
-    monkeypatch.setattr(shard.core.orders, "due", lambda *given: due(*given)[:still_due])
+    timetable = shard.core.orders.timetable
+    freezing = timetable.freezing
+    monkeypatch.setattr(timetable, "freezing", lambda rows: freezing(rows[rows < still_due]))
     service.run(FREEZE + MINUTE, shard)
     assert service.finals() == released
     assert on_order(shard) == dict.fromkeys(ITEMS, 77)
