@@ -70,7 +70,8 @@ class Replenishment(Part):
         self.listings = Listings(world, self.inventory)
         self.groups = Groups(world, self.inventory, self.timetable)
         self._drafted = Drafted(world, self.groups)
-        self.on_placed: Callable[[Array, pl.DataFrame], None] = lambda rows, finals: None
+        # The cases that a person has seen and approved for rows and days, or -1.
+        self.approved: Callable[[Array, Array], Array] = lambda rows, _: np.full(len(rows), -1)
         self.record_sales = self.inventory.record_sales
         self.record_inventory = self.inventory.record
         self.close_day = self.inventory.close_day
@@ -108,7 +109,6 @@ class Replenishment(Part):
         days = finals["delivery_date"].to_physical().to_numpy()
         thousandths = np.rint(finals["units"].to_numpy() * 1000).astype(np.int64)
         self.inventory.place_finals(rows, days, thousandths, finals["hold"].to_numpy())
-        self.on_placed(rows, finals)
 
     def next_cutoffs(self, rows: Array) -> Array:
         """Each row's next cutoff that is not yet frozen; FOREVER where no final will come of it."""
@@ -174,6 +174,8 @@ class Replenishment(Part):
         implausible &= automatic | (
             proposal.cases > IMPLAUSIBLE_OVERRIDE_FACTOR * proposal.recommended
         )
+        approved = self.approved(rows, today + due.first)
+        implausible &= proposal.cases != approved
         doubts = stock.doubts | {
             Reason.NO_SALES: world.stores.sales_through(stores) == NEVER,
             Reason.NOT_IN_CATALOG: np.isnan(fields["listed"]),
@@ -183,6 +185,7 @@ class Replenishment(Part):
         cases, verdicts = self._constrain(
             rows, proposal, held, fields["unit_cost"], is_draft=final_at is None
         )
+        verdicts[(verdicts == Verdict.BROKEN) & (cases == approved)] = Verdict.FITS
         units = cases * terms.case_size
 
         for reason, where in stock.doubts_if_ordering.items():

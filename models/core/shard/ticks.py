@@ -27,7 +27,6 @@ class TickHandler:
     def __init__(self, state: State, intake: Intake, outbox: Outbox) -> None:
         self._world, self._orders, self._scoring = state.world, state.orders, state.scoring
         self._state, self._drafts, self._intake, self._outbox = state, state.drafts, intake, outbox
-        state.orders.on_placed = state.settling.note_finals
 
     def advance(self, tick: Tick) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
