@@ -27,7 +27,7 @@ class LaterDemand:
     """On a later order day the forecast will be as sure as today's is about the first `days`."""
 
     def __init__(self, demand: Demand, days: Array) -> None:
-        self.daily = demand.daily
+        self._whole, self.daily = demand, demand.daily
         # A window that is mostly closed says little about the spread.
         days = np.where(demand.expected_before(days) < demand.late_pace / 2, HORIZON_DAYS, days)
         mean = demand.expected_before(days)
@@ -40,6 +40,12 @@ class LaterDemand:
         """The standard deviation of a window's demand."""
         spread: Array = self._unit_spread * mean**_SPREAD_POWER
         return spread
+
+    def busiest(self, first: Array, end: Array) -> Array:
+        """The highest scenario for the days from `first` until `end`."""
+        mean = self._whole.expected_before(end) - self._whole.expected_before(first)
+        units: Array = mean + self._deviations[-1] * mean**_SPREAD_POWER
+        return units
 
     def from_day(self, day: int, places: Array, before: Array, days: int) -> Demand:
         """Day 0 has the demand `before`, and day 1 is `day`."""
@@ -64,6 +70,13 @@ class ExpectedStock:
         # [day + 1]: how much of what has arrived by a day can be sold after it.
         self._in_date = np.vstack([self._stock, supply.in_date]).astype(np.float32)
         self._sold = np.zeros((HORIZON_DAYS + 1, len(life)), np.float32)
+
+    def is_ample(self, day: int, lead: Array, gap: Array) -> Array:
+        """Whether what lasts until the next delivery would leave a unit in any scenario."""
+        lasts = self._in_date[day + np.maximum(gap - 1, 0), np.arange(len(gap))]
+        needed = self._demand.busiest(np.maximum(day - lead, 0), day + gap) + 1
+        ample: Array = np.minimum(self._stock, lasts) >= needed
+        return ample
 
     def before(
         self, day: int, places: Array, lead: Array, days: int

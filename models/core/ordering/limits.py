@@ -17,8 +17,6 @@ Cost = Callable[[Array, Array], Array]
 # Where an order cannot wait, a person decides if filling it up would lose this share of what is
 # added.
 _BEARABLE_LOSS = 0.5
-# Cases are weighed one by one up to this many a line, on average, and in bundles beyond that.
-_STEPS_PER_LINE = 64
 _SLACK = 1e-6
 _LAST_RESORT = 1e12
 
@@ -57,14 +55,15 @@ class Limits:
     placed_value: Array
 
 
-def fit(lines: Lines, limits: Limits, cost: Cost) -> tuple[Array, Array]:
-    """Each line's cases and its verdict."""
-    return _Fitting(lines, limits, cost).result()
+def fit(lines: Lines, limits: Limits, cost: Cost, steps: int = 64) -> tuple[Array, Array]:
+    """Each line's cases and its verdict. Cases are weighed one by one up to `steps` a line, on
+    average, and in bundles beyond that."""
+    return _Fitting(lines, limits, cost, steps).result()
 
 
 class _Fitting:
-    def __init__(self, lines: Lines, limits: Limits, cost: Cost) -> None:
-        self._lines, self._limits, self._cost = lines, limits, cost
+    def __init__(self, lines: Lines, limits: Limits, cost: Cost, steps: int) -> None:
+        self._lines, self._limits, self._cost, self._steps = lines, limits, cost, steps
         self._value, self._ones = np.nan_to_num(lines.case_value), np.ones(len(lines.cases))
         # A held line may never be placed, so the others must reach a minimum without it.
         self._sure = self._total(lines.cases * ~lines.held) + limits.placed_cases > 0
@@ -150,7 +149,7 @@ class _Fitting:
             return cases
         group, start, weight = lines.group[chosen], cases[chosen], weight[chosen]
         share = (wanted / np.maximum(sum_by(group, weight, len(wanted)), _SLACK))[group]
-        stride = np.ceil(share / _STEPS_PER_LINE)
+        stride = np.ceil(share / self._steps)
         most = np.ceil(np.minimum(room[chosen], wanted[group] / weight) / stride).astype(np.int64)
         depth = np.minimum(np.ceil(share / stride).astype(np.int64) + 1, most)
 
@@ -160,42 +159,46 @@ class _Fitting:
                 return np.where(count >= np.maximum(low, 1), count, 0)
             return np.where(count > 0, np.clip(count, low, high), 0)
 
-        while True:
+        # From nothing, the first step is to the item's own minimum.
+        base = np.where(start == 0, np.maximum(lines.min_cases[chosen] - 1, 0), start)
+        at_start, found = self._cost(start, chosen), []
+        while depth.any():
             step, owners = expand_ranges(np.ones_like(depth), depth)
             first = step == 1
-            base = np.where(
-                (sign > 0) & (start == 0), np.maximum(lines.min_cases[chosen] - 1, 0), start
-            )
             after = allowed(base[owners] + sign * step * stride[owners], owners)
             before = np.where(first, start[owners], np.roll(after, 1))
             gain = np.abs(after - before) * weight[owners]
             cost = self._cost(after, chosen[owners])
-            rise = cost - np.where(first, self._cost(start, chosen)[owners], np.roll(cost, 1))
+            rise = cost - np.where(first, at_start[owners], np.roll(cost, 1))
             rise += _LAST_RESORT * (after < np.minimum(lines.required[chosen[owners]], before))
             order = _cheapest_first(rise / np.maximum(gain, _SLACK), owners, group[owners])
             left = wanted[group[owners[order]]] - _sums_before(gain[order], group[owners[order]])
             taken, left = order[left > _SLACK], left[left > _SLACK]
-            used_up = (np.bincount(owners[taken], minlength=len(depth)) == depth) & (depth < most)
-            if not used_up.any():
-                break
-            depth = np.where(used_up, np.minimum(4 * depth, most), depth)
+            used = np.bincount(owners[taken], minlength=len(depth))
+            used_up = (used == depth) & (depth < most) & (depth > 0)
+            again = np.bincount(group, used_up)[group] > 0
+            # Steps that lost to the ones priced so far will lose to more of them as well.
+            depth = np.where(used_up, np.minimum(4 * depth, most), used) * again
+            most = np.where(used_up, most, depth)
+            done = ~again[owners[taken]]
+            found.append([v[taken][done] for v in (owners, before, after)] + [left[done]])
 
         # The last bundle is cut to what is still wanted.
-        owners = owners[taken]
-        size = np.minimum(np.abs(after - before)[taken], np.ceil(left / weight[owners] - _SLACK))
+        owners, before, after, left = map(np.concatenate, zip(*found, strict=True))
+        size = np.minimum(np.abs(after - before), np.ceil(left / weight[owners] - _SLACK))
         moved = cases.copy()
-        ends = allowed(before[taken] + sign * size, owners).astype(moved.dtype)
+        ends = allowed(before + sign * size, owners).astype(moved.dtype)
         (np.maximum if sign > 0 else np.minimum).at(moved, chosen[owners], ends)
         return moved
 
 
 def _cheapest_first(price: Array, owners: Array, groups: Array) -> Array:
     """The steps in order of group, then price. None comes before an earlier one of its line."""
-    rank = np.empty(len(price), np.int64)
-    rank[np.argsort(price, kind="stable")] = np.arange(len(price))
-    offset = owners * len(price)
-    rank = np.maximum.accumulate(rank + offset) - offset
-    return np.argsort(groups * len(price) + rank, kind="stable")
+    # Single-precision bits, turned so that they sort as whole numbers, leave room for a group.
+    bits = price.astype(np.float32).view(np.int32).astype(np.int64)
+    rank = np.where(bits < 0, -1 - bits, bits + 2**31)
+    rank = np.maximum.accumulate(owners << 32 | rank) & 0xFFFFFFFF
+    return np.argsort(groups.astype(np.int64) << 32 | rank, kind="stable")
 
 
 def _sums_before(values: Array, groups: Array) -> Array:

@@ -21,6 +21,8 @@ from shelfcast.models.core.ordering.scenarios import Demand
 from shelfcast.models.core.ordering.terms import margin_over_cost, terms_of
 
 _Rows = TypeVar("_Rows")
+# A supplier's limits are met in larger bundles than for a real order, which is quicker.
+_STEPS = 1
 
 
 def _of(values: _Rows, places: Array, **changed: Any) -> _Rows:
@@ -36,7 +38,7 @@ class _Walk:
     def __init__(
         self, world: World, orders: Replenishment, rows: Array, forecast: Forecast
     ) -> None:
-        self._world, self._orders, self._rows = world, orders, rows
+        self._today, self._orders, self._rows = world.today_of(rows), orders, rows
         self.fields = world.catalog.fields(world.rows.store[rows], world.rows.item[rows])
         due, _ = orders.timetable.upcoming(rows)
         self.lead, self.gap = orders.timetable.ahead(rows, due.first)
@@ -44,6 +46,7 @@ class _Walk:
         days = max(HORIZON_DAYS + max(int(self.gap.max()), HORIZON_DAYS), int(due.second.max()))
         whole = replace(due, second=np.full(len(rows), days))
         self.terms = terms_of(world, rows, self.fields, whole)
+        self._displayed = self.terms.display.any(axis=1)
         every_day = np.broadcast_to(np.arange(HORIZON_DAYS)[:, None], self.gap.shape)
         self._margins = margin_over_cost(world, rows, every_day, self.fields["unit_cost"])
         self._ranges, self._accounts = (
@@ -58,14 +61,18 @@ class _Walk:
     def step(self, day: int) -> Array:
         """The cases delivered on this day, which then passes."""
         cases = np.zeros(len(self._rows), np.int64)
-        if len(places := np.flatnonzero(self.gap[day])):
-            cases[places] = self._order(day, places)
+        override = self._orders.inventory.orders.overrides(self._rows, self._today + day)
+        # The rule is the costly part, and most slow movers need nothing on most days.
+        idle = self._stock.is_ample(day, self.lead[day], self.gap[day]) & (override < 0)
+        idle &= (self._accounts < 0) & ~self._displayed
+        if len(places := np.flatnonzero((self.gap[day] > 0) & ~idle)):
+            cases[places] = self._order(day, places, override[places])
         self._stock.pass_day(day, cases * self.terms.case_size)
         return cases
 
-    def _order(self, day: int, places: Array) -> Array:
+    def _order(self, day: int, places: Array, override: Array) -> Array:
         """The rule sees the lead time as one day, and so the delivery as tomorrow's."""
-        rows, gap = self._rows[places], self.gap[day, places]
+        gap = self.gap[day, places]
         days = max(int(gap.max()) + 1, HORIZON_DAYS)
         sold_before, stock = self._stock.before(day, places, self.lead[day, places], days)
         shown = np.clip(np.arange(day - 1, day + days), 0, self.terms.display.shape[1] - 1)
@@ -84,7 +91,7 @@ class _Walk:
             _of(self._supply, places, **stock),
             terms,
             _of(standing, places, stops=stops),
-            self._orders.inventory.orders.overrides(rows, self._world.today_of(rows) + day),
+            override,
         )
         cases, accounts = proposal.cases.copy(), self._accounts[places]
         if len(limited := np.flatnonzero(accounts >= 0)):
@@ -92,7 +99,7 @@ class _Walk:
             unit_cost, held = self.fields["unit_cost"][places], np.zeros(len(places), bool)
             lines = proposal.lines(limited, group, held, unit_cost)
             limits = self._orders.groups.stated_limits(accounts)
-            cases[limited] = fit(lines, limits, proposal.cost(limited, group, unit_cost))[0]
+            cases[limited] = fit(lines, limits, proposal.cost(limited, group, unit_cost), _STEPS)[0]
         return cases
 
 
