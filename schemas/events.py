@@ -17,9 +17,11 @@ from shelfcast.schemas.fields import (
     Capacity,
     Cases,
     Day,
+    EventId,
     Expiry,
     FillRate,
     Id,
+    IdOrBlank,
     Instant,
     Money,
     PackSize,
@@ -45,15 +47,18 @@ Cutoff = Annotated[str, Field(pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9](:00)?$")
 
 @with_config(val_temporal_unit="milliseconds")
 class Event(TypedDict):
-    event_id: Id
+    event_id: EventId
     occurred_at: Instant
 
 
 class Line(TypedDict):
-    """A quantity may be fractional (weighed) or negative (a return)."""
+    """A quantity may be fractional (weighed) or negative (a return).
 
-    item_id: Id
-    quantity: Quantity
+    A line with no item, such as a coupon, is left out. Any other needs a quantity.
+    """
+
+    item_id: NotRequired[IdOrBlank | None]
+    quantity: NotRequired[Quantity | None]
     amount: NotRequired[Amount | None]
     markdown: NotRequired[bool | None]
 
@@ -65,7 +70,7 @@ class Sale(Event):
     store_id: Id
     lines: Annotated[list[Line], Field(max_length=MAX_RECEIPT_LINES, fail_fast=True)]
     till_id: NotRequired[Id | None]
-    voids_event_id: NotRequired[Id | None]
+    voids_event_id: NotRequired[EventId | None]
     day_total: NotRequired[bool | None]
 
 

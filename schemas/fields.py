@@ -14,18 +14,21 @@ MAX_QUANTITY = 1_000_000
 MAX_MONEY = 1_000_000_000
 FIRST_DAY = date(1990, 1, 1)
 LAST_DAY = date(2100, 1, 1)
+_NO_ID = f"Input should be text of 1 to {MAX_ID_LENGTH} characters, or an integer"
 
-_ID = core_schema.union_schema(
-    [
-        core_schema.str_schema(min_length=1, max_length=MAX_ID_LENGTH, strict=True),
-        core_schema.no_info_after_validator_function(
-            str, core_schema.int_schema(strict=True, ge=-(10**30), le=10**30)
-        ),
-    ],
-    mode="left_to_right",
-    custom_error_type="id",
-    custom_error_message=f"Input should be text of 1 to {MAX_ID_LENGTH} characters, or an integer",
-)
+
+def _id(*others: core_schema.CoreSchema, trimmed: bool) -> GetPydanticSchema:
+    text = core_schema.str_schema(
+        min_length=1, max_length=MAX_ID_LENGTH, strict=True, strip_whitespace=trimmed
+    )
+    integer = core_schema.int_schema(strict=True, ge=-(10**30), le=10**30)
+    schema = core_schema.union_schema(
+        [text, core_schema.no_info_after_validator_function(str, integer), *others],
+        mode="left_to_right",
+        custom_error_type="id",
+        custom_error_message=_NO_ID,
+    )
+    return GetPydanticSchema(lambda _type, _handler: schema)
 
 
 def _number(lowest: float, highest: float) -> GetPydanticSchema:
@@ -43,7 +46,13 @@ def _number(lowest: float, highest: float) -> GetPydanticSchema:
     return GetPydanticSchema(lambda _type, _handler: schema)
 
 
-Id = Annotated[str, GetPydanticSchema(lambda _type, _handler: _ID)]
+_BLANK = core_schema.no_info_after_validator_function(
+    lambda _: None, core_schema.str_schema(pattern=r"^\s*$", strict=True)
+)
+# Spaces around an id are padding. An event's own id is only ever compared, and stays as it is.
+Id = Annotated[str, _id(trimmed=True)]
+IdOrBlank = Annotated[str, _id(_BLANK, trimmed=True)]
+EventId = Annotated[str, _id(trimmed=False)]
 Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH, coerce_numbers_to_str=True)]
 Quantity = Annotated[float, _number(-MAX_QUANTITY, MAX_QUANTITY)]
 Capacity = Annotated[float, _number(0, MAX_QUANTITY)]

@@ -53,3 +53,11 @@ def masked_median(values: Array, mask: Array) -> Array:
     low = np.take_along_axis(ranked, np.maximum(count - 1, 0) // 2, axis=-1)
     high = np.take_along_axis(ranked, count // 2, axis=-1)
     return np.where(count > 0, (low + high) / 2, 0)[..., 0]
+
+
+def rank_in_group(groups: Array) -> Array:
+    """How many earlier members each one's group has."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), np.intp)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY
+from shelfcast.models.core.clock import DAY, LATE_STOCK_DAYS
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.log.events import Events
@@ -19,6 +19,7 @@ from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.core.state.columns import Columns
 from shelfcast.models.core.state.dedup import Seen
 from shelfcast.streams.embedded.state_folder import StateFolder
 from shelfcast.streams.warehouse.client import Warehouse
@@ -70,30 +71,38 @@ class Runner:
 
     def feed(self, events: Events) -> None:
         fresh = Events.of(
-            {kind: f.filter(self._read.is_new(_read_keys(f))) for kind, f in events.tables.items()}
+            {kind: frame.filter(self._is_unread(frame)) for kind, frame in events.tables.items()}
         )
         self.repeated += len(events) - len(fresh)
         # An event refused for being in the future is not remembered: its time may come.
-        taken: list[Array] = []
+        taken: list[pl.DataFrame] = []
         every, clock = self._publish_every, self.shard.clock
 
         def on_applied(record: Record) -> None:
             nonlocal clock
-            taken.extend(map(_read_keys, record.events.tables.values()))
+            taken.extend(record.events.tables.values())
             before, clock = clock, self.shard.clock
             if every and clock // every > before // every:
                 self.store("recommendations", self.shard.recommend())
 
         self.add_letters(self.playback.feed(fresh, int(time.time() * 1000), on_applied))
         if taken:
-            keys = np.concatenate(taken)
-            self._read.add(keys, np.zeros(len(keys), np.uint16))
-            self.applied += len(keys)
+            read = pl.concat(frame.select("key", "occurred_at", "raw") for frame in taken)
+            self.applied += read.height
+            read = read.filter(self._read.is_new(_read_keys(read)))
+            self._read.add(_read_keys(read), np.zeros(read.height, np.uint16), _read_contents(read))
         if len(self._read.recent) > len(self._read.earlier) // 8:
             self._read.forget_before(0)
         self.store_all(self.playback.drain())
         if time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
             self._checkpoint(finished=False)
+
+    def _is_unread(self, frame: pl.DataFrame) -> Array:
+        """One with a known id and time but other bytes goes on, for the shard to judge."""
+        new, differs = self._read.compare(_read_keys(frame), _read_contents(frame))
+        lately = frame["occurred_at"].to_numpy() > self.shard.clock - (LATE_STOCK_DAYS - 1) * DAY
+        unread: Array = new | differs & lately
+        return unread
 
     def add_letters(self, letters: pl.DataFrame) -> None:
         """A letter is known by its content, so the same bad line in two files is one letter."""
@@ -140,7 +149,8 @@ class Runner:
         for table in list(self._waiting):
             self._insert(table)
         arrays = self.shard.export()
-        arrays |= {"read.recent": self._read.recent.key, "read.earlier": self._read.earlier.key}
+        for name, table in self._read_tables().items():
+            arrays |= {name: table["key"], f"{name}.content": table["content"]}
         notes = {
             "pacer": asdict(self.playback.pacer),
             "drafted": self._drafted,
@@ -149,12 +159,16 @@ class Runner:
         self._folder.save(arrays, notes)
         self._saved_at = time.monotonic()
 
+    def _read_tables(self) -> dict[str, Columns]:
+        return {"read.recent": self._read.recent, "read.earlier": self._read.earlier}
+
     def _resume(self) -> None:
         if not (saved := self._folder.load()):
             return
         arrays, notes = saved
-        self._read.recent.load({"key": arrays.pop("read.recent")})
-        self._read.earlier.load({"key": arrays.pop("read.earlier")})
+        for name, table in self._read_tables().items():
+            keys = arrays.pop(name)
+            table.load({"key": keys, "content": arrays.pop(f"{name}.content", np.zeros(len(keys)))})
         self.shard.restore(arrays)
         self.playback.pacer = replace(Pacer(**notes["pacer"]), mode=self.playback.pacer.mode)
         self._drafted = notes["drafted"]
@@ -166,3 +180,10 @@ class Runner:
 def _read_keys(frame: pl.DataFrame) -> Array:
     keys: Array = frame["key"].to_numpy() + frame["occurred_at"].to_numpy().view(np.uint64)
     return keys
+
+
+def _read_contents(frame: pl.DataFrame) -> Array:
+    """Unknown for an event that came from a table."""
+    hashes = np.maximum(stable_hashes(frame["raw"]).astype(np.uint16), 1)
+    contents: Array = hashes * frame["raw"].is_not_null().to_numpy()
+    return contents

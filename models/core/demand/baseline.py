@@ -96,6 +96,9 @@ class Baseline(Part):
         evidence = np.einsum("nd,nd->n", weight, exposure)
 
         prior, is_twin = self._prior(rows)
+        # After weeks that showed nothing, as in a shut store, its own past is the best guess.
+        unseen = np.flatnonzero((exposure.sum(axis=1) < 1) & (self.usual.level_days[rows] > 0))
+        prior[unseen] = self.usual.levels[rows[unseen]] / self.usual.level_days[rows[unseen]]
         best_day = weight.max(axis=1, initial=0.01)
         strength = np.minimum(_PRIOR_PURCHASES * size / prior, _PRIOR_DAYS * best_day)
         of_twin = _TWIN_DAYS * np.maximum(1 - evidence / _TWIN_FADE_DAYS, 0.001)

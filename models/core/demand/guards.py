@@ -19,6 +19,8 @@ _EMPTY_SHARE, _TELLING_UNITS, _LUMPED_SHARE = 0.1, 20, 0.6
 # A mis-keyed line is above all of: so many units, usual lines and usual days.
 _ODD_UNITS, _ODD_DAY_TOTAL, _ODD_LINES, _ODD_DAYS = 40, 200, 25, 3
 _ODD_UNITS_OF_NEW_ITEM = 5000
+# With fewer lines, a day of nothing may be one item's doing. With fewer units, it may be chance.
+_BUSY_LINES, _BUSY_UNITS = 2, 8
 
 
 def is_low_traffic(lines: Array, usual: Array) -> Array:
@@ -47,6 +49,12 @@ def is_cut_short(lines: Array, usual: Array, share_seen: Array) -> Array:
     found: Array = (rest > _MISSING_SHARE) & (rest * usual > _MISSING_LINES)
     found &= lines < usual * (1 - rest / 2)
     return found
+
+
+def never_sells_nothing(lines: Array, units: Array) -> Array:
+    """Whether a store with this typical day must have been shut on a day without a sale."""
+    busy: Array = (lines >= _BUSY_LINES) & (units >= _BUSY_UNITS)
+    return busy
 
 
 def is_silent(missed_lines: Array, missed_days: Array) -> Array:

@@ -28,6 +28,7 @@ class Lines:
     markdown: Array
     void: Array
     whole_day: Array
+    usage: Array
 
     def where(self, which: Array) -> "Lines":
         return Lines(*(getattr(self, field.name)[which] for field in fields(self)))
@@ -44,7 +45,7 @@ class _Sales(Columns):
 
 
 class _Aside(Keyed):
-    """By row and day, what was rung up but is not demand: markdowns and mis-keyed lines."""
+    """By row and day, sales less demand: markdowns, mis-keyed lines and bulk, less usage."""
 
     thousandths = Column("thousandths", np.int64)
 
@@ -60,6 +61,7 @@ class _Ahead(Columns):
     markdown = Column("markdown", bool)
     void = Column("void", bool)
     whole_day = Column("whole_day", bool)
+    usage = Column("usage", bool)
 
 
 class Ledger(Part):
@@ -100,7 +102,8 @@ class Ledger(Part):
     def first_day(self, rows: Array) -> Array:
         return self.sales.first_day.take(rows)
 
-    def record(self, lines: Lines, lags: Array, is_demand: Array) -> None:
+    def record(self, lines: Lines, lags: Array, is_demand: Array) -> Array:
+        """Returns which lines went into demand."""
         sales, rows = self.sales, lines.row.astype(np.intp)
         days = lines.local // DAY
         is_demand = is_demand & self._fits(rows, lags, lines.thousandths * is_demand)
@@ -112,6 +115,17 @@ class Ledger(Part):
         np.add.at(sales.lines_today, rows, (today & (demand > 0)).astype(np.int32))
         np.maximum.at(sales.last_sale, rows, np.where(lines.thousandths > 0, lines.at, NEVER))
         self.on_sale_from(rows, days)
+        self._set_aside(rows[lines.usage], days[lines.usage], -lines.thousandths[lines.usage])
+        return is_demand
+
+    def set_demand_aside(self, rows: Array, local: Array, thousandths: Array) -> None:
+        """Take some of what was booked at those times out of demand, or put it back."""
+        rows, days, less = rows.astype(np.intp), local // DAY, -thousandths.astype(np.int32)
+        lags = self._stores.today[self._rows.store[rows]] - days
+        held = lags < HISTORY_DAYS
+        _add(self.sales.demand, rows[held], lags[held], less[held])
+        _add(self.sales.demand_by_hour, rows, local % DAY // HOUR, less * (lags == 0))
+        self._set_aside(rows, days, thousandths)
 
     def _fits(self, rows: Array, lags: Array, thousandths: Array) -> Array:
         """False for the lines of a day that could pass the two million units `demand` holds."""
@@ -157,7 +171,7 @@ class Ledger(Part):
             waiting = self.ahead.row.astype(np.int64) << 32 | self.ahead.local // DAY
             keys, which = np.unique(waiting, return_inverse=True)
             sums = np.zeros(len(keys), np.int64)
-            np.add.at(sums, which, self.ahead.thousandths)
+            np.add.at(sums, which, self.ahead.thousandths * ~self.ahead.usage)
             totals[later] = sums[
                 np.searchsorted(keys, rows[later].astype(np.int64) << 32 | days[later])
             ]

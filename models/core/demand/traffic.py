@@ -27,6 +27,7 @@ _TRADING_WEEK_DAYS = 3
 _SHUT_WEEKS, _SHUT_SHARE = 2, 0.75
 # A weekday's factor is pulled towards 1 by this many weeks, and stays within these limits.
 _FACTOR_PRIOR_WEEKS, _FACTOR_LIMITS = 0.5, (0.2, 5)
+_DAY_END = 24 * 60
 
 
 class _Trade(Columns):
@@ -45,6 +46,9 @@ class _Trade(Columns):
     shape = Column("shape", np.float32, 24, TYPICAL_SHAPE)
     weekday_factor = Column("weekday_factor", np.float32, 7, 1)
     shut_weekdays = Column("shut_weekdays", bool, 7)
+    # The median lines and units of the last trusted days, however long ago.
+    typical_lines = Column("typical_lines", np.float32)
+    typical_units = Column("typical_units", np.float32)
     alerted_status = Column("alerted_status", np.uint8)
 
 
@@ -76,7 +80,7 @@ class Traffic(Part):
     ) -> None:
         """One entry per receipt."""
         trade, day = self.trade, (stores, lags)
-        minute = np.where(whole_day, 24 * 60, time_of_day // MINUTE).astype(np.int16)
+        minute = np.where(whole_day, _DAY_END, time_of_day // MINUTE).astype(np.int16)
         np.add.at(trade.lines, day, lines.astype(np.int32))
         np.add.at(trade.thousandths, day, thousandths)
         np.maximum.at(trade.last_minute, day, minute)
@@ -112,13 +116,16 @@ class Traffic(Part):
         weekdays = weekday(self._stores.today[stores, None] + np.arange(days))
         shut = np.take_along_axis(self.trade.shut_weekdays[stores], weekdays, axis=1)
         is_open: Array = ~(shut | self._calendar.ahead("closed")[stores, :days])
-        is_open[:, 0] |= shut[:, 0] & (self.trade.lines[stores, 0] > 0)
+        is_open[:, 0] |= shut[:, 0] & (self.trade.thousandths[stores, 0] != 0)
         return is_open
 
     def judge(self, stores: Array) -> Verdict:
         trade, clock = self.trade, self._stores
         lines, units = trade.lines[stores], trade.thousandths[stores] / 1000
-        closed, whole_day = self._calendar.past("closed")[stores], trade.whole_day[stores]
+        closed, whole_day = (
+            self._calendar.past("closed")[stores] | self._sold_nothing(stores),
+            trade.whole_day[stores],
+        )
         usual_lines, usual_units = (
             trade[u][stores] * ~closed for u in ("usual_lines", "usual_units")
         )
@@ -158,6 +165,15 @@ class Traffic(Part):
         by_now = usual_lines[:, 0] * due[:, 0]
         return Verdict(exposure.astype(np.float32), status, hour, observed, lines[:, 0], by_now)
 
+    def _sold_nothing(self, stores: Array) -> Array:
+        """[stores, days]: whole days that were reported, with no sale where there always is one."""
+        trade = self.trade
+        nothing = (trade.lines[stores] > 0) & (trade.thousandths[stores] == 0)
+        nothing[:, 0] &= trade.last_minute[stores, 0] == _DAY_END
+        busy = guards.never_sells_nothing(trade.typical_lines[stores], trade.typical_units[stores])
+        shut: Array = nothing & busy[:, None]
+        return shut
+
     def _share_before(self, stores: Array, weekdays: Array, hours: Array) -> Array:
         shapes = self.trade.shape_by_weekday[stores].reshape(-1)
         whole = np.minimum(hours.astype(np.intp), 23)
@@ -182,10 +198,18 @@ class Traffic(Part):
         trade.shape_by_weekday[stores] = shapes.reshape(-1, 7 * 24)
         trade.shape[stores] = shapes[everyone, weekday(tomorrow)]
 
+        lines, units = (
+            trade.lines[stores] * ~self._sold_nothing(stores),
+            trade.thousandths[stores] / 1000,
+        )
+        trusted = day.exposure == 1
+        enough = trusted.sum(axis=1) >= _TRADING_WEEK_DAYS
+        for typical, values in ((trade.typical_lines, lines), (trade.typical_units, units)):
+            typical[stores[enough]] = masked_median(values[enough], trusted[enough])
+
         # [store, weeks ago, days until that weekday comes again]
         lines, units, trusted = (
-            days[:, :56].reshape(-1, 8, 7)[:, :, ::-1]
-            for days in (trade.lines[stores], trade.thousandths[stores] / 1000, day.exposure == 1)
+            days[:, :56].reshape(-1, 8, 7)[:, :, ::-1] for days in (lines, units, trusted)
         )
         by_name = (everyone[:, None], np.argsort(weekday(tomorrow[:, None] + np.arange(7)), axis=1))
         shut = _shut_by_habit(lines[:, :4] > 0)

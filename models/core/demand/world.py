@@ -8,6 +8,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import NEVER
 from shelfcast.models.core.demand.baseline import Baseline
+from shelfcast.models.core.demand.bulk import BulkPurchases
 from shelfcast.models.core.demand.evidence import Evidence
 from shelfcast.models.core.demand.hourly_shapes import HourlyShapes
 from shelfcast.models.core.demand.hours import before
@@ -15,6 +16,7 @@ from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.neighbours import Neighbours
 from shelfcast.models.core.demand.shelves import FULL, Shelves
 from shelfcast.models.core.demand.traffic import Traffic, Verdict
+from shelfcast.models.core.state.barcode_totals import BarcodeTotals
 from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Per
@@ -22,6 +24,8 @@ from shelfcast.models.core.state.dedup import Seen
 from shelfcast.models.core.state.displays import Displays
 from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.prices import Prices
+from shelfcast.models.core.state.quotas import Quotas
+from shelfcast.models.core.state.recipes import Recipes
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
 
@@ -54,10 +58,13 @@ class World(Part):
         self.calendar = StoreCalendar(self.stores)
         self.prices = Prices(self.stores, self.rows)
         self.displays = Displays(self.stores, self.rows)
+        self.quotas = Quotas(self.rows, self.prices, self.displays, self.calendar)
+        self.recipes, self.barcodes = Recipes(self.catalog), BarcodeTotals()
         self.ledger = Ledger(self.stores, self.rows)
         self.traffic = Traffic(self.stores, self.calendar)
         self.shelves = Shelves(self.stores, self.rows, self.ledger)
         self.baseline = Baseline(self.rows, self.catalog, self.ledger)
+        self.bulk = BulkPurchases(self.ledger, self.baseline)
         self.hours = HourlyShapes(
             self.stores, self.rows, self.calendar, self.ledger, self.traffic, self.baseline
         )
@@ -93,10 +100,10 @@ class World(Part):
         return own
 
     def is_ordered(self, rows: Array) -> Array:
-        """False for a barcode that sells as another item."""
-        items = self.rows.item[rows]
-        own: Array = self.catalog.sold_as(self.rows.store[rows], items)[0] == items
-        return own
+        """False for a barcode that sells as another item, and for an item with ingredients."""
+        stores, items = self.rows.store[rows], self.rows.item[rows]
+        own: Array = self.catalog.sold_as(stores, items)[0] == items
+        return own & ~self.recipes.has_recipe(stores, items)
 
     def judge(self, rows: Array) -> tuple[Verdict, Array]:
         """The verdict on the rows' stores, and each row's place in it."""

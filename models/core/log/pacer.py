@@ -34,6 +34,9 @@ _HORIZON = LATE_SALE_DAYS * DAY
 # The sales that vote on a jump lie these many sixteenths into the ones that follow it.
 _VOTING_SALES = 2_048
 _VOTERS = np.array([2, 4, 6, 9, 12])
+# A shorter jump is put to several votes, since it is not known how long a wrong till goes on.
+_SHORT_JUMP = HOUR
+_SHORT_VOTES = (8, 32, 128, 512, _VOTING_SALES)
 
 
 @dataclass
@@ -148,7 +151,7 @@ class Pacer:
 
         # The first sale sets the clock afresh, and so does a return to much older sales.
         previous = np.concatenate([[sales_before], by_sales[:-1]])
-        restarts = np.flatnonzero((by_sales < previous) | (previous == NEVER) & is_sale)
+        restarts = np.flatnonzero((by_sales < previous) | (previous == NEVER) & (by_sales > NEVER))
         if not (len(restarts) and restarts[0] == 0):
             wanted[0] = max(wanted[0], clock_before)
         clock = np.concatenate([np.maximum.accumulate(run) for run in np.split(wanted, restarts)])
@@ -160,7 +163,9 @@ class Pacer:
         clock = np.empty(len(times), np.int64)
         confirmed = _agreed(times)[: max(len(times) - 2, 0)]
         newest = -_agreed(-times)[: len(confirmed)]
-        confirmed = np.where(_is_outvoted(times)[: len(confirmed)], NEVER, confirmed)
+        confirmed = np.where(
+            _is_outvoted(times, self.sales_clock)[: len(confirmed)], NEVER, confirmed
+        )
         start = 0
         while start < len(confirmed):
             running = np.maximum(np.maximum.accumulate(confirmed[start:]), self.sales_clock)
@@ -187,13 +192,19 @@ class Pacer:
         return clock
 
 
-def _is_outvoted(times: Array) -> Array:
-    """Sales far ahead of most that follow them, as from a till with the wrong date."""
-    if not len(times) or np.ptp(times) <= LONE_SALE_REACH:
-        return np.zeros(len(times), bool)
-    places = np.arange(len(times))[:, None]
-    voters = places + np.minimum(len(times) - 1 - places, _VOTING_SALES) * _VOTERS // 16
-    outvoted: Array = (times[voters] < times[:, None] - LONE_SALE_REACH).mean(axis=1) > 0.5
+def _is_outvoted(times: Array, clock: int) -> Array:
+    """Sales ahead of most that follow them, as from a till with the wrong date or zone."""
+    outvoted = np.zeros(len(times), bool)
+    places = np.flatnonzero(times - np.minimum.accumulate(times[::-1])[::-1] > _SHORT_JUMP)
+    own, following = times[places, None], len(times) - 1 - places[:, None]
+    for sales in _SHORT_VOTES if len(places) else ():
+        voters = times[places[:, None] + np.minimum(following, sales) * _VOTERS // 16]
+        # Late sales are behind too, but only a feed that was interrupted goes on where it was.
+        before = np.where(places >= sales, times[np.maximum(places - sales, 0)], clock)[:, None]
+        against = (voters < own - _SHORT_JUMP) & (voters >= before - _SHORT_JUMP)
+        if sales == _VOTING_SALES:
+            against |= voters < own - LONE_SALE_REACH
+        outvoted[places] |= against.mean(axis=1) > 0.5
     return outvoted
 
 

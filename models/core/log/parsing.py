@@ -25,7 +25,17 @@ _FIRST, _LAST = (int(np.datetime64(day, "ms").astype(np.int64)) for day in (FIRS
 _BLOCK_MESSAGES = 256
 _NO_TYPE = "type: Input should be one of "
 
+
+def _not_milliseconds(name: str) -> tuple[str, pl.Expr]:
+    """Dates far off may stand for "always", but not those that another unit would give."""
+    days_or_seconds = pl.col(name).is_between(_FIRST // DAY, _LAST // 1000)
+    digits = pl.col(name).is_between(FIRST_DAY.year * 10**10, LAST_DAY.year * 10**10)
+    reason = f"{name}: A number should be epoch milliseconds, not seconds, days or a date's digits"
+    return reason, days_or_seconds | digits
+
+
 # What no single field can say, as (reason, fault).
+_NOT_MILLISECONDS = [_not_milliseconds("valid_from"), _not_milliseconds("valid_to")]
 _BACKWARDS = (
     "valid_to: Input should not be before valid_from",
     pl.col("valid_to")
@@ -47,16 +57,18 @@ _TWO_ON_A_DAY = (
 )
 _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
     "price": [
+        *_NOT_MILLISECONDS,
         _BACKWARDS,
         (
             "pay_quantity: Input should not be more than buy_quantity",
             pl.col("pay_quantity") > pl.col("buy_quantity"),
         ),
     ],
-    "display": [_BACKWARDS],
-    "uplift": [_BACKWARDS],
+    "display": [*_NOT_MILLISECONDS, _BACKWARDS],
+    "uplift": [*_NOT_MILLISECONDS, _BACKWARDS],
     "supplier": [_MAX_BELOW_MIN, _TWO_ON_A_DAY],
     "inventory": [
+        _not_milliseconds("until"),
         (
             "delivery_date: Field required for an order",
             (pl.col("kind") == "order") & pl.col("delivery_date").is_null(),
@@ -77,6 +89,7 @@ _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
         ),
     ],
     "item": [
+        *map(_not_milliseconds, ("valid_from", "unavailable_until")),
         _MAX_BELOW_MIN,
         _TWO_ON_A_DAY,
         (
@@ -85,6 +98,20 @@ _RULES: dict[str, list[tuple[str, pl.Expr]]] = {
         ),
     ],
 }
+# A line with no item, such as a coupon, is left out. A receipt of only those has misnamed a field.
+_HAS_ITEM = pl.element().struct.field("item_id").is_not_null()
+_LINE_RULES = [
+    (
+        "lines.item_id: Field required in at least one line",
+        ~pl.col("lines").list.eval(_HAS_ITEM).list.any() & (pl.col("lines").list.len() > 0),
+    ),
+    (
+        "lines.quantity: Field required",
+        pl.col("lines")
+        .list.eval(_HAS_ITEM & pl.element().struct.field("quantity").is_null())
+        .list.any(),
+    ),
+]
 _OUT_OF_TIME = (
     f"occurred_at: Input should be between {FIRST_DAY} and {LAST_DAY}; a number is milliseconds",
     ~pl.col("occurred_at").is_between(_FIRST, _LAST),
@@ -125,13 +152,21 @@ def parse(
         whole = frame.height == envelopes.height
         seq, *rest = (envelopes if whole else envelopes[valid.indexes]).get_columns()
         frame = frame.hstack([seq, event_keys(kind, frame), *rest])
-        for cause, fault in (_OUT_OF_TIME, *_RULES.get(kind, ())):
+        partial = kind == "sale" and _has_partial_lines(frame)
+        for cause, fault in (_OUT_OF_TIME, *(_LINE_RULES if partial else _RULES.get(kind, ()))):
             faulty = frame.select(fault.fill_null(False)).to_series()
             if faulty.any():
                 letters.append(refuse(kind, frame.filter(faulty), cause))
                 frame = frame.filter(~faulty)
-        tables[kind] = frame
+        tables[kind] = (
+            frame.with_columns(pl.col("lines").list.filter(_HAS_ITEM)) if partial else frame
+        )
     return Events.of(tables), pl.concat(letters) if letters else no_letters()
+
+
+def _has_partial_lines(sales: pl.DataFrame) -> bool:
+    lines = sales["lines"].explode(empty_as_null=False).struct.unnest()
+    return lines["item_id"].has_nulls() or lines["quantity"].has_nulls()
 
 
 def _validate(

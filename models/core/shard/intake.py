@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, FOREVER, HOUR, LATE_SALE_DAYS, NEVER
-from shelfcast.models.core.demand.guards import is_miskeyed
-from shelfcast.models.core.demand.ledger import Lines
+from shelfcast.models.core.clock import DAY, FOREVER, HOUR, NEVER
 from shelfcast.models.core.log.events import Events
-from shelfcast.models.core.shard.admission import Admission, Admitted
+from shelfcast.models.core.shard.admission import Admission
+from shelfcast.models.core.shard.admitted import Admitted
+from shelfcast.models.core.shard.numbering import number_stores
 from shelfcast.models.core.shard.outbox import Outbox
+from shelfcast.models.core.shard.sales_intake import SalesIntake
 from shelfcast.models.core.shard.state import State
-from shelfcast.schemas.fields import MAX_QUANTITY
+from shelfcast.models.core.state.barcode_totals import COUNT
 
 # Items name suppliers too, and their numbers must follow the log's order.
 _RUNS = {"store": 1, "decision": 3, "supplier": 4}
@@ -23,7 +24,7 @@ class Intake:
     def __init__(self, state: State, outbox: Outbox) -> None:
         self._state, self._outbox = state, outbox
         self._world, self._orders, self._drafts = state.world, state.orders, state.drafts
-        self._admission = Admission(state.world, outbox)
+        self._admission, self._sales = Admission(state.world, outbox), SalesIntake(state, outbox)
 
     def apply(self, events: Events) -> None:
         handlers = {
@@ -37,12 +38,12 @@ class Intake:
             "inventory": self._inventory,
             "override": self._overrides,
             "decision": self._decisions,
-            "sale": self._sales,
+            "sale": self._sales.sales,
         }
         world = self._world
         for run in _commuting_runs(events):
             known = len(world.stores)
-            stores = self._admission.number_stores(run)
+            stores = number_stores(world, run)
             self._state.grow()
             self.set_clocks(np.arange(known, len(world.stores)), int(world.progress.last_tick[0]))
             batches = self._admission.admit(run, stores)
@@ -86,6 +87,7 @@ class Intake:
     def _items(self, batch: Admitted) -> None:
         catalog = self._world.catalog
         catalog.update(batch.stores, batch.items, batch.at, batch.frame)
+        self._world.recipes.update(batch.stores, batch.items, batch.at, batch.frame["ingredients"])
         self._outbox.add("items", catalog.labels_of(batch.stores, batch.items))
         self._drafts.touch(batch.rows[batch.rows >= 0])
         self._drafts.touch(self._world.rows.of_items(batch.items[batch.rows < 0]))
@@ -111,8 +113,26 @@ class Intake:
         )
 
     def _inventory(self, batch: Admitted) -> None:
-        world, rows, at = self._world, batch.rows, batch.at
-        quantity = _scaled(batch.frame["quantity"], batch.factors)
+        batch = batch.one_per_mention()
+        used = (batch.frame["kind"] == "usage").to_numpy()
+        self._sales.usage(batch.where(used))
+        if not used.all():
+            batch = batch.where(~used)
+            self._stock(batch, *self._over_barcodes(batch))
+
+    def _over_barcodes(self, batch: Admitted) -> tuple[Array, Array]:
+        """Instants and units, with counts and orders added up over an item's barcodes."""
+        at, units, kinds = batch.at.copy(), batch.units, batch.frame["kind"]
+        stated = np.flatnonzero(kinds.is_in(["count", "order"]))
+        if len(stated):
+            due = batch.frame["delivery_date"].to_physical().fill_null(COUNT).to_numpy()
+            days = np.where((kinds == "order").to_numpy(), due, COUNT)
+            columns = (batch.rows, days, batch.barcodes, at, units)
+            at[stated], units[stated] = self._world.barcodes.add_up(*(c[stated] for c in columns))
+        return at, units
+
+    def _stock(self, batch: Admitted, at: Array, quantity: Array) -> None:
+        world, rows = self._world, batch.rows
         frame = batch.frame.with_columns(at=at, quantity=quantity)
         self._outbox.add("order_events", self._orders.record_inventory(frame, rows))
         stocked = frame["kind"].is_in(["count", "delivery"]).to_numpy() & (quantity > 0)
@@ -145,75 +165,12 @@ class Intake:
                 rows, at = frame["row"].to_numpy(), frame["occurred_at"].to_numpy()
                 stores = self._world.rows.store[rows]
                 local = self._world.stores.to_local(stores, at)
-                handle(Admitted(frame, stores, at, local, factors=np.ones(len(rows)), rows=rows))
-
-    def _sales(self, batch: Admitted) -> None:
-        receipts, frame = batch.events, batch.frame
-        lines = Lines(
-            row=batch.rows,
-            receipt=frame["key"].to_numpy().view(np.int64)[receipts],
-            at=batch.at[receipts],
-            local=batch.local[receipts],
-            thousandths=np.rint(_scaled(batch.lines["quantity"], batch.factors) * 1000).astype(
-                np.int64
-            ),
-            markdown=batch.lines["markdown"].fill_null(False).to_numpy(),
-            void=frame["voids_event_id"].is_not_null().to_numpy()[receipts],
-            whole_day=frame["day_total"].fill_null(False).to_numpy()[receipts],
-        )
-        self._outbox.sold_on(lines.row, lines.local // DAY)
-        ahead = (batch.local // DAY > self._world.stores.today[batch.stores])[receipts]
-        if ahead.any():
-            self._world.ledger.postpone(lines.where(ahead))
-            lines = lines.where(~ahead)
-        self._book(lines)
+                handle(
+                    Admitted.of_rows(frame, stores, at, local, rows, self._world.rows.item[rows])
+                )
 
     def book_due_sales(self) -> None:
-        """Book the lines that were dated ahead and whose day has now come."""
-        world = self._world
-        if len(world.ledger.ahead):
-            lines = world.ledger.take_due()
-            self._book(
-                lines.where(world.today_of(lines.row) - lines.local // DAY <= LATE_SALE_DAYS)
-            )
-
-    def _book(self, lines: Lines) -> None:
-        if not len(lines.row):
-            return
-        world, rows = self._world, lines.row
-        stores = world.rows.store[rows]
-        lags = world.stores.today[stores] - lines.local // DAY
-        units = lines.thousandths / 1000
-        odd = is_miskeyed(
-            units, world.baseline.line_size(rows), world.baseline.usual_level(rows), lines.whole_day
-        )
-        if odd.any():
-            message = (
-                "A line of " + pl.Series(units[odd]).cast(pl.String) + " units looks mis-keyed."
-            )
-            message += " It counts in daily sales, but not as demand."
-            self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)
-        world.ledger.record(lines, lags, ~(odd | lines.markdown))
-        # A return is not put back on the shelf; a voided or mis-keyed sale never left it.
-        moved = np.flatnonzero(odd | np.where(lines.void, units < 0, units > 0))
-        self._orders.record_sales(rows[moved], lines.at[moved], lines.thousandths[moved])
-
-        first = np.flatnonzero(np.diff(lines.receipt, prepend=~lines.receipt[0]))
-        world.traffic.record(
-            stores[first],
-            lags[first],
-            lines.local[first] % DAY,
-            lines.whole_day[first],
-            np.diff(first, append=len(rows)),
-            np.add.reduceat(lines.thousandths * ~odd, first),
-        )
-        world.stores.record_sales(stores[first], lines.at[first])
-        self._drafts.touch(rows)
-
-
-def _scaled(quantities: pl.Series, factors: Array) -> Array:
-    scaled: Array = np.clip(quantities.to_numpy() * factors, -(MAX_QUANTITY**2), MAX_QUANTITY**2)
-    return scaled
+        self._sales.book_due()
 
 
 def _commuting_runs(events: Events) -> Iterator[Events]:
@@ -224,7 +181,7 @@ def _commuting_runs(events: Events) -> Iterator[Events]:
         return
     classes = []
     for kind, frame in events.tables.items():
-        aliasing = pl.any_horizontal(pl.col("sells_as", "factor").is_not_null()) * 2
+        aliasing = pl.any_horizontal(pl.col("sells_as", "factor", "ingredients").is_not_null()) * 2
         group = aliasing if kind == "item" else pl.lit(_RUNS.get(kind, 0))
         classes.append(frame.select("seq", group=group.cast(pl.Int8)))
     seq, groups = pl.concat(classes).sort("seq").to_numpy().T

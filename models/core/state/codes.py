@@ -48,6 +48,14 @@ class FeedStatus(IntEnum):
     LUMPED = 4
 
 
+class Statement(IntEnum):
+    """The kinds that have a quota."""
+
+    PRICE = 0
+    DISPLAY = 1
+    DAY = 2
+
+
 class DraftNeed(IntEnum):
     """A higher one is more urgent."""
 

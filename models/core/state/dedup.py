@@ -7,20 +7,19 @@ from shelfcast.models.core.clock import LATE_SALE_DAYS
 from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.models.core.state.part import Part
 
+UNKNOWN_CONTENT = 0
+
 
 class _Hashes(Columns):
     key = Column("key", np.uint64)
     day = Column("day", np.uint16)
+    # A short hash of what the event said, to tell a repeat from another event under the same id.
+    content = Column("content", np.uint16, fill=UNKNOWN_CONTENT)
 
-    def insert(self, keys: Array, days: Array) -> None:
-        order = np.argsort(keys)
-        slots = np.searchsorted(self.key, keys[order])
-        self.load(
-            {
-                "key": np.insert(self.key, slots, keys[order]),
-                "day": np.insert(self.day, slots, days[order]),
-            }
-        )
+    def insert(self, **columns: Array) -> None:
+        order = np.argsort(columns["key"])
+        slots = np.searchsorted(self.key, columns["key"][order])
+        self.load({name: np.insert(self[name], slots, new[order]) for name, new in columns.items()})
 
 
 class Seen(Part):
@@ -32,20 +31,30 @@ class Seen(Part):
 
     def is_new(self, keys: Array) -> Array:
         """True for the first of each key that has not been added."""
-        distinct, first = np.unique(keys, return_index=True)
-        known = find_sorted(self.recent.key, distinct)[1]
-        known |= find_sorted(self.earlier.key, distinct)[1]
+        return self.compare(keys, np.zeros(len(keys), np.uint16))[0]
+
+    def compare(self, keys: Array, contents: Array) -> tuple[Array, Array]:
+        """Which are new, and which say something else than the first event with their key did."""
+        distinct, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        original, known = contents[first], np.zeros(len(distinct), bool)
+        for table in (self.recent, self.earlier):
+            places, found = find_sorted(table.key, distinct)
+            original[found] = table.content[places[found]]
+            known |= found
         new = np.zeros(len(keys), bool)
         new[first[~known]] = True
-        return new
+        original = original[which]
+        comparable = (original != UNKNOWN_CONTENT) & (contents != UNKNOWN_CONTENT)
+        return new, comparable & (original != contents)
 
-    def add(self, keys: Array, days: Array) -> None:
-        self.recent.insert(keys, days)
+    def add(self, keys: Array, days: Array, contents: Array | None = None) -> None:
+        contents = np.zeros(len(keys), np.uint16) if contents is None else contents
+        self.recent.insert(key=keys, day=days, content=contents)
 
     def forget_old(self, today: int) -> None:
         self.forget_before(today - LATE_SALE_DAYS)
 
     def forget_before(self, day: int) -> None:
-        self.earlier.insert(self.recent.key, self.recent.day)
+        self.earlier.insert(**self.recent.take(slice(None)))
         self.earlier.keep(self.earlier.day >= day)
         self.recent.load({})

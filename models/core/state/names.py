@@ -10,6 +10,8 @@ from shelfcast.models.core.arrays import Array, find_sorted
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.state.columns import Column, Columns
 
+_IDS = ("store_ids", "item_ids")
+
 
 class Names(Columns):
     """Texts and their numbers. A null, an unknown text and one past `limit` are -1."""
@@ -27,6 +29,10 @@ class Names(Columns):
         self.series = pl.Series(dtype=pl.String)
         self.hashes: Array = np.empty(0, np.uint64)
         self._remember(json.loads(b"[%b]" % self.json[:-1].tobytes()))
+        if self.stored_as in _IDS:
+            # Format 1 kept the spaces around an id, and its later events come without them.
+            for text in filter(lambda text: text != text.strip(), self.texts):
+                self._numbers.setdefault(text.strip(), self._numbers[text])
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -36,12 +42,13 @@ class Names(Columns):
             map(self._numbers.get, texts.to_list(), repeat(-1)), np.int32, len(texts)
         )
 
-    def add(self, texts: pl.Series) -> Array:
+    def add(self, texts: pl.Series, limit: int | None = None) -> Array:
         numbers = self.find(texts)
         missing = numbers < 0
         if missing.sum() > texts.null_count():
             unknown = texts.filter(missing)
-            new = unknown.drop_nulls().unique(maintain_order=True).head(self.limit - len(self))
+            room = max((limit or self.limit) - len(self), 0)
+            new = unknown.drop_nulls().unique(maintain_order=True).head(room)
             if len(new):
                 encoded = json.dumps(new.to_list(), separators=(",", ":"))[1:-1].encode() + b","
                 self.append(json=np.frombuffer(encoded, np.uint8))
@@ -93,7 +100,7 @@ class Keyed(Columns):
         missing = rows < 0
         if missing.any():
             distinct, first = np.unique(keys[missing], return_index=True)
-            arrival = np.argsort(first)[: limit - self.size]
+            arrival = np.argsort(first)[: max(limit - self.size, 0)]
             by_key = np.argsort(arrival)
             new = distinct[arrival]
             slots = np.searchsorted(self._sorted, new[by_key])

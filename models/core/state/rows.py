@@ -16,9 +16,9 @@ class Rows(Keyed):
     def find_pairs(self, stores: Array, items: Array) -> Array:
         return self.find(pair_keys(stores, items))
 
-    def add_pairs(self, stores: Array, items: Array) -> Array:
+    def add_pairs(self, stores: Array, items: Array, limit: int = MAX_ROWS) -> Array:
         start = self.size
-        rows = self.add(pair_keys(stores, items), MAX_ROWS)
+        rows = self.add(pair_keys(stores, items), limit)
         self.store[start:] = (self.key[start:] >> 32) - 1
         self.item[start:] = self.key[start:] & 0xFFFFFFFF
         return rows

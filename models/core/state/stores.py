@@ -5,11 +5,13 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HOUR, MINUTE, NEVER, utc_offsets
+from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.names import Facts, Names
 from shelfcast.models.core.state.part import Part
 
 MAX_STORES = 20_000
+MAX_WAITING_STORES = 1_000_000
 # A till that sold a moment ago is still reporting.
 _QUIET_SPELL = 30 * MINUTE
 _FIELDS = ("time_zone", "country")
@@ -36,6 +38,9 @@ class Stores(Part):
         self.zones = Names("time_zones", 2_000, DEFAULT_ZONE)
         self.countries = Names("countries", 2_000)
         self.settings = _Settings("store_settings")
+        # By the hash of their ids: stores that were declared when there was no room, and get it
+        # once another event names them.
+        self.waiting = _Settings("waiting_stores")
         self.clocks = Clocks("clocks", Per.STORE)
 
     def __len__(self) -> int:
@@ -63,10 +68,38 @@ class Stores(Part):
         np.maximum.at(self.clocks.last_sale, stores, at)
 
     def update(self, stores: Array, at: Array, events: pl.DataFrame) -> None:
+        self._settle(stores, at, self._stated(events))
+
+    def is_declared(self, stores: Array) -> Array:
+        declared: Array = self.settings.find(stores) >= 0
+        return declared
+
+    def let_wait(self, at: Array, events: pl.DataFrame) -> bool:
+        """False, and nothing is kept, if too many wait already."""
+        if len(self.waiting) >= MAX_WAITING_STORES:
+            return False
+        keys = stable_hashes(events["store_id"]).view(np.int64)
+        self.waiting.merge(keys, at, self._stated(events))
+        return True
+
+    def is_waiting(self, ids: pl.Series) -> Array:
+        waiting: Array = self.waiting.find(stable_hashes(ids).view(np.int64)) >= 0
+        return waiting
+
+    def stores_added(self) -> None:
+        entries = self.waiting.find(self.ids.hashes.view(np.int64))
+        stores = np.flatnonzero((entries >= 0) & ~self.is_declared(np.arange(len(entries))))
+        stated = self.waiting.take(entries[stores])
+        self._settle(stores, stated["stated_at"].max(axis=1), stated["values"])
+
+    def _stated(self, events: pl.DataFrame) -> Array:
         zones = self.zones.add(events["time_zone"])
         countries = self.countries.add(events["country"].str.to_uppercase())
         values = np.column_stack([zones, countries])
-        self.settings.merge(stores, at, np.where(values < 0, np.nan, values))
+        return np.where(values < 0, np.nan, values)
+
+    def _settle(self, stores: Array, at: Array, values: Array) -> None:
+        self.settings.merge(stores, at, values)
         zone, country = self.settings.get(stores).T
         self.clocks.zone[stores] = np.nan_to_num(zone)
         self.clocks.country[stores] = np.nan_to_num(country, nan=-1)

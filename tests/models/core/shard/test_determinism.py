@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from shelfcast.models.core.demand.observation import observe
@@ -26,6 +26,10 @@ FREE_ORDER = {
     "calendar",
     "order_book",
     "sales_ahead",
+    "sales_aside",
+    "quotas",
+    "recipes",
+    "bulk_purchases",
     "settling",
     "stock_journal",
 }
@@ -41,7 +45,7 @@ def feeds(draw):
         about = {"store_id": draw(STORES), "item_id": draw(ITEMS)}
         wide = about | {"store_id": draw(st.none() | STORES)}
         number, span = draw(st.integers(0, 9)), {"valid_to": at(0, hour + draw(st.integers(1, 60)))}
-        kinds = st.sampled_from(["count", "delivery", "waste", "stockout", "order"])
+        kinds = st.sampled_from(["count", "delivery", "waste", "stockout", "order", "usage"])
         day, flag = at(hour // 24 + draw(st.integers(-1, 2)))[:10], st.none() | st.booleans()
         flags = {name: draw(flag) for name in ("holiday", "closed", "no_delivery")}
         weather = {name: draw(st.sampled_from([None, number])) for name in WEATHER}
@@ -65,6 +69,8 @@ def feeds(draw):
                 "item", when, case_size=number + 1, shelf_life_days=2, category=str(number), **wide
             ),
             event("item", when, item_id="C", sells_as="A", factor=2),
+            event("item", when, item_id="R", ingredients=[{"item_id": "B", "factor": number + 1}]),
+            sale(when, about["store_id"], R=1),
             event("calendar", when, store_id=wide["store_id"], date=day, **flags),
             event("weather", when, store_id=about["store_id"], date=day, **weather),
             draw(st.sampled_from(events)),
@@ -87,7 +93,8 @@ def outcome(shard, outputs):
     return state, pl.concat([*finals, shard.recommend()]).drop("version").to_dicts()
 
 
-@settings(max_examples=25)
+# Shrinking a failure here takes many minutes.
+@settings(max_examples=25, phases=[Phase.generate])
 @given(feeds(), st.randoms(use_true_random=True))
 def test_batching_scoring_and_restarts_never_change_state(events, random):
     records, _ = Pacer("replay").pace(parsed(events), NOW)
@@ -113,7 +120,7 @@ def test_batching_scoring_and_restarts_never_change_state(events, random):
 @settings(max_examples=25)
 @given(feeds(), st.integers(1, 20))
 def test_the_ledger_equals_a_plain_sum_of_the_receipts(events, batch):
-    events = [one for one in events if "sells_as" not in one]
+    events = [one for one in events if not one.keys() & {"sells_as", "ingredients"}]
     shop, expected = Shop(), Counter()
     for start in range(0, len(events), batch):
         shop.feed(*events[start : start + batch])

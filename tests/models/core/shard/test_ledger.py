@@ -1,6 +1,6 @@
 import pytest
 
-from shelfcast.models.core.state import rows as row_limits
+from shelfcast.models.core.shard import numbering
 from tests.support.events import Shop, at, event, ms, sale, trade
 
 BERLIN = event("store", "2020-01-01T00:00:00Z", store_id="s", time_zone="Europe/Berlin")
@@ -85,7 +85,7 @@ def test_catalog_fields_merge_by_time_and_the_store_wins():
 
 
 def test_past_the_limit_on_store_items_only_the_new_one_is_refused(monkeypatch):
-    monkeypatch.setattr(row_limits, "MAX_ROWS", 2)
+    monkeypatch.setattr(numbering, "MAX_ROWS", 2)
     shop = Shop(sale(at(0, 9), A=1, B=1), sale(at(0, 9), A=1, C=1), sale(at(0, 9), B=1))
     assert shop.daily_sales() == {("s", "A", 0): 1, ("s", "B", 0): 2}
     assert shop.table("dead_letters")[0]["reason"].startswith("item_id: ")

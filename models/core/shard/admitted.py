@@ -1,0 +1,68 @@
+"""A batch of one event type, with the numbers of the stores, items and rows that it names."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.schemas.fields import MAX_QUANTITY
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """Stores and rows are -1 where an event is chain-wide."""
+
+    # One per event.
+    frame: pl.DataFrame
+    stores: Array
+    at: Array
+    local: Array
+    # A short hash of what it says.
+    contents: Array
+    # One per mention of an item: a receipt has one for each line, and a recipe's line one for
+    # each ingredient. `barcodes` are as stated, and `items` what they stand for, times `factors`.
+    lines: pl.DataFrame = field(default_factory=pl.DataFrame)
+    events: Array = field(default_factory=lambda: np.empty(0, np.intp))
+    barcodes: Array = field(default_factory=lambda: np.empty(0, np.int32))
+    items: Array = field(default_factory=lambda: np.empty(0, np.int32))
+    factors: Array = field(default_factory=lambda: np.empty(0))
+    rows: Array = field(default_factory=lambda: np.empty(0, np.int32))
+
+    @staticmethod
+    def of_rows(
+        frame: pl.DataFrame, stores: Array, at: Array, local: Array, rows: Array, items: Array
+    ) -> "Admitted":
+        """Events that the shard derives from others, each about one row."""
+        size = frame.height
+        mentions = (frame, np.arange(size), items, items, np.ones(size), rows)
+        return Admitted(frame, stores, at, local, np.zeros(size, np.uint16), *mentions)
+
+    @property
+    def units(self) -> Array:
+        """Per mention, in units of its item."""
+        units: Array = self.lines["quantity"].to_numpy() * self.factors
+        return units.clip(-(MAX_QUANTITY**2), MAX_QUANTITY**2)
+
+    @property
+    def keys(self) -> Array:
+        return self.frame["key"].to_numpy()
+
+    def where(self, kept: Array) -> "Admitted":
+        if kept.all():
+            return self
+        mentioned = kept[self.events]
+        return Admitted(
+            self.frame.filter(kept),
+            *(values[kept] for values in (self.stores, self.at, self.local, self.contents)),
+            self.lines.filter(mentioned) if self.lines.width else self.lines,
+            (np.cumsum(kept) - 1)[self.events[mentioned]],
+            *(v[mentioned] for v in (self.barcodes, self.items, self.factors, self.rows)),
+        )
+
+    def one_per_mention(self) -> "Admitted":
+        """Each event once for each of its mentions."""
+        if len(self.events) == self.frame.height:
+            return self
+        own = {n: getattr(self, n)[self.events] for n in ("stores", "at", "local", "contents")}
+        return replace(self, frame=self.lines, events=np.arange(len(self.events)), **own)

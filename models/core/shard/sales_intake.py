@@ -1,0 +1,94 @@
+"""Books receipts and kitchen usage: in the ledger, the stock and the store's traffic."""
+
+import numpy as np
+import polars as pl
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, LATE_SALE_DAYS
+from shelfcast.models.core.demand.guards import is_miskeyed
+from shelfcast.models.core.demand.ledger import Lines
+from shelfcast.models.core.shard.admitted import Admitted
+from shelfcast.models.core.shard.outbox import Outbox
+from shelfcast.models.core.shard.state import State
+
+
+class SalesIntake:
+    def __init__(self, state: State, outbox: Outbox) -> None:
+        self._world, self._orders, self._drafts = state.world, state.orders, state.drafts
+        self._outbox = outbox
+
+    def sales(self, batch: Admitted) -> None:
+        flags = batch.frame.select(
+            void=pl.col("voids_event_id").is_not_null(),
+            whole_day=pl.col("day_total").fill_null(False),
+        )
+        lines = _lines(
+            batch,
+            markdown=batch.lines["markdown"].fill_null(False).to_numpy(),
+            **{flag.name: flag.to_numpy()[batch.events] for flag in flags},
+        )
+        self._outbox.sold_on(lines.row, lines.local // DAY)
+        self._take(lines)
+
+    def usage(self, batch: Admitted) -> None:
+        """It is demand but no sale. A negative quantity takes an earlier one back."""
+        if len(negative := batch.units < 0):
+            self._take(_lines(batch, void=negative, usage=np.ones_like(negative)))
+
+    def book_due(self) -> None:
+        """Book the lines that were dated ahead and whose day has now come."""
+        world = self._world
+        if len(world.ledger.ahead):
+            lines = world.ledger.take_due()
+            lags = world.today_of(lines.row) - lines.local // DAY
+            self._book(lines.where(lags <= LATE_SALE_DAYS))
+
+    def _take(self, lines: Lines) -> None:
+        ahead = lines.local // DAY > self._world.today_of(lines.row)
+        if ahead.any():
+            self._world.ledger.postpone(lines.where(ahead))
+            lines = lines.where(~ahead)
+        self._book(lines)
+
+    def _book(self, lines: Lines) -> None:
+        if not len(lines.row):
+            return
+        world, rows, units = self._world, lines.row, lines.thousandths / 1000
+        baseline, lags = world.baseline, world.today_of(rows) - lines.local // DAY
+        # A kitchen may book a day's usage at once.
+        in_one = lines.whole_day | lines.usage
+        odd = is_miskeyed(units, baseline.line_size(rows), baseline.usual_level(rows), in_one)
+        if odd.any():
+            message = "A line of " + pl.Series(units[odd]).cast(pl.String)
+            message += " units looks mis-keyed. It moves the stock, but does not count as demand."
+            self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)
+        is_demand = world.ledger.record(lines, lags, ~(odd | lines.markdown))
+        world.bulk.discount(lines, is_demand & ~in_one)
+        # A return is not put back on the shelf; a voided or mis-keyed sale never left it.
+        moved = np.flatnonzero(odd | np.where(lines.void, units < 0, units > 0))
+        self._orders.record_sales(rows[moved], lines.at[moved], lines.thousandths[moved])
+
+        first = np.flatnonzero(np.diff(lines.receipt, prepend=~lines.receipt[0]))
+        sizes, sums = (
+            np.diff(first, append=len(rows)),
+            np.add.reduceat(lines.thousandths * ~odd, first),
+        )
+        first, sizes, sums = (values[~lines.usage[first]] for values in (first, sizes, sums))
+        stores, time_of_day = world.rows.store[rows[first]], lines.local[first] % DAY
+        world.traffic.record(stores, lags[first], time_of_day, lines.whole_day[first], sizes, sums)
+        world.stores.record_sales(stores, lines.at[first])
+        self._drafts.touch(rows)
+
+
+def _lines(batch: Admitted, **flags: Array) -> Lines:
+    unset = dict.fromkeys(
+        ("markdown", "void", "whole_day", "usage"), np.zeros(len(batch.rows), bool)
+    )
+    return Lines(
+        row=batch.rows,
+        receipt=batch.keys.view(np.int64)[batch.events],
+        at=batch.at[batch.events],
+        local=batch.local[batch.events],
+        thousandths=np.rint(batch.units * 1000).astype(np.int64),
+        **unset | flags,
+    )
