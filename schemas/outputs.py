@@ -68,10 +68,25 @@ class ClosedDay(TypedDict):
     on_ad: bool
     display_capacity: float
     holiday: bool
+    # A planner's factor, which the forecasts above include; 1 where there was none.
+    uplift: float
     # Full-price units in each local hour, null while the shelf was empty. There are no hours for a
     # day that had neither timed sales nor an empty shelf.
     hourly_demand: list[float | None]
     model: str
+
+
+class DayForecasts(TypedDict):
+    """A store-item's demand on each day alone, from `first_day`, which is the whole of today."""
+
+    store_id: str
+    item_id: str
+    version: int
+    as_of: datetime
+    first_day: date
+    mean: list[float]
+    p50: list[float]
+    p80: list[float]
 
 
 class StoreHealth(TypedDict):
@@ -173,6 +188,7 @@ OUTPUT_TABLES: dict[str, type] = {
     "shadow_orders": ShadowOrder,
     "daily_sales": DailySales,
     "closed_days": ClosedDay,
+    "forecasts": DayForecasts,
     "store_health": StoreHealth,
     "items": ItemLabel,
     "suppliers": SupplierLabel,

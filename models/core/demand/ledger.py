@@ -179,7 +179,8 @@ class Ledger(Part):
 
     def age_rows(self, day: ClosingRows) -> None:
         rows, marked = day.rows, day.marked_down
-        self._cut_demand(rows[marked], day.today[marked], np.rint(day.sold[marked] * 1000))
+        full_price = np.rint((day.sold * day.uplift)[marked] * 1000)
+        self._cut_demand(rows[marked], day.today[marked], full_price)
         shift_days(self.sales.demand, rows)
         self.sales.demand_by_hour[rows] = 0
         self.sales.lines_today[rows] = 0

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import NEVER
+from shelfcast.models.core.clock import HISTORY_DAYS, NEVER
 from shelfcast.models.core.demand.baseline import Baseline
 from shelfcast.models.core.demand.bulk import BulkPurchases
 from shelfcast.models.core.demand.evidence import Evidence
@@ -28,6 +28,12 @@ from shelfcast.models.core.state.quotas import Quotas
 from shelfcast.models.core.state.recipes import Recipes
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
+from shelfcast.models.core.state.uplifts import Uplifts
+
+# Once an uplift is over, its days count for this much: a planner's error must not outlast it.
+_PAST_UPLIFT_WEIGHT = np.float32(0.1)
+# Under this factor, sales say nothing about an ordinary day.
+_SMALLEST_UPLIFT = 0.2
 
 
 class _Progress(Columns):
@@ -60,6 +66,7 @@ class World(Part):
         self.displays = Displays(self.stores, self.rows)
         self.quotas = Quotas(self.rows, self.prices, self.displays, self.calendar)
         self.recipes, self.barcodes = Recipes(self.catalog), BarcodeTotals()
+        self.uplifts = Uplifts(self.stores, self.rows, self.catalog)
         self.ledger = Ledger(self.stores, self.rows)
         self.traffic = Traffic(self.stores, self.calendar)
         self.shelves = Shelves(self.stores, self.rows, self.ledger)
@@ -112,7 +119,10 @@ class World(Part):
         present[stores] = True
         return self.traffic.judge(np.flatnonzero(present)), (np.cumsum(present) - 1)[stores]
 
-    def today(self, rows: Array, verdict: Verdict, places: Array) -> Today:
+    def today(
+        self, rows: Array, verdict: Verdict, places: Array, without_uplift: bool = True
+    ) -> Today:
+        """Without a planner's uplift, so that nothing learns what is already added on top."""
         shape = self.hours.shape(rows)
         sold = self.ledger.demand_today(rows) / np.float32(1000)
         visible = before(verdict.observed_hour)[places]
@@ -134,7 +144,10 @@ class World(Part):
         # Half-precision shares do not add up to exactly 1.
         total = shape.sum(axis=1)
         elapsed = np.einsum("nh,nh->n", shape, before(verdict.hour)[places]) / total
-        return Today(np.maximum(sold, 0), np.einsum("nh,nh->n", shape, visible) / total, elapsed)
+        sold, exposure = np.maximum(sold, 0), np.einsum("nh,nh->n", shape, visible) / total
+        if (uplift := self.uplifts.factors(rows, 0, 1)) is not None and without_uplift:
+            sold, exposure = _without(uplift[:, 0], sold, exposure)
+        return Today(sold, exposure, elapsed)
 
     def history(
         self, rows: Array, verdict: Verdict, places: Array, today: Today
@@ -148,5 +161,16 @@ class World(Part):
         sold = np.maximum(self.ledger.demand(rows), 0).astype(np.float32)
         sold /= np.float32(1000)
         sold[:, 0] = today.sold
+        if (uplift := self.uplifts.factors(rows, 1 - HISTORY_DAYS, HISTORY_DAYS)) is not None:
+            past, now = uplift[:, -2::-1], uplift[:, -1:]
+            weight = np.where((past == 1) | (past == now), np.float32(1), _PAST_UPLIFT_WEIGHT)
+            sold[:, 1:], exposure[:, 1:] = _without(
+                past, sold[:, 1:] * weight, exposure[:, 1:] * weight
+            )
         sold *= exposure > 0
         return sold, exposure
+
+
+def _without(uplift: Array, sold: Array, exposure: Array) -> tuple[Array, Array]:
+    telling = uplift >= _SMALLEST_UPLIFT
+    return sold * telling / np.maximum(uplift, _SMALLEST_UPLIFT), exposure * telling

@@ -1,6 +1,6 @@
 """A forecast for some store-items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,3 +28,8 @@ class Forecast:
     display: Array
     own: Array
     chain: Array
+    # A planner's, which lies on top of those five.
+    uplift: Array | float = 1.0
+
+    def of(self, places: Array) -> "Forecast":
+        return replace(self, **{n: v[places] for n, v in vars(self).items() if np.ndim(v)})

@@ -28,6 +28,7 @@ _QUOTAS = {
     "display": Statement.DISPLAY,
     "calendar": Statement.DAY,
     "weather": Statement.DAY,
+    "uplift": Statement.UPLIFT,
 }
 _NO_STORE = f"store_id: A shard holds {MAX_STORES:,} stores, and more only after their store event"
 _NO_ROW = f"item_id: A shard holds at most {MAX_ITEMS:,} items and {MAX_ROWS:,} store-items"
@@ -121,7 +122,7 @@ class Admission:
         if kind not in _QUOTAS:
             return batch
         quota, by_item = _QUOTAS[kind], len(batch.items) > 0
-        items = np.maximum(batch.items, 0) if by_item else np.zeros_like(batch.stores)
+        items = batch.items + 1 if by_item else np.zeros_like(batch.stores)
         allowed = self._world.quotas.take(quota, batch.stores, items)
         reason = (
             f"{'item_id' if by_item else 'store_id'}: It has over {LIMITS[quota]:,} {kind} "

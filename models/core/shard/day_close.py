@@ -29,12 +29,15 @@ def close_day(state: State, stores: Array, waste: Array, outbox: Outbox) -> None
     by_hour = (verdict.exposure[:, 0] == 1) & ~world.traffic.sent_totals(stores)
     for rows, wasted in zip(in_chunks(world.rows.of_stores(stores)), in_chunks(waste), strict=True):
         places = np.searchsorted(stores, world.rows.store[rows])
+        uplift = world.uplifts.today(rows)
+        uplifted = (uplift != 1).any()
         day, reported = world.today(rows, whole, places), verdict.exposure[places, 0]
         if outbox.enabled:
-            outbox.add("closed_days", _report(world, rows, day, reported, wasted, scoring))
+            as_sold = world.today(rows, whole, places, without_uplift=False) if uplifted else day
+            outbox.add("closed_days", _report(world, rows, as_sold, reported, wasted, scoring))
         marked_down = np.isin(np.arange(len(rows)), world.prices.markdowns(rows)[0], kind="table")
         closing = ClosingRows(
-            rows, world.today_of(rows), day.sold, day.exposure, by_hour[places], marked_down
+            rows, world.today_of(rows), day.sold, day.exposure, by_hour[places], marked_down, uplift
         )
         for part in state.parts:
             part.learn_day(closing)
@@ -70,7 +73,8 @@ def _report(
     offers = world.prices.plan(rows, 1)
     promoted = world.prices.were_promoted(rows)
     promoted[:, 0] = offers.offer[:, 0] % ON_AD > 0
-    expected = np.where(np.isnan(frozen.expected[rows]), level, frozen.expected[rows])
+    uplift = world.uplifts.today(rows)
+    expected = np.where(np.isnan(frozen.expected[rows]), level, frozen.expected[rows]) * uplift
     rate = (day.sold + _EXPECTATION_WEIGHT * expected) / (day.exposure + _EXPECTATION_WEIGHT)
     shape = world.hours.shape(rows)
     empty = np.einsum("nh,nh->n", shape, 1 - world.shelves.visible(rows))
@@ -86,7 +90,8 @@ def _report(
             "lost_units": rounded(rate * empty * (reported > 0)),
             "waste_units": rounded(waste),
             "baseline": rounded(level),
-            **{name: rounded(frozen[name][rows]) for name in frozen.declared},
+            **{name: rounded(frozen[name][rows] * uplift) for name in frozen.declared},
+            "uplift": rounded(uplift),
             "price": rounded(offers.price[:, 0], 4),
             "regular_price": rounded(regular, 4),
             "unit_cost": rounded(world.catalog_field("unit_cost", rows), 4),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from shelfcast.models.core.alerts import alerts
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HOUR, NEVER
 from shelfcast.models.core.log.events import Events
@@ -33,6 +34,7 @@ class Intake:
             "item": self._items,
             "calendar": self._days,
             "weather": self._days,
+            "uplift": self._uplifts,
             "price": self._prices,
             "display": self._displays,
             "inventory": self._inventory,
@@ -97,6 +99,19 @@ class Intake:
         world.calendar.update(batch.stores, batch.at, batch.frame)
         stores = np.arange(len(world.stores)) if (batch.stores < 0).any() else batch.stores
         self._drafts.mark_stale(world.rows.of_stores(stores))
+
+    def _uplifts(self, batch: Admitted) -> None:
+        world, frame = self._world, batch.frame
+        self._drafts.touch(world.uplifts.update(batch.stores, batch.items, batch.at, frame))
+        labels = world.catalog.labels
+        unknown = frame.with_columns(at=batch.at).filter(
+            pl.col("item_id").is_null() & pl.col("category").is_not_null(),
+            labels.find(frame["category"]) < 0,
+        )
+        message = pl.format("An uplift names the category {}, which no item has.", "category")
+        self._outbox.add(
+            "alerts", alerts("unknown_category", unknown.with_columns(message=message))
+        )
 
     def _prices(self, batch: Admitted) -> None:
         world = self._world

@@ -112,7 +112,10 @@ class Shard:
     def recommend(
         self, most_touched: int | None = None, most_stale: int | None = None
     ) -> pl.DataFrame:
-        """Drafts for every touched row, and for stale rows whose draft changed materially."""
+        """Drafts for every touched row, and for stale rows whose draft changed materially.
+
+        Their daily forecasts wait for the next `drain`.
+        """
         world, drafts = self.world, self._drafts
         taken = drafts.next_rows(most_touched, most_stale)
         # A barcode that became an alias needs one last draft to withdraw its order.
@@ -121,6 +124,10 @@ class Shard:
         for rows in self.orders.draft_chunks(wanted, CHUNK_ROWS):
             forecast = self.forecast(rows)
             orders = self.orders.decide(rows, forecast, drafts.cases[rows])
+            if self._outbox.enabled:
+                self._outbox.add(
+                    "forecasts", self.state.daily_forecasts.publish(world, rows, forecast)
+                )
             news = drafts.publish(rows, world.today_of(rows), orders)
             if news.any():
                 described = self.scoring.describe(rows, forecast, orders).filter(news)
@@ -131,11 +138,11 @@ class Shard:
 
     def republish(self) -> None:
         """Publish each row when it is next scored, since what went out last is not known."""
-        self._drafts.day[:] = -1
+        self._drafts.day[:] = self.state.daily_forecasts.day[:] = -1
 
     def redraft(self) -> None:
         """Score every row afresh, as if no draft had gone before."""
-        self._drafts.cases[:] = -1
+        self._drafts.cases[:] = self.state.daily_forecasts.day[:] = -1
         self._drafts.touch(slice(None))
 
     def export(self) -> dict[str, Array]:

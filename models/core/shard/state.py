@@ -8,6 +8,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.replenishment import Replenishment
 from shelfcast.models.core.ordering.settling import Settling
+from shelfcast.models.core.shard.daily_forecasts import DailyForecasts
 from shelfcast.models.core.shard.drafts import Drafts
 from shelfcast.models.core.shard.finals import Finals
 from shelfcast.models.core.shard.outbox import Outbox
@@ -34,6 +35,7 @@ class State(Part):
         self.scoring = Scoring(world, outbox, learn_online)
         self.projector = Projector(world, self.orders, self.scoring, outbox)
         self.drafts = Drafts("drafts", Per.STORE_ITEM)
+        self.daily_forecasts = DailyForecasts("daily_forecasts", Per.STORE_ITEM)
         self._sizes = world.sizes()
 
     def grow(self) -> None:

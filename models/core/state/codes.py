@@ -54,6 +54,7 @@ class Statement(IntEnum):
     PRICE = 0
     DISPLAY = 1
     DAY = 2
+    UPLIFT = 3
 
 
 class DraftNeed(IntEnum):

@@ -14,11 +14,13 @@ class ClosingRows:
     rows: Array
     today: Array
     # The day's demand at the full price, and the share of the day in which it could show.
+    # A planner's `uplift` is divided out of it.
     sold: Array
     exposure: Array
     # Whether the store reported the whole day, with times of day.
     reported_by_hour: Array
     marked_down: Array
+    uplift: Array
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,13 @@ from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.prices import Prices
 from shelfcast.models.core.state.rows import Rows
 
-# Prices and displays count per store-item, and days of the calendar and weather per store.
-LIMITS = {Statement.PRICE: 1_000, Statement.DISPLAY: 1_000, Statement.DAY: 10_000}
+# Days of the calendar and the weather count per store, and the others per store-item.
+LIMITS = {
+    Statement.PRICE: 1_000,
+    Statement.DISPLAY: 1_000,
+    Statement.DAY: 10_000,
+    Statement.UPLIFT: 10_000,
+}
 # A key that holds fewer starts each day at 0, which keeps the table small.
 _FEW = 50
 _KIND_SHIFT = 56
@@ -38,7 +43,10 @@ class Quotas(Part):
         self.used = _Used("quotas")
 
     def take(self, kind: Statement, stores: Array, items: Array) -> Array:
-        """Whether each statement is within its key's limit. A store of -1 is the chain."""
+        """Whether each statement is within its key's limit. A store of -1 is the chain.
+
+        `items` count from 1, and 0 is none.
+        """
         entries = self.used.add(_keys(kind, stores, items))
         allowed: Array = self.used.count[entries] + rank_in_group(entries) < LIMITS[kind]
         np.add.at(self.used.count, entries[allowed], 1)
@@ -49,9 +57,9 @@ class Quotas(Part):
         held = [(_keys(Statement.DAY, stores - 1, np.zeros_like(stores)), days)]
         for kind, schedule in self._schedules.items():
             rows, spans = _crowded(schedule.spans.owner)
-            held.append((_keys(kind, self._rows.store[rows], self._rows.item[rows]), spans))
+            held.append((_keys(kind, self._rows.store[rows], self._rows.item[rows] + 1), spans))
             items, spans = _crowded(schedule.chain_wide.owner)
-            held.append((_keys(kind, -1, items), spans))
+            held.append((_keys(kind, -1, items + 1), spans))
         keys, counts = map(np.concatenate, zip(*held, strict=True))
         self.used.load({"key": keys, "count": counts})
 

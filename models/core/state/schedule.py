@@ -54,6 +54,12 @@ def span_columns(events: pl.DataFrame, at: Array) -> dict[str, Array]:
     return {"stated_at": at} | {column.name: column.to_numpy() for column in columns}
 
 
+def days_covered(local_start: Array, local_end: Array) -> tuple[Array, Array]:
+    """A span counts for the days whose trading it mostly covers, and for at least one."""
+    first_day = np.minimum(local_start + 6 * HOUR, local_end - 1) // DAY
+    return first_day, np.maximum((local_end + 12 * HOUR - 1) // DAY, first_day + 1)
+
+
 class Schedule(Part, Generic[S]):
     """A chain-wide statement is copied to every store that has the item, now or later."""
 
@@ -90,9 +96,7 @@ class Schedule(Part, Generic[S]):
         start = self._stores.resolve(stores, spans["start"], spans["local"] & 1 > 0)
         end = self._stores.resolve(stores, spans["end"], spans["local"] & 2 > 0)
         local_start, local_end = (self._stores.to_local(stores, edge) for edge in (start, end))
-        # A span counts for the days whose trading it mostly covers, and for at least one.
-        first_day = np.minimum(local_start + 6 * HOUR, local_end - 1) // DAY
-        end_day = np.maximum((local_end + 12 * HOUR - 1) // DAY, first_day + 1)
+        first_day, end_day = days_covered(local_start, local_end)
         cancelled = spans.get("cancelled", False) | (end <= start)
         placed = {"start": start, "end": end, "first_day": first_day, "end_day": end_day}
         self.spans.append(**(spans | placed | {"owner": rows, "local": 0, "cancelled": cancelled}))

@@ -87,7 +87,7 @@ def whole_rows(table):
 def outcome(shard, outputs):
     # Scoring writes the drafts, and more records mean a higher offset.
     state = {table.stored_as: whole_rows(table) for table in shard.state.tables}
-    del state["drafts"], state["header"]
+    del state["drafts"], state["daily_forecasts"], state["header"]
     shard.redraft()
     finals = [frames["recommendations"] for frames in outputs if "recommendations" in frames]
     return state, pl.concat([*finals, shard.recommend()]).drop("version").to_dicts()

@@ -1,0 +1,63 @@
+import doctest
+from datetime import date, timedelta
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from shelfcast.models import backtest, forecast, read_history
+from shelfcast.models.offline import api
+from shelfcast.schemas.errors import ShelfcastError
+
+NEXT = date(2025, 3, 3)
+DAYS = pl.date_range(NEXT - timedelta(42), NEXT - timedelta(1), eager=True).alias("date")
+SALES = DAYS.to_frame().join(
+    pl.DataFrame({"store_id": 7, "item_id": ["0042", "b"], "units": [20.0, 4], "price": 2.0}),
+    how="cross",
+)
+
+
+def test_the_docstrings_run():
+    result = doctest.testmod(api)
+    assert (result.failed, result.attempted > 0) == (0, True)
+
+
+def test_pandas_polars_and_a_folder_give_the_same_forecast(tmp_path):
+    expected = forecast(SALES)
+    assert (expected.height, expected["store_id"].dtype) == (28, SALES["store_id"].dtype)
+    assert (expected["date"].min(), (expected["p80"] >= expected["p50"]).all()) == (NEXT, True)
+    indexed = SALES.to_pandas().astype({"item_id": "category"}).set_index("date")
+    assert_frame_equal(pl.from_pandas(forecast(indexed)).cast(expected.schema), expected)
+    SALES.write_csv(tmp_path / "sales.csv")
+    assert_frame_equal(forecast(read_history(tmp_path)).cast(expected.schema), expected)
+
+
+def test_planned_offers_and_the_other_tables_count():
+    planned = SALES.head(1).with_columns(
+        date=NEXT + timedelta(2), units=None, price=1.0, promo=True
+    )
+    shut = pl.DataFrame({"date": [NEXT + timedelta(1)], "closed": True})
+    days = forecast(pl.concat([SALES, planned], how="diagonal_relaxed"), 3, calendar=shut)
+    usual, closed, promoted = days.filter(item_id="0042")["mean"]
+    assert (closed, promoted > 1.3 * usual) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "cause"),
+    [
+        (lambda: forecast(SALES, 40), ShelfcastError, "horizon is 1 to 15"),
+        (lambda: forecast(SALES.drop("units")), ShelfcastError, "units"),
+        (lambda: forecast(pl.concat([SALES, SALES])), ShelfcastError, r"^sales.*repeats"),
+        (
+            lambda: forecast(SALES.with_columns(pl.col("units").replace(4, None))),
+            ShelfcastError,
+            "empty units",
+        ),
+        (lambda: forecast(SALES, prices=SALES), TypeError, "prices is no table"),
+        (lambda: forecast([1, 2]), TypeError, "polars or pandas"),
+        (lambda: backtest(SALES, "2030-01-01"), ShelfcastError, "cannot start"),
+    ],
+)
+def test_bad_input_is_named(call, error, cause):
+    with pytest.raises(error, match=cause):
+        call()
