@@ -14,6 +14,7 @@ from shelfcast.models.core.log.record import Tick
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.ordering.replenishment import Replenishment
 from shelfcast.models.core.ordering.schedule import FREEZE_MARGIN
+from shelfcast.models.core.ordering.settling import Settling
 from shelfcast.models.core.shard.outbox import Outbox, conform
 from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.models.core.state.part import Part
@@ -53,7 +54,10 @@ class _Service(Columns):
 class Finals(Part):
     """The order book follows what `publisher` says went out, not what was worked out here."""
 
-    def __init__(self, world: World, orders: Replenishment, outbox: Outbox) -> None:
+    def __init__(
+        self, world: World, orders: Replenishment, settling: Settling, outbox: Outbox
+    ) -> None:
+        self._settling = settling
         self._world, self._orders, self._outbox = world, orders, outbox
         self.service = _Service("service", size=1)
         self.publisher: Publisher = _at_once
@@ -73,7 +77,7 @@ class Finals(Part):
             self._orders.close(rows, finals)
             self._alert(finals.join(issued, "order_id", "anti"), _EXPIRED)
         if issued is finals:
-            self._orders.place(rows, finals)
+            self._place(rows, finals)
         else:
             self.adopt(issued)
         self._alert(issued.filter(_IS_LATE), _LATE)
@@ -85,7 +89,11 @@ class Finals(Part):
         stores = world.stores.ids.find(finals["store_id"])
         rows = world.rows.find_pairs(stores, world.catalog.ids.find(finals["item_id"]))
         if (known := rows >= 0).any():
-            self._orders.place(rows[known], finals.filter(known))
+            self._place(rows[known], finals.filter(known))
+
+    def _place(self, rows: Array, finals: pl.DataFrame) -> None:
+        self._orders.place(rows, finals)
+        self._settling.note_finals(rows, finals)
 
     def overdue(self, wall: int) -> pl.DataFrame:
         """Alerts for the cutoffs before `wall` that no tick has reached. It changes nothing."""

@@ -31,7 +31,7 @@ class State(Part):
         self.world = world
         self.orders = Replenishment(world)
         self.settling = Settling(world, self.orders)
-        self.finals = Finals(world, self.orders, outbox)
+        self.finals = Finals(world, self.orders, self.settling, outbox)
         self.scoring = Scoring(world, outbox, learn_online)
         self.projector = Projector(world, self.orders, self.scoring, outbox)
         self.drafts = Drafts("drafts", Per.STORE_ITEM)
