@@ -68,6 +68,7 @@ class _Fitting:
         # A held line may never be placed, so the others must reach a minimum without it.
         self._sure = self._total(lines.cases * ~lines.held) + limits.placed_cases > 0
         self._counted = lines.held != self._sure[lines.group]
+        self._doubted = lines.held & ~lines.adjustable
 
     def _total(self, values: Array) -> Array:
         return sum_by(self._lines.group, values, len(self._limits.min_cases))
@@ -84,7 +85,9 @@ class _Fitting:
         return short
 
     def _excess(self, cases: Array) -> Array:
-        excess: Array = self._total(cases) + self._limits.placed_cases - self._limits.max_cases
+        """A held override may be mis-keyed, so it pushes no other line out."""
+        total = self._total(cases * ~self._doubted) + self._limits.placed_cases
+        excess: Array = total - self._limits.max_cases
         return excess
 
     def result(self) -> tuple[Array, Array]:
@@ -99,8 +102,9 @@ class _Fitting:
         shown = cases > 0
         spare = np.flatnonzero(lines.adjustable & (self._total(shown) == 0)[group])
         shown[spare[np.unique(group[spare], return_index=True)[1]]] = True
+        over = self._excess(cases) + self._total(cases * self._doubted) > _SLACK
         verdicts = {
-            Verdict.BROKEN: broken[group] & shown,
+            Verdict.BROKEN: shown & (broken[group] | over[group] & self._doubted),
             Verdict.WAITS: waits[group] & (lines.cases > 0),
             Verdict.RAISED: cases > lines.cases,
             Verdict.CUT: cases < lines.cases,

@@ -59,7 +59,7 @@ class Listings(Part):
         world, followed, stock = self._world, self.followed, self._inventory.stock
         statements = world.catalog.statements.ranges[0]
         start = followed.rows[0] if followed.ranges[0] == statements else 0
-        rows = np.arange(start, len(world.rows) if statements else 0)
+        rows: Array = np.arange(start, len(world.rows) if statements else 0)
         followed.ranges[0], followed.rows[0] = statements, len(world.rows)
         if not len(rows):
             return rows

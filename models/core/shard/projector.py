@@ -38,7 +38,7 @@ class Projector(Part):
         world = self._world
         if self._is_current and len(stores := np.flatnonzero(self.made.day != world.stores.today)):
             sizes = np.bincount(world.rows.store, minlength=len(world.stores))[stores]
-            self.project(stores[(np.cumsum(sizes) - sizes < CHUNK_ROWS) & (sizes > 0)])
+            self.project(stores[np.cumsum(sizes) - sizes < CHUNK_ROWS])
 
     def project(self, stores: Array) -> None:
         world, orders = self._world, self._orders

@@ -97,8 +97,8 @@ class Catalog(Part):
         values = numbers.select(pl.col(FIELDS).to_physical().cast(pl.Float64)).to_numpy()
         status = values[:, _STATUS]
         if (dated := events["valid_from"].is_not_null().to_numpy() & ~np.isnan(status)).any():
-            starts = events.filter(dated).select("valid_from", "valid_from_local")
-            when = (*(column.to_numpy() for column in starts), at[dated])
+            starts, is_local = events.filter(dated).select("valid_from", "valid_from_local")
+            when = (starts.to_numpy(), is_local.to_numpy(), at[dated])
             self.status_changes.state(Changes(stores[dated], items[dated], *when, status[dated]))
             values = np.where(dated[:, None] & (np.arange(len(FIELDS)) == _STATUS), np.nan, values)
         self.entries.merge(pair_keys(stores, items), at // 1000, values)

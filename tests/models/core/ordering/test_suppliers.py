@@ -84,6 +84,11 @@ def test_an_override_stands_and_counts_towards_the_limits():
     assert [(f["cases"], f["hold"]) for f in broken] == [(6, True), (0, False), (0, False)]
 
 
+def test_a_miskeyed_override_pushes_no_other_item_out(alone):
+    found = finals(shop_with({"max_cases": 50}, override("A", 999)))
+    assert [(f["cases"], f["hold"]) for f in found] == [(999, True), (alone, False), (alone, False)]
+
+
 def test_the_minimum_does_not_rest_on_a_held_line():
     a, b, c = finals(shop_with({"min_cases": 20}, counted="AB"))
     assert (a["cases"] + b["cases"], a["hold"], c["hold"]) == (20, False, True)
