@@ -80,7 +80,9 @@ def test_no_order_breaks_a_limit_unless_it_says_so(scale):
 
     placed = cases * ~lines.held * (verdicts != Verdict.BROKEN)
     enough = (total(placed) >= low) & (total(placed * lines.case_value) >= value - 1e-6)
-    assert ((total(placed) == 0) | enough & (total(cases * (verdicts != Verdict.BROKEN)) <= high)).all()
+    assert (
+        (total(placed) == 0) | enough & (total(cases * (verdicts != Verdict.BROKEN)) <= high)
+    ).all()
     assert (total(placed) > 0).mean() > 0.4
     assert ((cases == 0) | (cases >= least) & (cases <= lines.max_cases)).all()
     assert (cases == proposed)[~lines.adjustable].all()

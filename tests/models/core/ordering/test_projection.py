@@ -55,7 +55,7 @@ def test_an_item_that_is_not_ordered_in_these_days_has_none():
 def test_a_live_feed_gets_one_a_day_and_a_replay_or_a_backlog_none():
     shop = shop_with().advance(2)
     counts = [len(shop.table("projections"))]
-    for now, wall in ((ms(3), ms(9)), (ms(9), ms(9)), (ms(9, 5),) * 2, (ms(10),) * 2):
+    for now, wall in ((ms(3), ms(9)), (ms(9),) * 2, (ms(9, 5),) * 2, (ms(10),) * 2):
         shop.shard.apply(Record(tick=Tick(now, wall)))
         counts.append(len(shop.feed().table("projections")))
     assert counts == [0, 0, 1, 1, 2]
