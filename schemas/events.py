@@ -61,6 +61,8 @@ class Line(TypedDict):
     quantity: NotRequired[Quantity | None]
     amount: NotRequired[Amount | None]
     markdown: NotRequired[bool | None]
+    # The price printed in an in-store barcode. `quantity` then counts such labels.
+    label_price: NotRequired[Money | None]
 
 
 class Sale(Event):

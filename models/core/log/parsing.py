@@ -34,7 +34,6 @@ def _not_milliseconds(name: str) -> tuple[str, pl.Expr]:
     return reason, days_or_seconds | digits
 
 
-# What no single field can say, as (reason, fault).
 _NOT_MILLISECONDS = [_not_milliseconds("valid_from"), _not_milliseconds("valid_to")]
 _BACKWARDS = (
     "valid_to: Input should not be before valid_from",
@@ -118,6 +117,11 @@ _OUT_OF_TIME = (
 )
 
 
+def rules_of(kind: str) -> list[tuple[str, pl.Expr]]:
+    """What no single field can say, as (reason, fault)."""
+    return [_OUT_OF_TIME, *_RULES.get(kind, ())]
+
+
 def parse(
     messages: Sequence[bytes],
     origin: str | Sequence[str] | pl.Series,
@@ -153,7 +157,7 @@ def parse(
         seq, *rest = (envelopes if whole else envelopes[valid.indexes]).get_columns()
         frame = frame.hstack([seq, event_keys(kind, frame), *rest])
         partial = kind == "sale" and _has_partial_lines(frame)
-        for cause, fault in (_OUT_OF_TIME, *(_LINE_RULES if partial else _RULES.get(kind, ()))):
+        for cause, fault in rules_of(kind) + _LINE_RULES * partial:
             faulty = frame.select(fault.fill_null(False)).to_series()
             if faulty.any():
                 letters.append(refuse(kind, frame.filter(faulty), cause))

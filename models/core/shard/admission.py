@@ -12,6 +12,7 @@ from shelfcast.models.core.log.events import ADDITIVE_TYPES, Events
 from shelfcast.models.core.log.letters import refuse
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.shard.contents import contents_of, void_keys
+from shelfcast.models.core.shard.labels import NO_PRICE, with_label_quantities
 from shelfcast.models.core.shard.numbering import number_items, number_rows
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.state.catalog import MAX_ITEMS
@@ -133,10 +134,14 @@ class Admission:
     def _resolved(self, kind: str, batch: Admitted) -> Admitted:
         """Barcodes as the items that they sell as, and recipes as their ingredients."""
         batch = self._refuse(kind, batch, _any_of(batch, batch.items < 0), _NO_ROW)
+        if kind == "sale":
+            batch, unpriced = with_label_quantities(self._world, batch)
+            batch = self._refuse(kind, batch, _any_of(batch, unpriced), NO_PRICE)
         is_made, stores = np.ones(len(batch.items), bool), batch.stores[batch.events]
         if kind == "inventory":
             is_made = batch.frame["kind"].is_in(["waste", "usage"]).to_numpy()
         items, factors, sources = self._world.recipes.uses(stores, batch.items, is_made)
+        factors *= batch.factors[sources]
         if len(sources) > len(stores):
             own = {name: getattr(batch, name)[sources] for name in ("events", "barcodes", "rows")}
             batch = replace(batch, lines=batch.lines[sources], **own)

@@ -25,7 +25,10 @@ def _short(hashes: Array) -> Array:
 def _goods(batch: Admitted) -> Array:
     """Of each event's items and quantities, in any order. 0 where nothing moves."""
     thousandths = np.rint(batch.lines["quantity"].to_numpy() * 1000).astype(np.int64)
-    lines = _mixed(thousandths << 24 ^ batch.barcodes) * (thousandths != 0)
+    goods = thousandths << 24 ^ batch.barcodes
+    if "label_price" in batch.lines.columns and (printed := batch.lines["label_price"]).count():
+        goods ^= np.rint(printed.fill_null(0).to_numpy() * 100).astype(np.int64) << 44
+    lines = _mixed(goods) * (thousandths != 0)
     sums = np.zeros(batch.frame.height, np.uint64)
     np.add.at(sums, batch.events, lines)
     return sums

@@ -1,6 +1,7 @@
 """Applies events to the state. Between two ticks, the result does not depend on batching."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from shelfcast.models.core.clock import DAY, FOREVER, HOUR, NEVER
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.core.shard.admission import Admission
 from shelfcast.models.core.shard.admitted import Admitted
+from shelfcast.models.core.shard.labels import label_cuts
 from shelfcast.models.core.shard.numbering import number_stores
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.sales_intake import SalesIntake
@@ -43,7 +45,8 @@ class Intake:
             "sale": self._sales.sales,
         }
         world = self._world
-        for run in _commuting_runs(events):
+        pieces = events.split_at(cuts) if len(cuts := label_cuts(events)) else [events]
+        for run in chain.from_iterable(map(_commuting_runs, pieces)):
             known = len(world.stores)
             stores = number_stores(world, run)
             self._state.grow()

@@ -159,6 +159,20 @@ def test_an_empty_shelf_does_not_lower_the_lift(warehouse):
     assert select(warehouse, f"{sql} FROM promo_performance") == [("2024-03-04", 2, 0.25, 2, 3, 4)]
 
 
+def test_daily_forecasts_are_the_latest_and_have_a_row_a_day(warehouse):
+    days = {"mean": [1, 2], "p50": [0, 2], "p80": [2, 3]}
+    store(warehouse, "forecasts", days | {"version": 2}, {"version": 1, "first_day": TOMORROW})
+    found = select(warehouse, "SELECT day, mean, p80 FROM daily_forecasts ORDER BY day")
+    assert found == [(str(TODAY), 1, 2), (str(TOMORROW), 2, 3)]
+
+
+@pytest.mark.parametrize(("units", "helped"), [(19, 1), (11, 0)])
+def test_an_uplift_helped_if_it_brought_the_forecast_nearer(warehouse, units, helped):
+    store(warehouse, "closed_days", {"units": units, "expected": 20, "uplift": 2, "exposure": 1})
+    found = select(warehouse, "SELECT actual_uplift, helped FROM uplift_outcomes")
+    assert found == [(units / 10, helped)]
+
+
 def test_waste_is_valued_at_cost_and_lost_sales_at_margin(warehouse):
     losses = {"waste_units": 2, "lost_units": 3, "price": 5}
     store(warehouse, "closed_days", losses | {"unit_cost": 2}, losses | {"item_id": "y"})
@@ -189,7 +203,8 @@ class TestCookbook:
         }
         store(migrated, "recommendations", order("S001", 2, hold=True, **settled))
         day = forecast_day(9, store_id="S001", day=TOMORROW, promo_day=1, waste_units=1)
-        store(migrated, "closed_days", day)
+        store(migrated, "closed_days", day | {"uplift": 2})
+        store(migrated, "forecasts", {"mean": [1], "p50": [1], "p80": [2]})
         for table in ("store_health", "dead_letters", "daily_sales"):
             store(migrated, table, {})
 
