@@ -170,6 +170,7 @@ def _recent_hours(world: World, rows: Array, verdict: Verdict, places: Array) ->
 
     exposure = share(recent)
     sold = np.einsum("nh,nh->n", ledger.by_hour(rows).astype(np.float32), np.ceil(recent))
+    sold /= np.maximum(world.uplifts.today(rows), 0.2)
     since = share(1 - before(np.where(last < 0, last + 24, last)))
     so_far = share(before(until)[places])
     return RecentHours(

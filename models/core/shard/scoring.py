@@ -12,6 +12,7 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.online import Online
+from shelfcast.models.core.forecasting.uplift import with_uplift
 from shelfcast.models.core.shard.outbox import Outbox, instants_or_null, rounded
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
@@ -52,7 +53,9 @@ class Scoring(Part):
         assert self.forecaster, "a shard with no model only keeps the ledger"
         observation = observe(self._world, rows)
         forecast = self.forecaster.predict(observation)
-        return self.online.correct(rows, observation, forecast) if self._learn_online else forecast
+        if self._learn_online:
+            forecast = self.online.correct(rows, observation, forecast)
+        return with_uplift(self._world, rows, forecast)
 
     def open_day(self, rows: Array, with_model: bool) -> None:
         """Learn from the day that closed, and freeze what is expected of the new one."""
@@ -83,6 +86,7 @@ class Scoring(Part):
         )
         demand = forecast.daily * weights.astype(np.float32)
         causes = {
+            "from_uplift": forecast.uplift,
             "from_chain_sales": forecast.chain,
             "from_own_sales": forecast.own,
             "from_display": forecast.display,
@@ -98,7 +102,7 @@ class Scoring(Part):
             "as_of": world.stores.as_of[stores],
             "sales_through": instants_or_null(world.stores.sales_through(stores)),
             "baseline": rounded(forecast.baseline),
-            "correction": rounded((totals[0] + 1e-9) / (totals[2] + 1e-9)),
+            "correction": rounded((totals[1] + 1e-9) / (totals[3] + 1e-9)),
             "price": rounded(price, 4),
             "promo_type": PROMO_TYPES.gather(promo),
             "from_baseline": rounded(totals[-1]),
