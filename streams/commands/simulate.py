@@ -32,6 +32,13 @@ def simulate(
             "--tidy", help="Let the oldest stock sell first, and records and trucks be exact."
         ),
     ] = False,
+    suppliers: Annotated[
+        bool,
+        typer.Option(
+            "--suppliers",
+            help="Simulate suppliers with limits, closed Sundays and a holiday week instead.",
+        ),
+    ] = False,
     model: Annotated[
         Path | None,
         typer.Option(
@@ -49,7 +56,9 @@ def simulate(
     ] = False,
 ) -> None:
     """Compare ordering policies in a closed loop of deliveries, waste and lost sales."""
-    from rich.console import Console
+    if suppliers and demand:
+        raise typer.BadParameter("it runs on the simulated chain only.", param_hint="--suppliers")
+
     from rich.table import Column, Table
 
     from shelfcast.models.core.forecasting.forecaster import Forecaster
@@ -57,17 +66,20 @@ def simulate(
     from shelfcast.models.offline.simulation import report as reporting
     from shelfcast.models.offline.simulation.comparison import Scenario, compare
     from shelfcast.models.offline.simulation.mess import MESSY, TIDY
+    from shelfcast.models.offline.simulation.supplied import compare_supplied
     from shelfcast.streams.progress import share_bar
+    from shelfcast.streams.warehouse.terminal import plain_console
 
     with share_bar("Simulating") as on_progress:
         history = read_history(demand) if demand else None
         scenario = Scenario(seed, stores, items, days, history, TIDY if tidy else MESSY)
-        comparison = compare(scenario, Forecaster.load(model), on_progress)
+        run = compare_supplied if suppliers else compare
+        comparison = run(scenario, Forecaster.load(model), on_progress)
 
     if as_json:
         print(json.dumps(comparison.summary(), indent=2))
     else:
-        console = Console(markup=False, highlight=False)
+        console = plain_console()
         console.print(f"{reporting.describe(comparison)}. {comparison.market.mess.describe()}\n")
         headings = (Column(name.replace("_", " "), justify="right") for name in reporting.FORMATS)
         table = Table(Column("policy", no_wrap=True), *headings, box=None)

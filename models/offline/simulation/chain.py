@@ -37,6 +37,7 @@ class ChainSpec:
     promo_share: float = 0.2
     closed_weekdays: tuple[int, ...] = ()  # Monday is 0
     closed_on_holidays: bool = False
+    holidays: tuple[int, ...] = ()  # days from the start, beside those that are drawn
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ def simulate_chain(spec: ChainSpec) -> Chain:
     )
     promotions = draw_promotions(rng, stores, items, weekdays, spec.promo_share)
 
-    holiday = rng.random(count) < 1 / 40
+    holiday = (rng.random(count) < 1 / 40) | np.isin(np.arange(count), spec.holidays)
     closed = np.isin(weekdays, spec.closed_weekdays) | (holiday & spec.closed_on_holidays)
     warmth = _drift(rng, (1, count), 3.5, 0.8) + _drift(rng, (stores, count), 1, 0.5)
     rain = np.maximum(_drift(rng, (1, count), 5, 0.3) + _drift(rng, (stores, count), 2, 0) - 2, 0)

@@ -12,15 +12,15 @@ LONGEST_LIFE = 60
 
 @dataclass
 class Lots:
-    """`life` has one value a column, and counts the day of delivery."""
+    """`life` has one value a column, and counts the day of delivery. The last lot never ages."""
 
     life: Array
     units: Array  # [days left, column]
 
     @staticmethod
     def empty(life: Array, dtype: type = np.float32) -> "Lots":
-        life = np.minimum(life, LONGEST_LIFE + 1)
-        return Lots(life, np.zeros((life.max(initial=1), len(life)), dtype))
+        lots = life.max(initial=1, where=life <= LONGEST_LIFE) + 1
+        return Lots(np.minimum(life, lots), np.zeros((lots, len(life)), dtype))
 
     def of(self, columns: Array) -> "Lots":
         """A copy."""
@@ -51,7 +51,7 @@ class Lots:
     def end_day(self) -> Array:
         """Returns what expired."""
         expired: Array = self.units[0].copy()
-        ageing = self.units[:LONGEST_LIFE]
+        ageing = self.units[:-1]
         ageing[:-1], ageing[-1] = ageing[1:], 0
         return expired
 
@@ -59,5 +59,5 @@ class Lots:
         """A count says nothing of age, so a difference is taken to be in the oldest stock."""
         self.take(self.total - units)
         oldest = np.where(self.total > 0, (self.units > 0).argmax(axis=0), (self.life - 1) // 2)
-        oldest = np.where(self.life > LONGEST_LIFE, self.life - 1, oldest)
+        oldest = np.where(self.life == len(self.units), self.life - 1, oldest)
         self.units[oldest, np.arange(len(self.life))] += np.maximum(units - self.total, 0)

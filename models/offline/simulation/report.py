@@ -25,6 +25,8 @@ POLICIES = {
     "that will still be in date. It is tuned for least cost on another draw.",
     "own_forecast": "Your forecasts table, as it stood at each cutoff, under the moving average's "
     "order rule, tuned anew. The moving average fills its gaps.",
+    "proportional": "Shelfcast, not told the suppliers' limits. Each order is then scaled in "
+    "proportion until it keeps them.",
     "oracle": "It knows the future: each day's demand, and the true stock by age. No grocer can "
     "run it. It shows what cases, short trucks and picky shoppers cost by themselves.",
 }
@@ -65,10 +67,23 @@ def verdict(comparison: Comparison) -> str:
         for name in comparison.rivals
         for ratio in [comparison.cost_ratio(name)]
     )
-    return (
-        f"The winner is {'shelfcast' if ours < theirs else best}. Shelfcast's cost is "
-        f"{' and '.join(ratios)}. The oracle knows the future, so it does not compete."
-    )
+    text = f"The winner is {'shelfcast' if ours < theirs else best}. "
+    text += f"Shelfcast's cost is {' and '.join(ratios)}."
+    if "oracle" in comparison.outcomes:
+        text += " The oracle knows the future, so it does not compete."
+    if checks := comparison.details.get("shelfcast"):
+        text += (
+            f" Of its {checks['supplier_orders']:,} unheld orders to suppliers, "
+            f"{checks['broken_orders']:,} broke a constraint. "
+            f"It held {checks['held']:.1%} of the lines."
+        )
+        if None not in (checks["projection_error"], checks["forecast_error"]):
+            text += (
+                " Outside promotions, a week's projected chain totals per item were "
+                f"{checks['projection_error']:.1%} off the orders then placed, and the forecast "
+                f"behind them {checks['forecast_error']:.1%} off the demand."
+            )
+    return text
 
 
 def report(comparison: Comparison) -> Page:
