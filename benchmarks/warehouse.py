@@ -12,9 +12,6 @@ from functools import partial
 from pathlib import Path
 
 from shelfcast.streams.warehouse.client import Warehouse
-from shelfcast.streams.web.page import dashboard
-from shelfcast.streams.web.results import Results
-from shelfcast.streams.web.selection import Selection
 
 STORE_ITEMS = """
 SELECT concat('S', toString(number % {stores})) AS store_id,
@@ -88,9 +85,6 @@ def main() -> None:
         print(warehouse.query("SELECT count(), 'versions' FROM stored_recommendations").decode())
         for sql in QUERIES:
             report(sql, partial(warehouse.query, sql, "Native"))
-        for store in ("S7", ""):
-            page = partial(dashboard, warehouse, Selection(store), Results())
-            report(f"the page for {store or 'all stores'}", page)
 
 
 if __name__ == "__main__":

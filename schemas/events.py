@@ -121,6 +121,7 @@ class Inventory(Event):
     delivery_date: NotRequired[Day | None]
     expires_on: NotRequired[Expiry | None]
     until: NotRequired[Instant | None]
+    user: NotRequired[Id | None]
     partial: NotRequired[bool | None]
 
 

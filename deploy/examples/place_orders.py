@@ -6,6 +6,9 @@ Shelfcast may publish a final order more than once, always with the same `order_
 and a consumer that crashes reads some messages again. So the `order_id` is the key of the table
 that records the order, and offsets are committed only after that record is.
 
+A held final waits for a person. Their decision comes on a second topic, before or after the final
+is read, and can only move an order that is not placed yet.
+
 If placing is a call to another system, pass `order_id` as its idempotency key.
 """
 
@@ -13,7 +16,7 @@ import argparse
 import json
 import sqlite3
 from contextlib import closing, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Consumer, KafkaException
 
@@ -28,6 +31,14 @@ INSERT INTO purchase_orders
 VALUES (:order_id, :store_id, :item_id, :delivery_date, :cases, :status, :reasons)
 ON CONFLICT (order_id) DO NOTHING
 """
+SETTLE = """
+INSERT INTO purchase_orders
+VALUES (:order_id, :store_id, :item_id, :delivery_date, :cases, :status, :reasons)
+ON CONFLICT (order_id) DO UPDATE SET cases = :cases, status = :status, reasons = :reasons
+WHERE status IN ('review', 'rejected') AND status != :status
+"""
+# How long a supplier's word that they will take a late order is good for.
+LATE_GRACE = timedelta(hours=1)
 
 
 def status_of(order: dict, now: datetime) -> str:
@@ -38,13 +49,29 @@ def status_of(order: dict, now: datetime) -> str:
     return "missed cutoff" if datetime.fromisoformat(order["order_by"]) < now else "placed"
 
 
-def place(database: sqlite3.Connection, order: dict) -> None:
-    status = status_of(order, datetime.now(UTC))
-    row = order | {"status": status, "reasons": "; ".join(order["reasons"])}
+def place(database: sqlite3.Connection, statement: str, order: dict) -> None:
     with database:
-        is_new = database.execute(INSERT, row).rowcount
+        is_new = database.execute(statement, order).rowcount
     if is_new:
-        print(f"{status}: {order['order_id']}, {order['cases']} cases")
+        print(f"{order['status']}: {order['order_id']}, {order['cases']} cases")
+
+
+def take_final(database: sqlite3.Connection, order: dict) -> None:
+    status = status_of(order, datetime.now(UTC))
+    place(database, INSERT, order | {"status": status, "reasons": "; ".join(order["reasons"])})
+
+
+def take_decision(database: sqlite3.Connection, decision: dict) -> None:
+    if decision["outcome"] == "place":
+        deadline = datetime.fromisoformat(decision["order_by"])
+        if decision["late"]:
+            deadline = max(deadline, datetime.fromisoformat(decision["decided_at"]) + LATE_GRACE)
+        status = "missed cutoff" if deadline < datetime.now(UTC) else "placed"
+    elif decision["outcome"] == "rejected":
+        status = "rejected"
+    else:
+        return  # It was refused, or it set a draft, whose final is still to come.
+    place(database, SETTLE, decision | {"status": status, "reasons": f"By {decision['user']}"})
 
 
 def main() -> None:
@@ -52,8 +79,14 @@ def main() -> None:
     parser.add_argument("database", help="the SQLite file that stands for your order system")
     parser.add_argument("--bootstrap", default="127.0.0.1:9092")
     parser.add_argument("--topic", default="orders.final")
+    parser.add_argument(
+        "--decisions-topic", help="default: orders.decisions, with --topic's prefix"
+    )
     parser.add_argument("--group", default="place-orders")
     options = parser.parse_args()
+    prefix = options.topic.rpartition("orders.final")[0]
+    decisions = options.decisions_topic or f"{prefix}orders.decisions"
+    handlers = {options.topic: take_final, decisions: take_decision}
 
     consumer = Consumer(
         {
@@ -66,13 +99,13 @@ def main() -> None:
     with closing(consumer), closing(sqlite3.connect(options.database)) as database:
         database.execute("PRAGMA journal_mode = WAL")
         database.execute(CREATE)
-        consumer.subscribe([options.topic])
+        consumer.subscribe(list(handlers))
         while True:
             messages = consumer.consume(1000, timeout=0.5)
             for message in messages:
                 if message.error():
                     raise KafkaException(message.error())
-                place(database, json.loads(message.value()))
+                handlers[message.topic()](database, json.loads(message.value()))
             if messages:
                 consumer.commit(asynchronous=False)
 

@@ -104,6 +104,12 @@ class Runner:
         unread: Array = new | differs & lately
         return unread
 
+    def enter(self, events: Events) -> None:
+        """Apply what a person entered, without moving the clock. Publish its drafts, and save."""
+        self.playback.apply(Record(events))
+        self.store("recommendations", self.shard.recommend(most_stale=0))
+        self._checkpoint(finished=True)
+
     def add_letters(self, letters: pl.DataFrame) -> None:
         """A letter is known by its content, so the same bad line in two files is one letter."""
         if not letters.height:

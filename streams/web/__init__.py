@@ -1,1 +1,1 @@
-"""A read-only page over the views in ClickHouse."""
+"""The page: views over ClickHouse, and forms that become input events."""

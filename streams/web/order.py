@@ -1,23 +1,30 @@
-"""One store-item: its sales, forecast, price and orders, and the steps to its next order."""
+"""One order: the steps to it, who decided what, and what can still be done about it."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
-from itertools import groupby
 from typing import Any
 
-from markupsafe import Markup
+import polars as pl
 
-from shelfcast.models.core.state.offers import DEAL_RATIO
-from shelfcast.models.offline.reports.charts import Series, band, line_chart
-from shelfcast.streams.warehouse.client import Warehouse
-from shelfcast.streams.warehouse.explanation import Explanation, Step, local_time
-from shelfcast.streams.web import queries
+from shelfcast.streams.warehouse.explanation import Step, UnknownOrder, explain
+from shelfcast.streams.web.holds import add_alerts, add_names
+from shelfcast.streams.web.item_charts import STORE_ITEM, item_charts
+from shelfcast.streams.web.paging import Paged
+from shelfcast.streams.web.standing import standing
+from shelfcast.streams.web.view import Elsewhere, Nothing, View
 
-Rows = list[dict[str, Any]]
-
-FULL_WIDTH = 960
-_SIDE_WIDTH = 300
-_DAY = timedelta(days=1)
+_IN_STORES = """
+SELECT store_id, delivery_date, order_by, cases, hold FROM latest_recommendations
+WHERE item_id = {item:String} ORDER BY store_id
+"""
+_RECENT = f"{STORE_ITEM} AND delivery_date >= {{last:Date}} - 28"
+_ORDERS = f"""
+SELECT item_id, delivery_date, as_of, cases, case_size, units, final, hold FROM orders
+WHERE {_RECENT} ORDER BY delivery_date
+"""
+_DECISIONS = f"""
+SELECT * FROM decisions WHERE {STORE_ITEM} AND delivery_date = {{last:Date}}
+ORDER BY revision, outcome = 'refused', decided_at
+"""
 
 
 @dataclass(frozen=True)
@@ -29,62 +36,49 @@ class Bar:
     width: float
 
 
-@dataclass(frozen=True)
-class OrderView:
-    explanation: Explanation
-    units_chart: Markup
-    price_chart: Markup
-    version_chart: Markup
-    bars: list[Bar]
+def item_page(view: View) -> dict[str, Any]:
+    """An item in every store that has it."""
+    selection = view.selection
+    stores = view.scope.frame(_IN_STORES, item=selection.item)
+    if stores.height == 1 or (stores.height and selection.store):
+        raise Elsewhere(selection.order_link(selection.store or stores[0, 0], selection.item))
+    if not stores.height:
+        raise Elsewhere(selection.to("/find", q=selection.item))
+    item = {"item_id": selection.item}
+    add_names(view, [item])
+    return {"title": item["name"], "stores": Paged.of(stores, selection.page)}
 
 
-def column(rows: Rows, name: str) -> list[Any]:
-    return [row[name] for row in rows]
+def order_page(view: View) -> dict[str, Any]:
+    selection = view.selection
+    store = selection.at or selection.store
+    if not store:
+        raise Elsewhere(selection.to("/item", item=selection.item))
+    try:
+        why = explain(view.warehouse, store, selection.item, selection.delivery)
+    except UnknownOrder as error:
+        if selection.delivery and not selection.at:
+            # The reader may have changed to a store with other delivery days.
+            raise Elsewhere(selection.link(delivery=None)) from None
+        if not selection.at:
+            raise Elsewhere(selection.to("/find", q=selection.item)) from None
+        raise Nothing("No such order", str(error)) from None
 
-
-def order_view(warehouse: Warehouse, explanation: Explanation) -> OrderView:
-    order = explanation.order
-    key = {"store": order["store_id"], "item": order["item_id"], "last": order["delivery_date"]}
-    sales, days = warehouse.rows(queries.ITEM_SALES, key), warehouse.rows(queries.ITEM_DAYS, key)
-    orders = warehouse.rows(queries.ITEM_ORDERS, key)
-    versions = warehouse.rows(queries.ORDER_VERSIONS, key)[::-1]
-    today = local_time(order["as_of"], order["time_zone"]).date()
-    # A recommendation does not tell of an unnamed cut, so the last closed day's regular price does.
-    regular = days[-1]["regular_price"] if days else None
-    is_cut = regular and order["price"] is not None and order["price"] < regular * DEAL_RATIO
-    by_day = {row["day"]: row for row in [order | {"day": today, "promo_day": is_cut}, *days]}
-    offers = [by_day[day] for day in sorted(by_day)]
-    shown = [*by_day, *column(sales, "day"), *column(orders, "delivery_date"), key["last"]]
-
-    covered_days = max((order["next_delivery_date"] - order["delivery_date"]).days, 1)
-    to_cover = [order["cover_demand"] / covered_days]
-    sold = {row["day"]: row["units"] for row in sales}
-    so_far = [] if today in column(days, "day") else [sold.pop(today, 0)]
-    series = [
-        Series("Sold", list(sold.values()), "columns", "grey", x=list(sold)),
-        Series("So far", so_far, "columns", "ink", x=[today] * len(so_far)),
-        band("P50 to P80", column(days, "p50"), column(days, "p80")),
-        Series("Before correction", column(days, "planned"), "dashed", "orange"),
-        Series("Expected", column(days, "expected"), "line", "green"),
-        Series("To cover", to_cover, "dots", "green", x=[key["last"]]),
-        Series(
-            "Ordered", column(orders, "units"), "dots", "blue", x=column(orders, "delivery_date")
-        ),
-    ]
-    units_chart = line_chart(
-        column(days, "day"),
-        [each for each in series if each.values],
-        "Units a day",
-        shaded=_promotions(offers),
-        width=FULL_WIDTH,
-    )
-    return OrderView(
-        explanation,
-        units_chart,
-        _price_chart(offers, min(shown), max(shown)),
-        _version_chart(versions, order["time_zone"]),
-        waterfall(explanation.steps()),
-    )
+    day = why.order["delivery_date"]
+    key = {"store": store, "item": selection.item, "last": day}
+    orders = standing(view.scope, view.scope.frame(_ORDERS, **key), _RECENT, **key)
+    order = why.order | next(iter(orders.filter(delivery_date=day).to_dicts()), {})
+    order["is_late"] = order["final"] and order["order_by"] < view.now
+    add_alerts(view, [order])
+    return {
+        "title": why.title,
+        "why": why,
+        "order": order,
+        "others": orders.filter(pl.col("delivery_date") >= view.scope.today).to_dicts(),
+        "decisions": view.scope.rows(_DECISIONS, **key),
+        "bars": waterfall(why.steps()),
+        "charts": item_charts(view.scope, why.order, orders),
+    }
 
 
 def waterfall(steps: list[Step]) -> list[Bar]:
@@ -97,46 +91,3 @@ def waterfall(steps: list[Step]) -> list[Bar]:
         left, width = min(start, step.total) - low, abs(step.total - start)
         bars.append(Bar(step, round(100 * left / span, 1), round(100 * width / span, 1)))
     return bars
-
-
-def _left_edge(day: date) -> datetime:
-    """A day's column is centred on its midnight."""
-    return datetime.combine(day, time()) - _DAY / 2
-
-
-def _promotions(offers: Rows) -> list[tuple[datetime, datetime, str]]:
-    spans = []
-    for kind, run in groupby(offers, lambda r: r["promo_type"] or (r["promo_day"] and "price cut")):
-        days = [row["day"] for row in run]
-        if kind:
-            spans.append((_left_edge(days[0]), _left_edge(days[-1] + _DAY), kind.replace("_", " ")))
-    return spans
-
-
-def _price_chart(offers: Rows, first: date, last: date) -> Markup:
-    """Over the same days as the chart above it."""
-    prices, days = column(offers, "price"), column(offers, "day")
-    if all(price is None for price in prices):
-        return Markup()
-    return line_chart(
-        [_left_edge(day) for day in (first, *days, days[-1] + _DAY, last + _DAY)],
-        [Series("Price", [None, *prices, prices[-1], None], "step", "purple")],
-        "Price",
-        shaded=[(start, end, "") for start, end, _ in _promotions(offers)],
-        y_format="{:,.2f}".format,
-        from_zero=False,
-        width=FULL_WIDTH,
-        height=96,
-    )
-
-
-def _version_chart(versions: Rows, zone: str) -> Markup:
-    if len(set(column(versions, "units"))) < 2:
-        return Markup()
-    return line_chart(
-        [local_time(instant, zone) for instant in column(versions, "as_of")],
-        [Series("Units", column(versions, "units"), "step", "blue")],
-        "How this order moved",
-        width=_SIDE_WIDTH,
-        height=120,
-    )

@@ -16,8 +16,8 @@ from shelfcast.models.core.clock import DAY, NEVER
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.log.events import logged_schema
+from shelfcast.models.core.ordering.ranges import Ranges
 from shelfcast.models.core.ordering.replenishment import Replenishment, order_ids
-from shelfcast.models.core.state.codes import ItemStatus
 from shelfcast.models.core.state.columns import Column
 from shelfcast.models.core.state.names import Keyed, pair_keys
 from shelfcast.models.core.state.part import Part
@@ -37,7 +37,7 @@ class Refusal(Enum):
     OVERTAKEN = "Another decision on this order came first. Look at it, then decide again."
     NOT_HELD = "There is no draft or held final for that day. Other finals are already placed."
     PLACED = "This order is already placed. Change it in the order system."
-    STOPPED = "The item is blocked or delisted, so it cannot be ordered."
+    STOPPED = "The item is blocked, unavailable or out of the range, so it cannot be ordered."
     TOO_LATE = "The cutoff has passed. Ask the supplier, and if they agree, approve it as late."
 
 
@@ -47,6 +47,7 @@ class _Open(Keyed):
     revision = Column("revision", np.int32)
     last_id = Column("last_id", np.uint64)
     placed = Column("placed", np.bool_)
+    approved_cases = Column("approved_cases", np.int32, fill=-1)
     # The rest is set for a held final only.
     order_by = Column("order_by", np.int64, fill=NEVER)
     case_size = Column("case_size", np.float64)
@@ -67,6 +68,13 @@ class Settling(Part):
     def __init__(self, world: World, orders: Replenishment) -> None:
         self._world, self._orders = world, orders
         self.open = _Open("settling")
+        orders.approved = self._approved
+
+    def _approved(self, rows: Array, days: Array) -> Array:
+        entries = self.open.find(pair_keys(rows, days))
+        return np.where(
+            entries >= 0, self.open.approved_cases[entries] if self.open.size else -1, -1
+        )
 
     def note_finals(self, rows: Array, finals: pl.DataFrame) -> None:
         held = finals["hold"].to_numpy()
@@ -98,7 +106,7 @@ class Settling(Part):
         judged = pl.DataFrame(verdicts, _VERDICT, orient="row")
         records = events[judged["place"]].hstack(judged).with_columns(decision_id="event_id")
         # In the book the latest statement holds, so each is stamped after all before it.
-        stamp = pl.max_horizontal("decided_at", pl.col("last_word") + 1)
+        stamp = pl.max_horizontal("now", pl.col("last_word") + 1)
         overrides = records.filter(outcome="draft_set")
         turn = pl.int_range(pl.len())
         stamp = ((stamp - turn).cum_max() + turn).over("order_id")
@@ -115,7 +123,8 @@ class Settling(Part):
         world, stores = self._world, self._world.rows.store[rows]
         days = events["delivery_date"].to_physical().to_numpy().astype(np.int64)
         now, book = np.maximum(at, world.as_of(rows)), self._in_book(rows, days)
-        status = world.catalog.fields(stores, world.rows.item[rows])["status"]
+        ranges = Ranges(world, rows, world.catalog.fields(stores, world.rows.item[rows]))
+        stops = ranges.on(days - world.today_of(rows)).stops
         return {
             "order_id": order_ids(events["store_id"], events["item_id"], days),
             "entry_key": pair_keys(rows, days),
@@ -123,7 +132,7 @@ class Settling(Part):
             "now": now,
             "is_over": days < world.stores.to_local(stores, now) // DAY,
             "is_draft": self._orders.timetable.has_draft(rows, days),
-            "is_stopped": np.isin(status, [ItemStatus.BLOCKED, ItemStatus.DELISTED]),
+            "is_stopped": np.any([*stops.values(), ~world.is_ordered(rows)], axis=0),
             "stated": book["stated"],
             "delivered": book["delivered"],
             "last_word": np.max([book[f"{n}_at"] for n in ("stated", "final", "override")], axis=0),
@@ -156,6 +165,7 @@ class Settling(Part):
         entry = int(table.add(key)[0])
         table.revision[entry] += 1
         table.last_id[entry], table.placed[entry] = event["id_hash"], is_final and cases > 0
+        table.approved_cases[entry] = cases if event["action"] == "approve" else -1
         outcome = "draft_set" if not is_final else "place" if cases else "rejected"
         return outcome, None, known["revision"] + 1, *terms
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import NEVER
+from shelfcast.models.core.clock import MINUTE, NEVER
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
@@ -20,6 +20,9 @@ from shelfcast.models.core.shard.ticks import TickHandler
 from shelfcast.models.core.state.stored import export_tables
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import Recommendation
+
+# A live shard reports on its stores this often even at night, so that a stop can be seen.
+_PULSE = 5 * MINUTE
 
 
 class Shard:
@@ -71,6 +74,9 @@ class Shard:
             first = min(record.events.tables.values(), key=lambda frame: frame["seq"][0])
             tick = Tick(first["occurred_at"][0])
         if tick:
+            last = self.world.progress.last_tick[0]
+            if tick.wall and not tick.simulated and tick.at // _PULSE > last // _PULSE:
+                self._outbox.health_changed()
             self._ticks.advance(tick)
         self._outbox.version = self.offset * STEPS_PER_OFFSET + LAST_STEP
         if record.events:

@@ -1,1 +1,1 @@
-"""Self-contained HTML reports: no script, no outside asset, and all text escaped."""
+"""Self-contained HTML reports: no outside asset, and all text escaped."""

@@ -18,9 +18,13 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".parquet":
         frame.write_parquet(path)
-        return
-    # A spreadsheet would run a cell that starts like a formula.
+    else:
+        without_formulas(frame).write_csv(path)
+
+
+def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet would run a cell that starts like a formula."""
     text = pl.col(pl.String)
     is_formula = text.str.contains(r"^[=+\-@]") & text.cast(pl.Float64, strict=False).is_null()
     quoted = text.str.replace(r"^", "'")
-    frame.with_columns(pl.when(is_formula).then(quoted).otherwise(text)).write_csv(path)
+    return frame.with_columns(pl.when(is_formula).then(quoted).otherwise(text))

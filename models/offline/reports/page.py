@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import polars as pl
 from markupsafe import Markup
 
-from shelfcast.models.offline.reports.render import render
+from shelfcast.models.offline.reports.render import chart_script, render
 from shelfcast.models.offline.reports.scales import format_number
 
 Format = str | Callable[[Any], str]
@@ -61,7 +61,7 @@ class Page:
     blocks: list[Markup] = field(default_factory=list)
 
     def add(self, *blocks: Markup) -> Self:
-        """A chart or table; several stand side by side (give such charts `width=450`)."""
+        """A chart or table; several stand side by side."""
         row = Markup('<div class="columns">{}</div>').format(Markup().join(blocks))
         self.blocks.append(blocks[0] if len(blocks) == 1 else row)
         return self
@@ -82,7 +82,9 @@ class Page:
         return self.add(html_table(frame, formats, max_rows))
 
     def html(self) -> str:
-        return render("page.html", title=self.title, subtitle=self.subtitle, blocks=self.blocks)
+        has_charts = any('<div class="chart"' in block for block in self.blocks)
+        script = chart_script() if has_charts else None
+        return render("page.html", **vars(self), script=script)
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

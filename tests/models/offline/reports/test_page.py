@@ -1,3 +1,4 @@
+import json
 import re
 from datetime import date, datetime, timedelta
 from xml.etree import ElementTree
@@ -9,57 +10,62 @@ from hypothesis import strategies as st
 
 from shelfcast.models.offline.reports.charts import Series, band, bar_chart, line_chart
 from shelfcast.models.offline.reports.page import Figure, Page
-from shelfcast.models.offline.reports.scales import as_numbers, time_ticks
+from shelfcast.models.offline.reports.render import chart_script
 
 HOSTILE = '"><script>alert(1)</script>'
+DAYS = [date(2024, 1, 1) + timedelta(day) for day in range(10)]
 
 
-def test_users_text_stays_text():
+def figure(chart):
+    text = ElementTree.fromstring(chart).find("div").get("data-figure")
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_users_text_stays_text_in_the_page_and_for_plotly():
     page = (
         Page(HOSTILE, HOSTILE).section(HOSTILE, HOSTILE).figures(Figure(HOSTILE, HOSTILE, HOSTILE))
     )
     page.table(pl.DataFrame({HOSTILE: [HOSTILE]}), {HOSTILE: str.upper})
-    series = [Series(HOSTILE, [1, 2])] * 2
-    lines = line_chart([1, 2], series, HOSTILE, shaded=[(1, 2, HOSTILE)], marks=[(1, HOSTILE)])
-    html = page.add(lines, bar_chart([HOSTILE], {HOSTILE: [1]}, HOSTILE)).html()
-    assert "<script" not in html.lower()
-    assert "&lt;script" in html
+    series, notes = [Series(HOSTILE, [1, 2])] * 2, {"shaded": [(1, 2, HOSTILE)], "x_title": HOSTILE}
+    lines = line_chart([1, 2], series, HOSTILE, marks=[(1, HOSTILE)], **notes)
+    bars = bar_chart([HOSTILE], {HOSTILE: [1]}, HOSTILE)
+    html = page.add(lines, bars).html().replace(f"<script>{chart_script().text}</script>", "")
+    assert "<script" not in html.lower() and "&lt;script" in html
     assert "http" not in html.replace("http-equiv", "")
+    assert not re.search("<(?!br>)", json.dumps([figure(lines), figure(bars)]))
 
 
-def test_a_gap_breaks_the_line():
-    chart = ElementTree.fromstring(line_chart(range(5), [Series("a", [0, 1, None, 3, 4])]))
-    path = chart.find(".//path[@class='green line-mark']").get("d")
-    assert path.count("M") == 2
+def test_a_report_without_charts_has_no_script():
+    assert "<script" not in Page("Plain").text("Words").html()
 
 
-def test_bars_are_in_proportion():
-    chart = ElementTree.fromstring(bar_chart(["a", "b"], {"units": [10, 40]}))
-    short, long = (float(bar.get("width")) for bar in chart.iter("rect"))
-    assert long == pytest.approx(4 * short, abs=0.5)
+def test_sparse_days_get_columns_of_one_day_on_an_axis_of_days():
+    drawn = figure(line_chart([DAYS[0], DAYS[3]], [Series("sold", [2, 1], "columns")]))
+    assert timedelta(milliseconds=drawn["data"][0]["width"]) < timedelta(days=1)
+    first, last = map(datetime.fromisoformat, drawn["layout"]["xaxis"]["range"])
+    assert last - first >= timedelta(days=drawn["layout"]["xaxis"]["nticks"])
+
+
+@pytest.mark.parametrize(
+    ("sold", "reach", "notes"),
+    [
+        ([4, 2, 999, 3], [0, 5], ["▲ 999"]),
+        ([4, 999, -999, 2, 3], [0, 5], ["▲ 999", "▼ -999"]),
+        ([4, 2, 12, 3], None, []),
+        ([0, 0, 999, 0], None, []),
+    ],
+)
+def test_an_outlier_runs_off_the_axis_and_is_written_out(sold, reach, notes):
+    layout = figure(line_chart(DAYS[: len(sold)], [Series("sold", sold, "columns")]))["layout"]
+    assert layout["yaxis"].get("range") == reach
+    assert [note["text"] for note in layout["annotations"]] == notes
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.none() | st.floats(width=32), max_size=6), st.booleans())
-def test_any_values_give_a_drawable_chart(values, flag):
-    days = [date(2024, 1, 1) + timedelta(day) for day in range(len(values))]
+def test_any_values_give_valid_json(values, flag):
+    days = DAYS[: len(values)]
     series = [Series("a", values, style) for style in ("step", "columns", "dots")]
-    for chart in (
-        line_chart(days, [*series, band("b", values, values)], from_zero=flag),
-        bar_chart(days, {"a": values, "b": values}, stacked=flag),
-    ):
-        ElementTree.fromstring(chart)
-        assert not re.search(r"nan|inf", chart)
-
-
-@pytest.mark.parametrize(
-    ("end", "labels"),
-    [
-        (datetime(2024, 1, 1, 12), ["1 Jan", "06:00", "12:00"]),
-        (date(2024, 1, 20), ["1 Jan", "8 Jan", "15 Jan"]),
-        (date(2024, 6, 20), ["Jan 2024", "Mar 2024", "May 2024"]),
-    ],
-)
-def test_time_axis_labels(end, labels):
-    ticks = time_ticks(*as_numbers([date(2024, 1, 1), end]), count=3)
-    assert [label for _, label in ticks] == labels
+    lines = line_chart(days, [*series, band("b", values, values)], from_zero=flag)
+    bars = bar_chart(days, {"a": values, "b": values}, stacked=flag)
+    assert [len(figure(chart)["data"]) for chart in (lines, bars)] == [4, 2]
