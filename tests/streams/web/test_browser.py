@@ -137,7 +137,7 @@ def test_narrowing_by_reason_and_by_store_where_names_stay_text(page, url):
     assert page.texts("#promotions .note") == ["No promotion is running."]
     for section in ("Stock", "Feeds", "Alerts", "Results"):
         page.click("nav a", section)
-    assert "Units sold" in page.texts("dt")
+    assert "Sold while in stock" in page.texts("dt")
     page.find("#terms summary").click()
     assert "four days in five" in page.texts("#terms")[0]
 
