@@ -2,6 +2,7 @@
 
 import gzip
 import secrets
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -203,10 +204,15 @@ async def _enter(source: Source, access: Access, request: Request) -> Response:
 
 
 def warm_up(source: Source) -> None:
-    """Compiles the templates and starts a large chain's sums, before the first reader comes."""
-    _compressed_charts()
-    for path in ("/", "/", "/find"):
-        with suppress(ShelfcastError, Nothing, NotYet), source.open() as warehouse:
-            PAGES[path][1](View(source, warehouse, Selection(path)))
+    """Compiles the templates and makes a large chain's first sums, before a reader comes."""
     for template, _ in PAGES.values():
         environment(_FOLDER).get_template(f"{template}.html")
+    _compressed_charts()
+    waiting = ["/", "/find", "/stock"]
+    while waiting:
+        try:
+            with suppress(ShelfcastError, Nothing), source.open() as warehouse:
+                PAGES[waiting[0]][1](View(source, warehouse, Selection(waiting[0])))
+            waiting.pop(0)
+        except NotYet:
+            time.sleep(1)

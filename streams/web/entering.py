@@ -91,7 +91,7 @@ def _replay(folder: Path, event: Event) -> None:
     model = folder / "model"
     forecaster = Forecaster.load(model if model.exists() else None)
     with Runner(folder, forecaster, "replay", ENTERED) as runner:
-        number, line = _keep(folder / ENTERED, event, runner.shard.clock)
+        number, line = _keep(folder / "state" / ENTERED, event, runner.shard.clock)
         events, letters = parse([line], ENTERED, [number])
         runner.add_letters(letters)
         runner.enter(events)

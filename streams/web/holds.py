@@ -46,7 +46,6 @@ _CAUSES = {
     Reason.LATE: ("missed_cutoffs",),
     Reason.STALE_FEED: ("silent_store", "low_traffic", "lumped"),
     Reason.STOCK_NEGATIVE: ("miskeyed_quantity", "overdue_order"),
-    Reason.SUPPLIER_LIMIT: ("below_minimum",),
     Reason.IMPLAUSIBLE: ("miskeyed_quantity", "implausible_price"),
 }
 

@@ -35,8 +35,7 @@ def column(rows: list[Row], name: str) -> list[Any]:
 def item_charts(scope: Scope, order: Row, orders: pl.DataFrame) -> dict[str, Markup]:
     delivery, zone = order["delivery_date"], order["time_zone"]
     first = min(delivery, scope.today) - 28 * _DAY
-    key = {"store": order["store_id"], "item": order["item_id"], "last": delivery}
-    key |= {"first": first, "end": delivery + 21 * _DAY}
+    key = {"item": order["item_id"], "last": delivery, "first": first, "end": delivery + 21 * _DAY}
     sales, days, versions = (scope.rows(sql, **key) for sql in (_SALES, _DAYS, _VERSIONS))
     ahead = [row for row in scope.rows(_FORECAST, **key) if row["day"] not in column(days, "day")]
     orders = orders.filter(pl.col("delivery_date") <= key["end"], pl.col("order_units") > 0)

@@ -65,19 +65,20 @@ def order_page(view: View) -> dict[str, Any]:
         raise Nothing("No such order", str(error)) from None
 
     day = why.order["delivery_date"]
-    key = {"store": store, "item": selection.item, "last": day}
-    orders = standing(view.scope, view.scope.frame(_ORDERS, **key), _RECENT, **key)
+    scope, key = view.scope_of(store), {"item": selection.item, "last": day}
+    orders = standing(scope, scope.frame(_ORDERS, **key), _RECENT, **key)
     order = why.order | next(iter(orders.filter(delivery_date=day).to_dicts()), {})
     order["is_late"] = order["final"] and order["order_by"] < view.now
+    order["can_decide"] = order.get("can_decide") and day >= scope.today
     add_alerts(view, [order])
     return {
         "title": why.title,
         "why": why,
         "order": order,
-        "others": orders.filter(pl.col("delivery_date") >= view.scope.today).to_dicts(),
-        "decisions": view.scope.rows(_DECISIONS, **key),
+        "others": orders.filter(pl.col("delivery_date") >= scope.today).to_dicts(),
+        "decisions": scope.rows(_DECISIONS, **key),
         "bars": waterfall(why.steps()),
-        "charts": item_charts(view.scope, why.order, orders),
+        "charts": item_charts(scope, why.order, orders),
     }
 
 

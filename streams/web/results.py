@@ -53,7 +53,11 @@ def results_page(view: View) -> dict[str, Any]:
 def _accuracy_figures(total: dict[str, float]) -> list[Figure]:
     covered, loss = total["covered"] / total["days"], total["published"] / total["days"]
     return [
-        Figure("Sold while in stock", f"{total['sold']:,.0f}", f"{total['forecast']:,.0f} were forecast"),
+        Figure(
+            "Sold while in stock",
+            f"{total['sold']:,.0f}",
+            f"{total['forecast']:,.0f} were forecast",
+        ),
         Figure(
             "Within the P80",
             f"{covered:.0%}",

@@ -94,8 +94,8 @@ class View:
         # What cutoffs are compared with.
         self.now = self.as_of if self.is_replay else max(self.wall, self.as_of)
         self.is_old = self.is_stale(newest)
-        # Whether any sum was a kept one, and by how many seconds it may be behind.
-        self.is_kept, self.behind = False, 0.0
+        # Whether any sum was a kept one, and how far it may be behind.
+        self.is_kept, self.behind = False, timedelta()
 
     def summed(self, compute: Callable[[Scope], T], table: str = _DRAFTS) -> T:
         """`compute` over the scope. For a large chain it is kept until `table` changes."""
@@ -112,8 +112,13 @@ class View:
 
         value: T
         value, behind = source.kept.get(compute, (today, tables[table]), apart)
-        self.is_kept, self.behind = True, max(self.behind, behind)
+        self.is_kept, self.behind = True, max(self.behind, timedelta(seconds=behind))
         return value
+
+    def scope_of(self, store: str) -> Scope:
+        """Its today may differ from the chain's."""
+        feed = self.stores.get(store, {"as_of": self.as_of, "time_zone": self.zone})
+        return Scope(self.warehouse, store, local_time(feed["as_of"], feed["time_zone"]).date())
 
     def is_stale(self, feed: Row) -> bool:
         return bool(self.wall - feed["as_of"] > STALE_AFTER)

@@ -50,7 +50,7 @@ def test_a_second_count_corrects_the_first_and_both_are_kept_with_the_name(morni
         form |= {"action": "count", "quantity": quantity, "user": "Bo"}
         _, answer = (page.post("/enter", data=form) for _ in range(2))
     assert "On hand 9.5" in words(answer) and "on hold" not in words(answer).partition("As of")[0]
-    entered = map(json.loads, (morning / "entered.jsonl").read_text().splitlines())
+    entered = map(json.loads, (morning / "state/entered.jsonl").read_text().splitlines())
     assert [(one["user"], one["quantity"]) for one in entered] == [("Bo", 90), ("Bo", 9.5)]
 
 
@@ -74,7 +74,7 @@ def test_what_is_not_entered(untouched_morning, changes, headers, status, expect
     page = client(untouched_morning, write=True)
     answer = page.post("/enter", data=form_on(page.get(FINAL)) | APPROVE | changes, headers=headers)
     assert answer.status_code == status and expected in words(answer)
-    assert not (untouched_morning / "entered.jsonl").exists()
+    assert not (untouched_morning / "state/entered.jsonl").exists()
 
 
 @pytest.mark.parametrize(
