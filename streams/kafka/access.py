@@ -1,12 +1,13 @@
-"""What each role may have to do to the topics, and which of that the brokers would deny."""
+"""What each role may have to do, and which of that the brokers would deny."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
+from typing import Any
 
-from confluent_kafka import TopicCollection
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.kafka.clients import ACL_LIST
+from shelfcast.streams.kafka.clients import ACL_LIST, denied
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.settings import Topics
 
@@ -28,8 +29,10 @@ def needed_operations(topics: Topics) -> dict[str, dict[str, list[str]]]:
     }
 
 
-def check_access(cluster: Cluster, roles: Iterable[str]) -> None:
+def check_access(cluster: Cluster, roles: Collection[str]) -> None:
     """Raises now for what would otherwise fail at its first use, such as the first final order."""
+    for role in roles:
+        _check_group(cluster, cluster.settings.topics.group(role))
     by_role, existing = needed_operations(cluster.settings.topics), cluster.partition_counts()
     needed = {
         (operation, topic)
@@ -45,12 +48,30 @@ def check_access(cluster: Cluster, roles: Iterable[str]) -> None:
         include_authorized_operations=True,
         request_timeout=cluster.timeout,
     )
-    denied = defaultdict(list)
+    lacking = defaultdict(list)
     for operation, topic in sorted(needed):
-        allowed = {each.name for each in replies[topic].result().authorized_operations or ()}
-        # A service that does not say what is allowed leaves out even what it has just done.
-        if "DESCRIBE" in allowed and operation.upper() not in allowed:
-            denied[operation].append(topic)
-    if denied:
-        listed = "; ".join(f"{name} on {', '.join(topics)}" for name, topics in denied.items())
+        if _lacks(replies[topic].result(), operation):
+            lacking[operation].append(topic)
+    if lacking:
+        listed = "; ".join(f"{name} on {', '.join(topics)}" for name, topics in lacking.items())
         raise ShelfcastError(f"Kafka denies this account {listed}. {ACL_LIST}")
+
+
+def _check_group(cluster: Cluster, group: str) -> None:
+    """Without this right both clients would go on trying to join, and say nothing."""
+    replies = cluster.admin.describe_consumer_groups(
+        [group], include_authorized_operations=True, request_timeout=cluster.timeout
+    )
+    try:
+        refused = _lacks(replies[group].result(), "Read")
+    except KafkaException as error:
+        # The group may be new, or its coordinator away. Joining copes with either.
+        refused = error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED
+    if refused:
+        raise denied("GROUP", f"group {group}")
+
+
+def _lacks(description: Any, operation: str) -> bool:
+    allowed = {each.name for each in description.authorized_operations or ()}
+    # A service that does not say what is allowed leaves out even what it has just done.
+    return "DESCRIBE" in allowed and operation.upper() not in allowed

@@ -110,7 +110,7 @@ def _create(cluster: Cluster, name: str, plan: TopicPlan) -> KafkaError | None:
         else:
             if left_out := [key for key in plan.config if key not in config]:
                 text = "Kafka refused %s for topic %s, so its own default holds"
-                logger.warning(text, " and ".join(left_out), name)
+                logger.warning(text, ", ".join(left_out), name)
             return None
     return refusal
 

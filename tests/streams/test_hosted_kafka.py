@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import re
+import time
 import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -26,6 +28,7 @@ from tests.support.events import at, event, write_events
 from tests.support.hosted_kafka import (
     ROLES,
     SECRET,
+    VALID_SECONDS,
     documented_acls,
     grant,
     hosted_broker,
@@ -106,7 +109,7 @@ def test_each_role_and_command_works_with_its_own_rights(tenant, workers, tmp_pa
     settings, topics = tenant.settings, tenant.topics
     prepare_cluster(settings)
     operator = tenant.account(documented_acls("An operator"))
-    feed = Feed(seed=0, days=1.4, receipts=60, stores=6, items=15)
+    feed = Feed(seed=0, days=0.3, receipts=60, items=15, ends_ago_days=1.1)
     produce(settings, feed.messages)
     # As long as the broker takes, and as long again when escaped as JSON.
     junk = [random.Random(0).randbytes(1_040_000), b"\x02" * 250_000]
@@ -122,10 +125,10 @@ def test_each_role_and_command_works_with_its_own_rights(tenant, workers, tmp_pa
         worker.wait_ready()
     updater.wait(lambda: read_json(settings, topics.final_orders), "a final order")
 
-    # By the third token the first has expired, and the broker has ended its connections.
-    asked = tenant.endpoint.asked
+    # Its first token expires, and the broker ends the connections that were made with it.
     name = accounts["updater"]["kafka_oauth_client_id"]
-    updater.wait(lambda: sum(account == name for account, _ in asked) >= 3, "new tokens")
+    first = min(when for account, when, _ in tenant.endpoint.asked if account == name)
+    time.sleep(max(first + VALID_SECONDS + 1 - time.time(), 0))
     now = datetime.now(UTC).isoformat()
     late = event("sale", now, store_id="S0", lines=[{"item_id": "late", "quantity": 1}])
     shelfcast(
@@ -134,8 +137,8 @@ def test_each_role_and_command_works_with_its_own_rights(tenant, workers, tmp_pa
     ingest.wait(lambda: b"S0|late" in keys_of(settings, topics.recommendations), "a draft")
     wait_until_drained(settings, lambda: [updater])
     assert any(b'"chain"' in m.value()[:200] for m in read_topic(settings, topics.store_log))
-    report = shelfcast("doctor", **operator).stdout
-    assert "denies" not in report and "Missing" not in report
+    report = shelfcast("doctor", check=False, **operator).stdout  # The junk fails a feed.
+    assert "Role sink" in report and not re.search("denies|rights|Missing", report), report
 
     for worker in running.values():
         assert worker.end() == 0, worker.log_file.read_text()[-3000:]
@@ -172,6 +175,7 @@ def without(rules, operation, name):
         ("DescribeConfigs", "shelfcast.*", r"denies this account DescribeConfigs on \S+shelfcast"),
         ("Write", "orders.final", r"denies this account Write on \S+orders.final\."),
         ("Write", "shelfcast-checkpoints-*", "needs Write on the transactional ids"),
+        ("Read", "shelfcast-*", r"group \S+shelfcast-ingest. The account needs Read on the groups"),
         (None, "store.forecasts", r"missing or hidden.*store.forecasts \(partitions: 1, cleanup"),
     ],
 )
@@ -185,13 +189,12 @@ def test_a_missing_right_is_named_at_the_start(tenant, operation, name, said):
     assert type(refusal.value) is ShelfcastError
 
 
-@pytest.mark.parametrize("role", ["ingest", "pool"])
-def test_either_client_names_a_missing_right_to_its_group(tenant, workers, role):
+def test_a_role_that_lacks_a_right_asks_for_an_operator(tenant, workers):
     prepare_cluster(tenant.settings)
-    account = tenant.account(without(documented_acls(role), "Read", "shelfcast-*"))
-    worker = workers.start(role, **account)
-    assert worker.process.wait(100) == EXIT_NEEDS_OPERATOR, worker.log_file.read_text()[-3000:]
-    assert "needs Read on the groups" in worker.entries()[-1]["message"]
+    account = tenant.account(without(documented_acls("ingest"), "Write", "alerts"))
+    worker = workers.start("ingest", **account)
+    assert worker.process.wait(100) == EXIT_NEEDS_OPERATOR
+    assert f"Write on {tenant.topics.alerts}." in worker.entries()[-1]["message"]
 
 
 def test_refused_topic_settings_are_left_out_but_compaction_never_is(tenant, caplog, monkeypatch):

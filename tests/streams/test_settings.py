@@ -5,6 +5,13 @@ import pytest
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.settings import Settings
 
+OAUTH = {"KAFKA_SECURITY_PROTOCOL": "SASL_SSL", "KAFKA_SASL_MECHANISM": "OAUTHBEARER"}
+OIDC = OAUTH | {
+    "KAFKA_OAUTH_TOKEN_URL": "https://login.invalid/token",
+    "KAFKA_OAUTH_CLIENT_ID": "ann",
+    "KAFKA_OAUTH_CLIENT_SECRET": "hunter2",
+}
+
 
 @pytest.fixture
 def load(monkeypatch):
@@ -34,6 +41,14 @@ def test_the_prefix_goes_once_before_every_topic_and_group(load):
         ({"TOPIC_PRICES": "pos.sales"}, "same topic"),
         ({"KAFKA_USERNAME": "u", "KAFKA_PASSWORD": "hunter2"}, "SECURITY_PROTOCOL"),
         ({"KAFKA_SECURITY_PROTOCOL": "SASL_SSL", "KAFKA_PASSWORD": "hunter2"}, "USERNAME"),
+        (OAUTH, "TOKEN_URL or _CALLBACK"),
+        ({"KAFKA_OAUTH_CALLBACK": "msk:token"}, "MECHANISM=OAUTHBEARER"),
+        (OAUTH | {"KAFKA_OAUTH_CLIENT_SECRET": "hunter2"}, "_CLIENT_ID"),
+        (OIDC | {"KAFKA_OAUTH_TOKEN_URL": "http://login.invalid/token"}, "https://"),
+        (OIDC | {"KAFKA_OAUTH_TOKEN_URL": "https://a:hunter2@login.invalid/"}, "https://"),
+        (OIDC | {"KAFKA_OAUTH_EXTENSIONS": "pool"}, "name=value"),
+        (OIDC | {"KAFKA_OAUTH_CA_FILE": "absent"}, "SHELFCAST_KAFKA_OAUTH_CA_FILE"),
+        (OIDC | {"KAFKA_PASSWORD": "hunter2"}, "takes no"),
         ({"KAFKA_CA_FILE": __file__}, "TLS is off"),
         ({"KAFKA_SECURITY_PROTOCOL": "SSL", "KAFKA_CERT_FILE": __file__}, "KEY_FILE"),
         ({"KAFKA_SECURITY_PROTOCOL": "SSL", "KAFKA_CA_FILE": "absent"}, "KAFKA_CA_FILE"),

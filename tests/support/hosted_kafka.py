@@ -30,7 +30,8 @@ from tests.support.kafka import SCRIPT, Broker, free_ports, wait_for
 from tests.support.tools import tool
 
 SECRET = "correct-horse"
-TOKEN_SECONDS = 8
+# A token is said to last this long, and does last a little longer, for a machine under load.
+STATED_SECONDS, VALID_SECONDS = 4, 14
 ROLES = ("ingest", "updater", "pool", "sink")
 _GUIDE = Path(__file__).parents[2] / "docs" / "deploy.md"
 _LOGIN = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
@@ -56,17 +57,15 @@ public class Strict implements org.apache.kafka.server.policy.CreateTopicPolicy 
 """
 
 
-def token_for(account, seconds=TOKEN_SECONDS):
-    """An unsigned JWT, which is what Kafka's own validator for tests takes, and its expiry."""
-    expiry = int(time.time()) + seconds
-    parts = [
-        json.dumps(part).encode() for part in ({"alg": "none"}, {"sub": account, "exp": expiry})
-    ]
-    return "".join(f"{base64.urlsafe_b64encode(p).decode().rstrip('=')}." for p in parts), expiry
+def token_for(account):
+    """An unsigned JWT, which is what Kafka's own validator for tests takes."""
+    claims = {"sub": account, "exp": int(time.time()) + VALID_SECONDS}
+    parts = [json.dumps(part).encode() for part in ({"alg": "none"}, claims)]
+    return "".join(f"{base64.urlsafe_b64encode(part).decode().rstrip('=')}." for part in parts)
 
 
 def callback():
-    return token_for(os.environ["SHELFCAST_TEST_ACCOUNT"])
+    return token_for(os.environ["SHELFCAST_TEST_ACCOUNT"]), time.time() + STATED_SECONDS
 
 
 class _Endpoint(BaseHTTPRequestHandler):
@@ -74,14 +73,13 @@ class _Endpoint(BaseHTTPRequestHandler):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
         signed_in = base64.b64decode(self.headers["Authorization"].removeprefix("Basic "))
         account, _, secret = signed_in.decode().partition(":")
-        self.server.asked.append((account, form))
+        self.server.asked.append((account, time.time(), form))
         if self.server.status != 200:
             status, body = self.server.status, {}
         elif secret != SECRET:
             status, body = 401, {"error": "invalid_client", "error_description": f"Not {secret}"}
         else:
-            token, expiry = token_for(account)
-            status, body = 200, {"access_token": token, "expires_in": expiry - time.time()}
+            status, body = 200, {"access_token": token_for(account), "expires_in": STATED_SECONDS}
         self.send_response(status)
         self.send_header("Location", self.server.url)
         self.end_headers()
