@@ -111,7 +111,9 @@ def _clickhouse() -> Iterator[Finding]:
         if pending:
             yield Finding("warn", "Tables", f"Not applied: {', '.join(pending)}. {_CREATES}")
             return
-        yield Finding("ok", "Tables", "up to date")
+        yield Finding(
+            "ok", "Tables", f"up to date{', replicated' if warehouse.is_replicated else ''}"
+        )
         yield from _stores(warehouse)
 
 

@@ -1,9 +1,9 @@
 """One client for both kinds of ClickHouse."""
 
-import io
 import logging
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 Parameters = Mapping[str, Any] | None
 
+OLDEST_VERSION = "24.8"
 _WAIT = 15  # seconds, for another process to close an embedded database
 _ROWS_PER_INSERT = 1_000_000
 _INSERT_SETTINGS = {
@@ -32,6 +33,12 @@ _INSERT_SETTINGS = {
     "max_partitions_per_insert_block": 0,
     # The caller takes a reply to mean that the rows are stored, not merely buffered.
     "async_insert": 0,
+}
+_REPLICATED_INSERT_SETTINGS = {
+    # The sink commits on the reply, so the rows must outlive the replica that took them.
+    "insert_quorum": "auto",
+    # A repeat that is dropped would not reach the tables that a failed insert left without it.
+    "insert_deduplicate": 0,
 }
 _OWN_FORMAT = re.compile(r"\bFORMAT\s+(?!(?:ASC|DESC)$)\w+$", re.IGNORECASE)
 
@@ -46,6 +53,12 @@ class Warehouse:
         self._location = location
         self.place = str(location)
         self.version = client.server_version
+        if not client.min_version(OLDEST_VERSION):
+            client.close()
+            raise ShelfcastError(
+                f"ClickHouse at {self.place} is version {self.version}, and Shelfcast needs "
+                f"{OLDEST_VERSION} or later. Upgrade it."
+            )
         self._columns: dict[str, set[str]] = {}
         self._reported: set[tuple[str, str]] = set()
         # An account that is already read-only may not even set this.
@@ -86,11 +99,18 @@ class Warehouse:
         """Another process waits for this embedded database. Close it, and open it again later."""
         return isinstance(self._location, Path) and is_waited_for(self._location)
 
+    @cached_property
+    def is_replicated(self) -> bool:
+        """The database copies its schema to each replica, and so its tables must copy their rows."""
+        found = self.rows("SELECT engine FROM system.databases WHERE name = currentDatabase()")
+        return found == [{"engine": "Replicated"}]
+
     def migrate(self) -> list[str]:
         """Brings the schema up to date and names the migrations that this call applied."""
         self._columns.clear()
         with translated(self.place):
-            return [migration.name for migration in migrations.migrate(self._client)]
+            applied = migrations.migrate(self._client, self.is_replicated)
+        return [migration.name for migration in applied]
 
     def pending_migrations(self) -> list[str]:
         with translated(self.place):
@@ -101,10 +121,11 @@ class Warehouse:
         if frame.is_empty():
             return
         known = frame.select(self._storable(table, frame.columns))
+        settings = _INSERT_SETTINGS | (_REPLICATED_INSERT_SETTINGS if self.is_replicated else {})
         with translated(self.place):
             for part in known.iter_slices(_ROWS_PER_INSERT):
                 self._client.insert_arrow(
-                    f"stored_{table}", part.to_arrow(), settings=dict(_INSERT_SETTINGS)
+                    f"stored_{table}", part.to_arrow(), settings=dict(settings)
                 )
 
     def query(self, sql: str, format: str = "TabSeparated", parameters: Parameters = None) -> bytes:
@@ -132,9 +153,11 @@ class Warehouse:
 
     def frame(self, sql: str, parameters: Parameters = None) -> "pl.DataFrame":
         """A large result, as columns."""
-        import polars as pl  # `shelfcast query` starts faster without it
+        # `shelfcast query` starts faster without polars.
+        from shelfcast.streams.warehouse.frames import read_frame
 
-        return pl.read_parquet(io.BytesIO(self.query(sql, "Parquet", parameters)))
+        types = [column["type"] for column in self.rows(f"DESCRIBE ({sql}\n)", parameters)]
+        return read_frame(self.query(sql, "Parquet", parameters), types)
 
     def close(self) -> None:
         self._client.close()

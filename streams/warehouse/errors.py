@@ -45,6 +45,7 @@ PASSING = {
 }
 # What a proxy or a load balancer answers for a server that is away, with no ClickHouse code.
 _PASSING_STATUS = re.compile(r"HTTP status (5\d\d|408|425|429)\b")
+SINK_GRANTS = "CREATE, ALTER, DROP TABLE, DROP VIEW, INSERT, SELECT"
 _SIGN_IN = "Check SHELFCAST_CLICKHOUSE_USER and SHELFCAST_CLICKHOUSE_PASSWORD."
 _ADVICE = {
     60: "`shelfcast query 'SHOW TABLES'` lists the tables; `shelfcast run` creates them.",
@@ -53,7 +54,7 @@ _ADVICE = {
     192: _SIGN_IN,
     193: _SIGN_IN,
     194: _SIGN_IN,
-    497: "docs/deploy.md lists the grants that Shelfcast needs.",
+    497: f"On its database the sink needs {SINK_GRANTS}. The other commands need SELECT.",
     516: _SIGN_IN,
 }
 

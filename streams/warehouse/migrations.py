@@ -15,6 +15,8 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from shelfcast.schemas.errors import ShelfcastError
 
 _UNKNOWN_TABLE, _UNKNOWN_DATABASE = 60, 81
+# A Replicated database gives each table its path in Keeper, so only the engine's name changes.
+_ENGINE = re.compile(r"(\bENGINE\s*=\s*)(?=\w*MergeTree\b)")
 _CREATE_RECORD = """
 CREATE TABLE IF NOT EXISTS shelfcast_migrations
 (version UInt32, name String, applied_at DateTime('UTC') DEFAULT now())
@@ -60,11 +62,11 @@ def pending_migrations(client: Client) -> list[Migration]:
     return [migration for migration in known if migration.version not in applied]
 
 
-def migrate(client: Client) -> list[Migration]:
+def migrate(client: Client, replicated: bool) -> list[Migration]:
     pending = pending_migrations(client)
     for migration in pending:
         for statement in [_CREATE_RECORD, *migration.statements()]:
-            client.command(statement)
+            client.command(_ENGINE.sub(r"\1Replicated", statement) if replicated else statement)
         client.command(
             "INSERT INTO shelfcast_migrations (version, name) "
             "SELECT {version:UInt32}, {name:String}",

@@ -1,0 +1,34 @@
+"""A Parquet result as a frame with the same types from every ClickHouse.
+
+By its version and its `compatibility` setting, ClickHouse writes dates and times as bare numbers
+and text as bytes. An account may be unable to change that, so the query's own types decide.
+"""
+
+import io
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+_WRAPPERS = re.compile(r"(Array|Nullable|LowCardinality)\(")
+
+
+def read_frame(parquet: bytes, types: Sequence[str]) -> pl.DataFrame:
+    """`types` are ClickHouse's, one for each column."""
+    frame = pl.read_parquet(io.BytesIO(parquet))
+    return frame.select(
+        _restored(pl.nth(place), sent, _WRAPPERS.sub("", meant))
+        for place, (sent, meant) in enumerate(zip(frame.dtypes, types, strict=True))
+    )
+
+
+def _restored(values: pl.Expr, sent: object, meant: str) -> pl.Expr:
+    if isinstance(sent, pl.List):
+        return values.list.eval(_restored(pl.element(), sent.inner, meant))
+    if sent == pl.UInt32 and meant.startswith("DateTime"):
+        return (values.cast(pl.Int64) * 1000).cast(pl.Datetime("ms", "UTC"))
+    if sent == pl.UInt16 and meant.startswith("Date"):
+        return values.cast(pl.Int32).cast(pl.Date)
+    if sent == pl.Binary and meant.startswith("String"):
+        return values.cast(pl.String)
+    return values
