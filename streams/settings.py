@@ -2,13 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic import Field, FilePath, PrivateAttr, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.events import INPUT_TOPICS
+
+if TYPE_CHECKING:
+    from shelfcast.models.offline.mapping.topics import MappedTopic
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,120}$")]
 _TOKEN_URL = re.compile(
@@ -46,6 +49,7 @@ class Topics(BaseSettings):
     pacer: TopicName = "shelfcast.pacer"
 
     _prefixed: bool = False
+    _mapped: "dict[str, MappedTopic]" = PrivateAttr({})
 
     @model_validator(mode="after")
     def _add_prefix(self) -> Self:
@@ -59,11 +63,27 @@ class Topics(BaseSettings):
             setattr(self, field, self.prefix + name)
         return self
 
+    def read_mapping(self, path: Path) -> None:
+        """Its topics are further feeds, or take the place of the usual ones of their names."""
+        from shelfcast.models.offline.mapping.topics import read_mapping
+
+        mapped = {self.prefix + name: topic for name, topic in read_mapping(path).items()}
+        if own := mapped.keys() & set(self.model_dump().values()) - self.feeds.keys():
+            raise ShelfcastError(f"{path} names the topic {min(own)}, which Shelfcast writes.")
+        self._mapped = mapped
+
     @property
-    def feeds(self) -> dict[str, tuple[str, ...]]:
-        """Each input topic with the event types it carries."""
+    def feeds(self) -> "dict[str, tuple[str, ...] | MappedTopic]":
+        """Each input topic with the event types it carries, or with its mapping."""
         fields = {field.default: name for name, field in Topics.model_fields.items()}
-        return {getattr(self, fields[topic]): types for topic, types in INPUT_TOPICS.items()}
+        usual = {getattr(self, fields[topic]): types for topic, types in INPUT_TOPICS.items()}
+        return {**usual, **self._mapped}
+
+    @property
+    def catalogs(self) -> set[str]:
+        """The input topics that carry only the catalog, which is read before the others."""
+        kinds = set(INPUT_TOPICS["catalog"])
+        return {self.catalog} | {name for name, t in self._mapped.items() if kinds >= set(t.types)}
 
     @property
     def json_outputs(self) -> dict[str, str]:
@@ -143,6 +163,7 @@ class Settings(BaseSettings):
     retention_days: int = Field(14, ge=1)
 
     model: Path | None = None
+    mapping: FilePath | None = None
     shadow: bool = False
     checkpoint_seconds: float = Field(60, gt=0)
     session_timeout_seconds: float = Field(10, ge=1, le=300)
@@ -189,6 +210,12 @@ class Settings(BaseSettings):
             )
         if bool(self.kafka_cert_file) != bool(self.kafka_key_file):
             raise ValueError("set SHELFCAST_KAFKA_CERT_FILE and SHELFCAST_KAFKA_KEY_FILE together")
+        return self
+
+    @model_validator(mode="after")
+    def _read_mapping(self) -> Self:
+        if self.mapping:
+            self.topics.read_mapping(self.mapping)
         return self
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -10,6 +11,8 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import ACL_LIST, denied
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.settings import Topics
+
+_GROUP_SECONDS = 3
 
 
 def needed_operations(topics: Topics) -> dict[str, dict[str, list[str]]]:
@@ -43,14 +46,11 @@ def check_access(cluster: Cluster, roles: Collection[str]) -> None:
     }
     if not needed:
         return
-    replies = cluster.admin.describe_topics(
-        TopicCollection(sorted({topic for _, topic in needed})),
-        include_authorized_operations=True,
-        request_timeout=cluster.timeout,
-    )
+    describe = partial(cluster.admin.describe_topics, include_authorized_operations=True)
+    described = cluster.ask(describe, TopicCollection(sorted({topic for _, topic in needed})))
     lacking = defaultdict(list)
     for operation, topic in sorted(needed):
-        if _lacks(replies[topic].result(), operation):
+        if _lacks(described[topic], operation):
             lacking[operation].append(topic)
     if lacking:
         listed = "; ".join(f"{name} on {', '.join(topics)}" for name, topics in lacking.items())
@@ -60,7 +60,7 @@ def check_access(cluster: Cluster, roles: Collection[str]) -> None:
 def _check_group(cluster: Cluster, group: str) -> None:
     """Without this right both clients would go on trying to join, and say nothing."""
     replies = cluster.admin.describe_consumer_groups(
-        [group], include_authorized_operations=True, request_timeout=cluster.timeout
+        [group], include_authorized_operations=True, request_timeout=_GROUP_SECONDS
     )
     try:
         refused = _lacks(replies[group].result(), "Read")

@@ -166,23 +166,20 @@ def check_topics(cluster: Cluster) -> None:
     check_shard_count(cluster)
     plans, counts = planned_topics(cluster.settings), cluster.partition_counts()
     own = [name for name, plan in plans.items() if plan.own and name in counts]
-    resources = [ConfigResource(ResourceType.TOPIC, name) for name in own]
-    replies = (
-        cluster.admin.describe_configs(resources, request_timeout=cluster.timeout) if own else {}
-    )
-    for resource, reply in replies.items():
+    for topic in own:
         try:
-            actual = {name: entry.value for name, entry in reply.result().items() if entry.value}
+            resource = ConfigResource(ResourceType.TOPIC, topic)
+            (entries,) = cluster.ask(cluster.admin.describe_configs, [resource]).values()
         except KafkaException as error:
             if "AUTHORIZATION_FAILED" not in error.args[0].name():
                 raise
             raise ShelfcastError(
-                f"Kafka denies this account DescribeConfigs on {resource.name}. Every role needs "
+                f"Kafka denies this account DescribeConfigs on {topic}. Every role needs "
                 f"it on {', '.join(own)}, to check that they keep its data. {ACL_LIST}"
             ) from None
         # A hosted service may not show every setting.
-        planned = plans[resource.name].config
-        _check_config(resource.name, planned, planned | actual)
+        shown = {name: entry.value for name, entry in entries.items() if entry.value}
+        _check_config(topic, plans[topic].config, plans[topic].config | shown)
 
 
 def _check_config(topic: str, planned: dict[str, str], actual: dict[str, str]) -> None:

@@ -154,7 +154,7 @@ class Sink:
 
     def _report_lag(self) -> bool:
         try:
-            lag = self._cluster.lag("sink", self._partitions)
+            lag = self._cluster.lag("sink", self._partitions, self._consumer)
         except KafkaException as error:
             logger.warning("Kafka does not answer: %s", error)
             return False

@@ -101,7 +101,7 @@ class Warehouse:
 
     @cached_property
     def is_replicated(self) -> bool:
-        """The database copies its schema to each replica, and so its tables must copy their rows."""
+        """The database copies its schema to each replica, so its tables must copy their rows."""
         found = self.rows("SELECT engine FROM system.databases WHERE name = currentDatabase()")
         return found == [{"engine": "Replicated"}]
 

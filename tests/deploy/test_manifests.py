@@ -4,12 +4,14 @@ import json
 import re
 import subprocess
 import tomllib
+from itertools import chain
 from pathlib import Path
 
 import kubernetes_validate
 import pytest
 import typer
 import yaml
+from packaging.requirements import Requirement
 from prometheus_client import REGISTRY
 
 from shelfcast.streams.cli import build_app
@@ -116,3 +118,14 @@ def test_alert_rules_use_real_metrics_and_each_has_instructions():
 def test_the_manual_names_only_real_settings():
     for page in (ROOT / "docs").glob("*.md"):
         assert set(re.findall(r"SHELFCAST_[A-Z_]*[A-Z]\b", page.read_text())) <= VARIABLES, page
+
+
+def test_nothing_that_uv_locks_can_hold_back_the_tested_versions():
+    """uv resolves all groups and extras together, so each must be among those that CI pins."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    groups = project["dependency-groups"] | project["project"]["optional-dependencies"]
+    lines = (ROOT / "deploy/constraints.txt").read_text().splitlines()
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    for wanted in map(Requirement, chain(project["project"]["dependencies"], *groups.values())):
+        versions = [str(pin.specifier)[2:] for pin in pins if pin.name == wanted.name]
+        assert any(version in wanted.specifier for version in versions), wanted

@@ -7,6 +7,7 @@ import urllib.request
 from datetime import UTC, date, datetime
 from pathlib import Path
 from unittest import mock
+from urllib.error import HTTPError
 
 import polars as pl
 import pytest
@@ -58,7 +59,8 @@ def rows():
     shop = Shop(*feed, mode="replay", model=True)
     made = {table: pl.concat(frames) for table, frames in shop.outputs.items()}
     made["recommendations"] = pl.concat([made["recommendations"], shop.shard.recommend()])
-    return {table: made[table] if table in made else frame_of(table, {}) for table in OUTPUT_TABLES}
+    ones = pl.selectors.float() + 1
+    return {table: frame_of(table, {}).with_columns(ones) for table in OUTPUT_TABLES} | made
 
 
 def fill(warehouse, rows):
@@ -131,8 +133,11 @@ def test_the_page_and_explain_work_for_a_reader(reader, monkeypatch):
     with subprocess.Popen([*COMMAND, "web", "--port", "0"], stdout=subprocess.PIPE) as web:
         try:
             site, paths, kinds = web.stdout.readline().split()[1].decode().rstrip("/"), ["/"], set()
-            for path in paths:  # One of each kind of link. An error's status raises.
-                page = direct.open(site + path).read().decode()
+            for path in paths:  # One of each kind of link.
+                try:
+                    page = direct.open(site + path).read().decode()
+                except HTTPError as error:
+                    pytest.fail(f"{path}: {error.read().decode().partition('<main')[2]}")
                 for link in map(html.unescape, re.findall(r'href="([/?][^"#]*)', page)):
                     link = link if link[0] == "/" else path.partition("?")[0] + link
                     if (kind := re.sub(r"=[^&]*", "", link)) not in kinds:
