@@ -224,8 +224,8 @@ class Settings(BaseSettings):
         try:
             return cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
-            failed = {"Topics": Topics, "OAuth": OAuth}.get(error.title, cls)
-            prefix = failed.model_config["env_prefix"]
+            prefixes = {kind.__name__: kind.model_config["env_prefix"] for kind in (Topics, OAuth)}
+            prefix = prefixes.get(error.title, "SHELFCAST_")
             faults = [
                 f"{prefix}{str(fault['loc'][0]).upper()}: {fault['msg']}"
                 if fault["loc"]

@@ -1,6 +1,7 @@
 """Writes events to the input topics, which a retailer may have made compacted."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from xxhash import xxh3_128_hexdigest, xxh32_intdigest
 
@@ -18,9 +19,11 @@ class FeedWriter:
     The store chooses the partition, so each store's events of a topic stay in order.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, **overrides: Any) -> None:
         self._partition_counts = cluster.partition_counts()
-        self._writer = Writer(cluster.settings, **{"message.max.bytes": _LONGEST_BYTES})
+        self._writer = Writer(
+            cluster.settings, **{"message.max.bytes": _LONGEST_BYTES}, **overrides
+        )
 
     def write(self, topic: str, value: bytes, store_id: str | None = None) -> None:
         partition = xxh32_intdigest((store_id or "").encode()) % self._partition_counts.get(

@@ -156,8 +156,10 @@ class Warehouse:
         # `shelfcast query` starts faster without polars.
         from shelfcast.streams.warehouse.frames import read_frame
 
-        types = [column["type"] for column in self.rows(f"DESCRIBE ({sql}\n)", parameters)]
-        return read_frame(self.query(sql, "Parquet", parameters), types)
+        def describe() -> list[str]:
+            return [column["type"] for column in self.rows(f"DESCRIBE ({sql}\n)", parameters)]
+
+        return read_frame(self.query(sql, "Parquet", parameters), describe)
 
     def close(self) -> None:
         self._client.close()

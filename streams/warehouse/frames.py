@@ -6,20 +6,29 @@ and text as bytes. An account may be unable to change that, so the query's own t
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import polars as pl
 
 _WRAPPERS = re.compile(r"(Array|Nullable|LowCardinality)\(")
 
 
-def read_frame(parquet: bytes, types: Sequence[str]) -> pl.DataFrame:
-    """`types` are ClickHouse's, one for each column."""
+def read_frame(parquet: bytes, describe: Callable[[], list[str]]) -> pl.DataFrame:
+    """`describe` gives ClickHouse's type of each column. It costs a query, so it is called only
+    if a column could be one of those."""
     frame = pl.read_parquet(io.BytesIO(parquet))
+    if not any(map(_in_doubt, frame.dtypes)):
+        return frame
     return frame.select(
         _restored(pl.nth(place), sent, _WRAPPERS.sub("", meant))
-        for place, (sent, meant) in enumerate(zip(frame.dtypes, types, strict=True))
+        for place, (sent, meant) in enumerate(zip(frame.dtypes, describe(), strict=True))
     )
+
+
+def _in_doubt(sent: object) -> bool:
+    if isinstance(sent, pl.List):
+        return _in_doubt(sent.inner)
+    return sent in (pl.UInt16, pl.UInt32, pl.Binary)
 
 
 def _restored(values: pl.Expr, sent: object, meant: str) -> pl.Expr:

@@ -9,16 +9,21 @@ import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from confluent_kafka.admin import ConfigResource, NewTopic
 
+from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.core.state.chunks import to_chunks
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.dead_letters import letters_on_topic
 from shelfcast.streams.kafka.access import check_access, needed_operations
-from shelfcast.streams.kafka.checkpoints import CheckpointWriter
+from shelfcast.streams.kafka.checkpoints import Checkpoint, CheckpointWriter, read_state
 from shelfcast.streams.kafka.clients import Writer, plain_errors
 from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.models import ModelStore
+from shelfcast.streams.kafka.outputs import from_batch, publish
 from shelfcast.streams.kafka.sending import send_source
 from shelfcast.streams.kafka.topics import planned_topics, prepare_cluster
 from shelfcast.streams.roles.process import EXIT_NEEDS_OPERATOR
@@ -157,6 +162,26 @@ def test_each_role_and_command_works_with_its_own_rights(tenant, workers, tmp_pa
     until = day + timedelta(1)
     shelfcast("bootstrap", tmp_path / "history", "--until", until, "--replace", **operator)
     shelfcast("dead-letters", "--resend", **operator)
+
+
+def test_what_is_far_longer_than_a_request_still_arrives(tenant):
+    prepare_cluster(tenant.settings)
+    settings = tenant.become(documented_acls("An operator"))
+    cluster, noise = Cluster(settings), np.random.default_rng(0).random(400_000)
+    state, chunks = to_chunks({"noise": noise})
+    checkpoints = CheckpointWriter(cluster, 0)
+    checkpoints.write(Checkpoint("log", 2, state=state), chunks)
+    assert np.array_equal(read_state(cluster, 0, checkpoints.last)["noise"], noise)
+
+    writer, frame = Writer(settings), pl.DataFrame({"units": noise})
+    publish(writer, settings.topics, "daily_sales", frame)
+    writer.confirm()
+    parts = [from_batch(m.value())[1] for m in read_topic(tenant.settings, settings.topics.tables)]
+    assert pl.concat(parts).sort("units").equals(frame.sort("units"))
+
+    starter, models = Bundle.read(None), ModelStore(cluster)
+    models.activate(starter)
+    assert models.active().to_bytes() == starter.to_bytes()
 
 
 def keys_of(settings, topic):
