@@ -19,16 +19,21 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from grpc_tools import protoc
 
+from shelfcast.schemas.events import EVENT_TYPES, OrderDay
+
 _MAIN = "shelfcast-message.proto"
 _FILE_NAME = re.compile(r"(?=.{,200}$)(\w[\w.-]*/)*\w[\w.-]*", re.ASCII)
 _GIVEN = re.compile(r"(?:google/protobuf|google/type|confluent)/[\w/]+\.proto")
 _COMPILE_SECONDS = 60
-# Unless a field is `optional`, proto3 sends zero and "not set" alike. It counts as zero only
-# where an event needs the field. By the field that holds them:
-ZERO_COUNTS = {
-    "": {"type", "kind", "quantity", "price", "capacity", "cases", "lines"},
+_EVENTS: dict[str, Any] = EVENT_TYPES
+# For a message that does not name its type: what no event with such a field can do without.
+_ALWAYS_NEEDED = {name for event in _EVENTS.values() for name in event.__required_keys__} - {
+    name for event in _EVENTS.values() for name in event.__optional_keys__
+}
+# By an event's type, or by the field that holds a part of one.
+_NEEDED = {kind: set(event.__required_keys__) for kind, event in _EVENTS.items()} | {
     "lines": {"quantity"},
-    "schedule": {"order_day", "lead_time_days"},
+    "schedule": set(OrderDay.__required_keys__),
 }
 _KNOWN_TYPES: dict[str, Callable[[Any], Any]] = {
     "google.protobuf.Timestamp": lambda time: time.ToJsonString(),
@@ -119,19 +124,23 @@ def _plain(message: Any, holder: str) -> Any:
         return convert(message)
     if described.file.name == "google/protobuf/wrappers.proto":
         return _value(described.fields[0], message.value)
-    values = dict(message.ListFields())
-    for name in ZERO_COUNTS.get(holder, ()):
-        field = described.fields_by_name.get(name)
-        if field and not field.has_presence and field.type != FieldDescriptor.TYPE_STRING:
-            values[field] = getattr(message, name)
-    return {
-        field.name: [_value(field, each) for each in value]
-        if field.is_repeated
-        else _value(field, value)
-        for field, value in values.items()
-        # No event has a field that is a map.
-        if not (field.message_type and field.message_type.GetOptions().map_entry)
-    }
+    fields = described.fields_by_name
+    values = {field.name: _field(message, field) for field, _ in message.ListFields()}
+    # Unless a field is `optional`, proto3 sends zero and "not set" alike. It counts as zero only
+    # where the event needs the field.
+    silent = {name for name, field in fields.items() if not (name in values or field.has_presence)}
+    if "type" in silent and not holder:
+        values["type"] = _field(message, fields["type"]) or None
+    for name in sorted(silent & _NEEDED.get(holder or str(values.get("type")), _ALWAYS_NEEDED)):
+        values[name] = _field(message, fields[name])
+    return values
+
+
+def _field(message: Any, field: Any) -> Any:
+    value = getattr(message, field.name)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return {key: _value(field.message_type.fields[1], each) for key, each in value.items()}
+    return [_value(field, each) for each in value] if field.is_repeated else _value(field, value)
 
 
 def _value(field: Any, value: Any) -> Any:

@@ -42,3 +42,15 @@ def test_a_schema_that_was_registered_compiled():
 def test_an_import_with_an_odd_name_is_the_fault_of_the_schema(names):
     with pytest.raises(ValueError, match="plain file name"):
         ProtobufReader('syntax = "proto3";', dict.fromkeys(names, 'syntax = "proto3";'))
+
+
+def test_a_field_that_was_not_sent_is_zero_only_where_its_event_needs_it():
+    schema = """
+        syntax = "proto3";
+        enum Type { OVERRIDE = 0; DECISION = 1; }
+        enum Action { APPROVE = 0; }
+        message Entry { Type type = 1; int32 cases = 2; Action action = 3; bool late = 4; }
+    """
+    read = ProtobufReader(schema, {})
+    assert read(b"\0") == {"type": "override", "cases": 0}
+    assert read(b"\0\x08\x01") == {"type": "decision", "action": "approve"}
