@@ -74,34 +74,33 @@ class FinalOrders:
             new = as_issued_at(wall, new, expiry[~repeats])
         messages, keys = to_json(_TABLE, new), order_keys(new)
         # The topic that a successor trusts comes first, so the other never holds what it lacks.
-        self._send(self._topics.final_orders, messages, keys)
-        self._send(self._topics.recommendations, messages, keys)
+        self._writer.write_all(self._topics.final_orders, messages, keys)
+        self._writer.confirm()
+        self._writer.write_all(self._topics.recommendations, messages, keys)
         metrics.PUBLISHED.labels(_TABLE).inc(new.height)
         return (
             pl.concat([new, self._repeat(ids.filter(repeats).to_list())]) if repeats.any() else new
         )
 
     def end(self) -> pl.DataFrame | None:
-        """Orders that this record gave under another release, and did not give now."""
-        if not (found := self._by_offset.pop(self._offset, None)):
-            return None
-        settled = {order_id for ids in self._settled for order_id in ids}
-        others = [order_id for order_id in found if order_id not in settled]
+        """Returns orders that this record gave under another release, and did not give now."""
+        others = []
+        if found := self._by_offset.pop(self._offset, []):
+            settled = {order_id for ids in self._settled for order_id in ids}
+            others = [order_id for order_id in found if order_id not in settled]
         orders = self._repeat(others) if others else None
         for order_id in found:
             del self._standing[order_id]
+        if self._settled or others:
+            self._writer.confirm()
         return orders
 
     def _repeat(self, ids: list[str]) -> pl.DataFrame:
         """Their writer may have died before they reached the recommendations."""
         messages = [self._standing[order_id] for order_id in ids]
         orders = from_json(_TABLE, messages)
-        self._send(self._topics.recommendations, messages, order_keys(orders))
+        self._writer.write_all(self._topics.recommendations, messages, order_keys(orders))
         return orders
-
-    def _send(self, topic: str, messages: list[bytes], keys: list[bytes]) -> None:
-        self._writer.write_all(topic, messages, keys)
-        self._writer.confirm()
 
     def _judging_time(self, finals: pl.DataFrame, tick: Tick) -> int:
         """Now, once the topic has been read as far as is needed and no cutoff is imminent."""
