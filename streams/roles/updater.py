@@ -137,11 +137,12 @@ class Updater:
         if rested < pause or (left and not left[0] and not min(left[1], most_stale)):
             return False
         shard.scored_at = now
-        shard.publish_results()
         if shard.replayed:
             shard.publish_drafts(_TOUCHED_ROWS, most_stale)
             touched, _ = self._waiting[shard.number] = shard.core.waiting()
             shard.unscored_since = shard.unscored_since if touched else None
+        # After the drafts, since scoring leaves daily forecasts among the results.
+        shard.publish_results()
         return True
 
     def _checkpoint_if_due(self) -> None:
