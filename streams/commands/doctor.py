@@ -2,10 +2,12 @@
 
 import typer
 
+from shelfcast.streams.mapping_options import Mapping, use_mapping
+
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
-def doctor() -> None:
+def doctor(mapping: Mapping = None) -> None:
     """Check Kafka, topics, roles, the model, each feed and ClickHouse, and say what to mend.
 
     It reads the same SHELFCAST_* variables as `run` and changes nothing. Exits with 1 on a failure.
@@ -15,6 +17,7 @@ def doctor() -> None:
     from shelfcast.streams.doctor.checks import examine
     from shelfcast.streams.warehouse.terminal import plain_console, printable
 
+    use_mapping(mapping)
     console, failed = plain_console(), False
     for finding in examine():
         failed |= finding.status == "fail"

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from shelfcast.streams.mapping_options import Feed, Mapping
+
 _REASONS_SHOWN = 5
 
 
@@ -45,22 +47,29 @@ def replay(
             "--shadow", help="Issue no final orders, and keep what would have been ordered."
         ),
     ] = False,
+    mapping: Mapping = None,
+    feed: Feed = None,
 ) -> None:
     """Run the whole service over recorded events, in one process, with no Kafka."""
+    from shelfcast.models.offline.mapping.files import FileReader
     from shelfcast.streams.embedded.replay import replay as run
     from shelfcast.streams.progress import share_bar
+    from shelfcast.streams.warehouse.terminal import printable
 
+    reader = FileReader(source, mapping, feed)
     with share_bar("Replaying") as on_progress:
-        runner = run(source, out, model, publish_every, on_progress, shadow)
+        runner = run(source, out, model, publish_every, on_progress, shadow, reader)
     world = runner.shard.world
     print(
         f"Read {runner.applied:,} new events and skipped {runner.repeated:,} repeats. "
         f"{out} holds {len(world.rows):,} store-items in {len(world.stores):,} stores."
     )
+    if reader.left_out:
+        print(f"The mapping left out {reader.left_out:,} messages.")
     if runner.refused:
         print(f"Refused {runner.refused.total():,}; they are in the table dead_letters:")
         for reason, count in runner.refused.most_common(_REASONS_SHOWN):
-            print(f"{count:>9,}  {reason}")
+            print(f"{count:>9,}  {printable(reader.examples.get(reason, reason))}")
     sql = "SELECT store_id, item_id, cases, demand_p80 FROM latest_recommendations LIMIT 10"
     print(f"Next: shelfcast query --db {shlex.quote(str(out))} {shlex.quote(sql)}")
 

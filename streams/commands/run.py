@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from shelfcast.streams.mapping_options import Mapping, use_mapping
+
 
 class Role(StrEnum):
     INGEST = "ingest"
@@ -30,6 +32,7 @@ def run(
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Publish drafts but no final orders.")
     ] = False,
+    mapping: Mapping = None,
     child: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the service on Kafka and ClickHouse, creating its topics and tables.
@@ -40,6 +43,7 @@ def run(
     """
     from shelfcast.streams.roles.launch import launch
 
+    use_mapping(mapping)
     launch([role.value for role in dict.fromkeys(roles or Role)], model, shadow, child)
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from shelfcast.streams.mapping_options import Feed, Mapping, use_mapping
+
 
 def send(
     source: Annotated[
@@ -23,19 +25,23 @@ def send(
         str | None,
         typer.Option(metavar="T", help="Of a history folder: only before this date or time."),
     ] = None,
+    mapping: Mapping = None,
+    feed: Feed = None,
 ) -> None:
     """Publish recorded events to the input topics, creating those that are missing.
 
+    With a mapping, a file's messages go as they are to their feed's topic.
     The service may be running, or start later. Set SHELFCAST_KAFKA_BOOTSTRAP.
     """
     from shelfcast.streams.arguments import parse_moment
     from shelfcast.streams.kafka.sending import send_source
     from shelfcast.streams.progress import share_bar
 
+    use_mapping(mapping)
     first = None if start is None else parse_moment("--from", start)
     end = None if until is None else parse_moment("--until", until)
     with share_bar("Sending") as on_progress:
-        sender = send_source(source, first, end, on_progress)
+        sender = send_source(source, first, end, on_progress, feed)
     print(f"Sent {sender.sent.total():,} events.")
     for topic, count in sender.sent.most_common():
         print(f"{count:>12,}  {topic}")

@@ -8,6 +8,7 @@ import polars as pl
 from confluent_kafka import Message
 
 from shelfcast.models.core.log.pacer import Pacer
+from shelfcast.models.offline.mapping.topics import MappedTopic
 from shelfcast.streams.doctor.findings import Finding
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader
@@ -28,8 +29,14 @@ def check_feeds(cluster: Cluster) -> Iterator[Finding]:
         topics.sales: "Publish receipts to it, or try `shelfcast send`.",
         topics.inventory: "Without counts and deliveries, stock is a guess and orders are held.",
     }
+    # A mapped topic may carry these in place of the usual one.
+    for topic, feed in topics.feeds.items():
+        if isinstance(feed, MappedTopic):
+            for kind, usual in (("sale", topics.sales), ("inventory", topics.inventory)):
+                if kind in feed.types and usual in needed:
+                    needed[topic] = needed.pop(usual)
     for topic in topics.feeds:
-        messages = _newest(cluster, topic)
+        messages = newest_messages(cluster, topic)
         if not messages:
             text = f"Empty. {needed[topic]}" if topic in needed else "empty"
             yield Finding("warn" if topic in needed else "ok", topic, text)
@@ -40,7 +47,7 @@ def check_feeds(cluster: Cluster) -> Iterator[Finding]:
             yield from map(_judge, decode(messages, topics.feeds, unframer))
 
 
-def _newest(cluster: Cluster, topic: str) -> list[Message]:
+def newest_messages(cluster: Cluster, topic: str) -> list[Message]:
     partitions = cluster.partitions([topic])
     messages: list[Message] = []
     for partition in partitions:
@@ -57,12 +64,19 @@ def _judge(sample: Decoded) -> Finding:
         times += [frame["occurred_at", "occurred_at_local"] for frame in events.tables.values()]
     reasons = pl.concat(letters)["reason"]
     if len(reasons):
+        cause = (
+            f'most for "{reasons.mode().sort()[0]}". Mend the sender; see `shelfcast dead-letters`.'
+        )
+        if sample.example:
+            cause = f'such as for "{sample.example}". Mend the mapping; `shelfcast map` tries it.'
         return Finding(
             "fail" if len(reasons) > _TOLERATED_SHARE * sample.messages else "warn",
             sample.topic,
-            f"{len(reasons):,} of the newest {sample.messages:,} messages are refused, most for "
-            f'"{reasons.mode().sort()[0]}". Mend the sender; see `shelfcast dead-letters`.',
+            f"{len(reasons):,} of the newest {sample.messages:,} messages are refused, {cause}",
         )
+    if not times:
+        text = f"The mapping leaves out all of the newest {sample.messages:,} messages."
+        return Finding("warn", sample.topic, f"{text} Check its `where`.")
     latest, is_local = pl.concat(times).sort("occurred_at").row(-1)
     clock = datetime.fromtimestamp(latest / 1000, UTC)
     when = f"{clock:%Y-%m-%d %H:%M} {'store time' if is_local else 'UTC'}"

@@ -6,10 +6,10 @@ from typing import Literal
 
 from shelfcast.models.core.clock import DAY, HOUR
 from shelfcast.models.core.forecasting.forecaster import Forecaster
-from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.offline.events_file import read_batches
 from shelfcast.models.offline.history.events import history_events, share_of_history
 from shelfcast.models.offline.history.folder import open_history
+from shelfcast.models.offline.mapping.files import FileReader
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.embedded.runner import Runner
 
@@ -21,11 +21,14 @@ def replay(
     publish_hours: int | None = None,
     on_progress: Callable[[float], None] = lambda _share: None,
     shadow: bool = False,
+    reader: FileReader | None = None,
 ) -> Runner:
     """Returns the closed runner, for its counts."""
     kept = out / "model"
     forecaster = Forecaster.load(model or (kept if kept.exists() else None))
+    reader = reader or FileReader(source)
     files = sorted(source.iterdir()) if source.is_dir() else [source]
+    files += [reader.topic.file] if reader.topic else []
     stamps = [
         (file.name, file.stat().st_size, file.stat().st_mtime_ns)
         for file in files
@@ -56,7 +59,7 @@ def replay(
     with Runner(out, forecaster, "replay", identity, every or DAY) as runner:
         runner.playback.pacer.shadow = shadow
         for batch in read_batches(source):
-            events, letters = parse(batch.messages, source.name, batch.line_numbers)
+            events, letters = reader.read(batch)
             runner.add_letters(letters)
             runner.feed(events)
             on_progress(batch.bytes_read / size)

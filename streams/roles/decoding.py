@@ -1,7 +1,7 @@
 """Kafka messages to events, a topic at a time, and the watch on how many are refused."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -12,9 +12,14 @@ from confluent_kafka import Message
 from shelfcast.models.core.alerts import alerts
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.core.log.parsing import parse
+from shelfcast.models.offline.mapping.samples import with_sample
+from shelfcast.models.offline.mapping.topics import MappedTopic
 from shelfcast.streams.kafka.clients import KafkaUnavailableError
 from shelfcast.streams.kafka.cluster import Partition
 from shelfcast.streams.registry import RegistryUnavailable, Unframer, UnreadableMessage
+
+# The types that a topic carries as they are, or its mapping.
+Feed = tuple[str, ...] | MappedTopic
 
 _WINDOW_MESSAGES = 1_000
 _ALARMING_COUNT = 20
@@ -27,10 +32,12 @@ class Decoded:
     messages: int
     events: dict[Partition, Events]
     letters: pl.DataFrame
+    # Of a mapped topic, the first letter's reason with the value at fault.
+    example: str | None = None
 
 
 def decode(
-    messages: Sequence[Message], feeds: dict[str, tuple[str, ...]], unframer: Unframer | None
+    messages: Sequence[Message], feeds: Mapping[str, Feed], unframer: Unframer | None
 ) -> Iterator[Decoded]:
     # Messages arrive in long runs from one partition, so only `map` touches each of them.
     grouped: dict[str, dict[int, list[Message]]] = defaultdict(lambda: defaultdict(list))
@@ -42,7 +49,7 @@ def decode(
 
 
 def _decode_topic(
-    topic: str, runs: dict[int, list[Message]], types: tuple[str, ...], unframer: Unframer | None
+    topic: str, runs: dict[int, list[Message]], feed: Feed, unframer: Unframer | None
 ) -> Decoded:
     messages = [message for run in runs.values() for message in run]
     sizes = [len(run) for run in runs.values()]
@@ -51,21 +58,31 @@ def _decode_topic(
     names = pl.Series("origin", [f"{topic}:{number}" for number in runs])
     origins = names.gather(np.repeat(np.arange(len(runs)), sizes))
 
-    values, unreadable = _unframe(values, topic, unframer) if unframer else (values, {})
-    events, letters = parse(values, origins, offsets, types)
+    plain, unreadable = unframe(values, topic, unframer)
+    cuts, example = np.cumsum(sizes)[:-1], None
+    if isinstance(feed, MappedTopic):
+        mapped = feed.read(plain, origins, offsets)
+        events, letters, cuts = mapped.events, mapped.letters, mapped.messages.searchsorted(cuts)
+        for number, reason, value in mapped.faults.head(1).rows():
+            example = unreadable.get(number) or with_sample(reason, value, plain[number])
+    else:
+        events, letters = parse(plain, origins, offsets, feed)
     if unreadable:
         # These failed again as JSON, but the registry's reason is the telling one.
         places = list(unreadable)
         told = {"origin": origins[places], "position": offsets[places]}
         reasons = pl.DataFrame(told | {"reason": list(unreadable.values())})
         letters = letters.update(reasons, on=["origin", "position"])
-    pieces = zip(runs, events.split_at(np.cumsum(sizes)[:-1]), strict=True)
-    return Decoded(topic, len(messages), {(topic, n): e for n, e in pieces if e}, letters)
+    pieces = zip(runs, events.split_at(cuts), strict=True)
+    return Decoded(topic, len(messages), {(topic, n): e for n, e in pieces if e}, letters, example)
 
 
-def _unframe(
-    values: list[bytes], topic: str, unframer: Unframer
+def unframe(
+    values: list[bytes], topic: str, unframer: Unframer | None
 ) -> tuple[list[bytes], dict[int, str]]:
+    """The messages as JSON, and why some could not be made so."""
+    if unframer is None:
+        return values, {}
     plain, unreadable = list(values), {}
     for index, value in enumerate(values):
         try:

@@ -45,6 +45,8 @@ class Articles(Section):
     never_ordered: list[Name] = Field(default=[], max_length=10_000)
 
     def are_ordered(self, item_ids: pl.Series) -> pl.Series:
+        if not self.never_ordered:
+            return pl.repeat(True, len(item_ids), eager=True)
         dropped = item_ids.is_in([each for each in self.never_ordered if not each.endswith("*")])
         if starts := [re.escape(each[:-1]) for each in self.never_ordered if each.endswith("*")]:
             dropped |= item_ids.str.contains(f"^(?:{'|'.join(starts)})".replace("\\ ", " "))

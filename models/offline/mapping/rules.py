@@ -171,8 +171,12 @@ def parse_formatted(text: pl.Series, form: str) -> pl.Series:
 def check_keys(given: Mapping[str, Any], known: list[str]) -> None:
     for key in given:
         if key not in known:
-            near = get_close_matches(key[:60], known, 1)
-            advice = f"The nearest is {near[0]!r}" if near else f"It takes {', '.join(known)}"
+            near = get_close_matches(key[:60], known, 2)
+            advice = (
+                f"The nearest is {' or '.join(map(repr, near))}"
+                if near
+                else f"It takes {', '.join(known)}"
+            )
             raise ValueError(f"has no key {key[:60]!r}. {advice}")
 
 

@@ -13,8 +13,9 @@ from typing import Self
 import polars as pl
 
 MAX_SQL_LENGTH = 1_000
-MAX_SQL_DEPTH = 10
+MAX_SQL_DEPTH = 5
 MAX_SQL_TOKENS = 200
+_MAX_PLAN_BYTES = 50_000
 FUNCTIONS = (
     *("COALESCE", "NULLIF", "LEFT", "RIGHT", "SUBSTR", "SPLIT_PART", "LENGTH", "UPPER", "LOWER"),
     *("TRIM", "LTRIM", "RTRIM", "STARTS_WITH", "ENDS_WITH", "ABS", "ROUND", "FLOOR", "CEIL"),
@@ -51,16 +52,11 @@ class Sql:
         for place, name in names.items():
             tokens[place] = f"input_{inputs.index(name)}"
         numeric = frozenset(names[place] for place in places if _is_number(place, kinds, tokens))
-        depths = list(accumulate((token == "(") - (token == ")") for token in tokens))
-        if not tokens or min(depths) < 0 or depths[-1]:
-            raise ValueError("is empty, or its brackets do not pair up")
-        if max(depths) > MAX_SQL_DEPTH or tokens.count("CASE") > MAX_SQL_DEPTH:
-            raise ValueError(f"has more than {MAX_SQL_DEPTH} CASEs or levels of brackets")
-        # Polars copies the left side of these, so a chain of them doubles at each link.
-        if sum(token in ("BETWEEN", "NULLIF", "DISTINCT", "SUBSTR") for token in tokens) > 6:
-            raise ValueError("has more than 6 of BETWEEN, NULLIF, DISTINCT and SUBSTR")
+        _check_size(kinds, tokens)
         try:
             sql = cls(inputs, numeric, pl.sql_expr(f"({' '.join(tokens)})"))
+            if len(sql.expression.meta.serialize()) > _MAX_PLAN_BYTES:
+                raise ValueError("is too intricate. Nest fewer functions in each other")
             sql._sample()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             cause = re.sub(r"input_([0-9]+)", lambda m: inputs[int(m[1]) % len(inputs)], str(error))
@@ -100,9 +96,23 @@ def _tokens(text: str) -> tuple[list[str], list[str]]:
             kind = "input"
         kinds.append(kind)
         tokens.append(token)
+    return kinds, tokens
+
+
+def _check_size(kinds: list[str], tokens: list[str]) -> None:
+    """Polars copies some operands, so work can double with each level, or each link of a chain."""
     if len(tokens) > MAX_SQL_TOKENS:
         raise ValueError(f"has more than {MAX_SQL_TOKENS} words and signs")
-    return kinds, tokens
+    depths = list(accumulate((each in ("(", "CASE")) - (each in (")", "END")) for each in tokens))
+    if not tokens or min(depths) < 0 or depths[-1]:
+        raise ValueError("is empty, or has a bracket or a CASE that is not closed")
+    if max(depths) > MAX_SQL_DEPTH or tokens.count("BETWEEN") > MAX_SQL_DEPTH:
+        raise ValueError(f"has more than {MAX_SQL_DEPTH} BETWEENs, or levels of brackets and CASE")
+    shape = " ".join(
+        "v" if k in ("text", "number") else t for k, t in zip(kinds, tokens, strict=True)
+    )
+    if re.search(r"\bIN\b(?! \( (- )?v( , (- )?v)* \))", shape):
+        raise ValueError("has an IN that is not followed by a list of values, such as ('a', 'b')")
 
 
 def _is_number(place: int, kinds: list[str], tokens: list[str]) -> bool:

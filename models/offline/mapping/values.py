@@ -74,7 +74,7 @@ def placed(rule: Rule | None, times: pl.DataFrame) -> pl.DataFrame:
     if rule and rule.inclusive:
         next_day = pl.when(clock == clock.dt.truncate("1d")).then(clock + timedelta(days=1))
         last = next_day.otherwise(clock.dt.truncate("1m") + timedelta(minutes=1))
-        times = times.with_columns(last.clip(upper_bound=_LATEST.replace(hour=0)).alias("clock"))
+        times = times.with_columns(last.clip(upper_bound=datetime(9999, 12, 31)).alias("clock"))
     if rule and rule.zone == "local":
         return times.with_columns(offset=pl.lit(None, _OFFSET))
     if rule and rule.zone:
