@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from shelfcast.models.offline.history.countries import read_countries
 from shelfcast.models.offline.history.dates import parse_times
 from shelfcast.models.offline.history.layout import LAYOUT_FILE, TableLayout, plain_name
 from shelfcast.models.offline.history.numbers import learn_decimal_mark, parse_numbers
@@ -82,6 +83,8 @@ def read_columns(
         elif not dtype.is_temporal():
             cells = _read_ids(sheet, name, habits) if is_id(name) else cells
             columns[name] = read_words(source, name, cells, dtype, table.field_type(name))
+    if "country" in columns:
+        columns["country"] = read_countries(sheet, columns["country"])
     temporal = [name for name, dtype in types.items() if dtype.is_temporal()]
     for name, times in parse_times(sheet, temporal, habits).items():
         times = placed(file.rules[name], times)

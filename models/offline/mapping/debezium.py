@@ -74,7 +74,11 @@ def read_changes(feed: Feed, rows: Rows) -> pl.DataFrame:
 
     before = walk(rows.documents, feed.base("before")).gather(rows.messages)
     old_rows = replace(rows, base=feed.base("before"), values=before, faults=[]).only(changed)
-    old = read_events(feed, old_rows, defaults)
+    # A statement is withdrawn at the time of the change: the old row's own time would lose to it.
+    rules = {
+        name: rule for name, rule in feed.event.rules.items() if additive or name not in defaults
+    }
+    old = read_events(replace(feed, event=replace(feed.event, rules=rules)), old_rows, defaults)
     # An update of a statement replaces it, so it can do without the old row.
     needed = rows.messages[(changed if additive else op.eq_missing("d")).to_numpy()]
     for faults in old_rows.faults:
@@ -91,16 +95,7 @@ def read_changes(feed: Feed, rows: Rows) -> pl.DataFrame:
     elif feed.kind in _STATEMENTS and (feed.kind != "item" or "status" in feed.event.rules):
         identity, withdrawn = _STATEMENTS[feed.kind]
         old = old.join(new, on=["message", "store_id", *identity], how="anti", nulls_equal=True)
-        # A time from the old row would lose to the statement that it is to withdraw.
-        at = defaults["occurred_at"].gather(old["message"]).cast(pl.Int64, strict=False)
-        old = old.with_columns(
-            event_id=pl.format(
-                "undone-{}-{}", defaults["event_id"].gather(old["message"]), "place"
-            ),
-            occurred_at=at,
-            occurred_at_local=False,
-            **withdrawn,
-        )
+        old = old.with_columns(event_id="undone-" + pl.col("event_id"), **withdrawn)
     else:
         deleted = pl.Series(rows.messages).is_in(old["message"].implode()) & op.eq_missing("d")
         how = (

@@ -193,3 +193,13 @@ def test_a_workbook(read, tmp_path):
         read(toml)
     with pytest.raises(ShelfcastError, match=r"row 5.*#DIV/0!"):
         read(toml + 'sheet = "April"')
+
+
+def test_a_country_by_any_of_its_names(read):
+    names = ["de", "United Kingdom", "FRA", "de-by", "uk", ""]
+    stores = "store_id,country\n" + "".join(f"{n},{name}\n" for n, name in enumerate(names))
+    found = read(sales=SALES, stores=stores).stores["country"]
+    assert found.to_list() == ["DE", "GB", "FR", "DE-BY", "GB", None]
+    for name in ("Frankreich", "DE-XX"):
+        with pytest.raises(ShelfcastError, match="row 2, column 'country'"):
+            read(stores=f"store_id,country\n1,{name}")

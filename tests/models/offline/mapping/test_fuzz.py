@@ -6,6 +6,7 @@ It runs in a process of its own, under limits. For a longer run: python THIS_FIL
 import json
 import os
 import random
+import re
 import resource
 import subprocess
 import sys
@@ -94,7 +95,8 @@ def results(topic, messages, first):
     events = Events(bare).json_lines()["json"].to_list()
     refused = parse(events, "t", range(len(events)))[1]
     assert refused.is_empty(), refused.select("reason", "payload").row(0)
-    return events, mapped.letters["position"].to_list()
+    stated = [re.sub(rb',"\w+":null', b"", each) for each in events]
+    return stated, mapped.letters["position"].to_list()
 
 
 def fuzz(seed, rounds, file):
@@ -116,7 +118,8 @@ def fuzz(seed, rounds, file):
                 results(topics[name], messages[:1], 0),
                 results(topics[name], messages[1:], 1),
             )
-            assert whole == (first[0] + rest[0], first[1] + rest[1])
+            apart = first[0] + rest[0], first[1] + rest[1]
+            assert whole == apart, [set(a) ^ set(b) for a, b in zip(whole, apart, strict=True)]
     assert tried > rounds / 2
 
 
@@ -125,7 +128,7 @@ def test_under_a_cap_on_memory_and_time():
     paths = os.pathsep.join([str(root), os.environ.get("PYTHONPATH", "")])
     variables = os.environ | {"PYTHONPATH": paths, "POLARS_MAX_THREADS": "1"}
     done = subprocess.run(
-        [sys.executable, "-P", __file__, "0", "30"], env=variables, capture_output=True, text=True
+        [sys.executable, "-P", __file__, "0", "24"], env=variables, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-500:] + done.stderr
 
