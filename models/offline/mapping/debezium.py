@@ -52,11 +52,7 @@ def unwrapped(documents: pl.Series) -> pl.Series:
 
 def read_changes(feed: Feed, rows: Rows) -> pl.DataFrame:
     """As `read_events`. `rows` are at the new content of messages that are not null."""
-    # A tombstone may come in an envelope too.
-    if (unnamed := rows.column("$.op").is_null()).any():
-        raw = rows.raw.gather(rows.messages)
-        empty = raw.bin.contains(b'"payload":null') | raw.bin.contains(b'"payload": null')
-        rows = rows.only(~(unnamed & empty))
+    rows = _without_tombstones(rows)
     op = rows.column("$.op")
     known = op.is_in(list("rcudm")).fill_null(False)  # An `m` is a note in the database's log.
     rows.refuse("debezium", op, ~known, "is no snapshot, insert, update or delete of a row")
@@ -84,11 +80,8 @@ def read_changes(feed: Feed, rows: Rows) -> pl.DataFrame:
     for faults in old_rows.faults:
         old = old.join(faults, on="message", how="anti")
         faults = faults.filter(pl.col("message").is_in(needed))
-        rows.faults.append(
-            faults.with_columns(
-                pl.format("{}, before the change. " + _FULL_ROWS, "why").alias("why")
-            )
-        )
+        why = pl.col("why") + f", before the change. {_FULL_ROWS}"
+        rows.faults.append(faults.with_columns(why))
 
     if additive:
         old, new = _differences(feed, old, new, rows.only(changed))
@@ -98,25 +91,29 @@ def read_changes(feed: Feed, rows: Rows) -> pl.DataFrame:
         old = old.with_columns(event_id="undone-" + pl.col("event_id"), **withdrawn)
     else:
         deleted = pl.Series(rows.messages).is_in(old["message"].implode()) & op.eq_missing("d")
-        how = (
-            "Map its status, so that a delete delists it, or leave"
-            if feed.kind == "item"
-            else "Leave"
-        )
-        why = f"is a delete, which cannot undo this event. {how} them out: where = \"$.op <> 'd'\""
+        why = "is a delete, which cannot undo this event. Write where = \"$.op <> 'd'\""
+        if feed.kind == "item":
+            why += ", or map its status, so that a delete delists it"
         rows.refuse("debezium", op, deleted, why)
         old = old.clear()
     return pl.concat([old, new])
 
 
+def _without_tombstones(rows: Rows) -> Rows:
+    """Those that come in an envelope."""
+    if not (unnamed := rows.column("$.op").is_null()).any():
+        return rows
+    raw = rows.raw.gather(rows.messages)
+    empty = raw.bin.contains(b'"payload":null') | raw.bin.contains(b'"payload": null')
+    return rows.only(~(unnamed & empty))
+
+
 def _changed_at(feed: Feed, documents: pl.Series) -> pl.Series:
     """Statements go by the connector's clock, which also puts a snapshot in order with changes."""
     sent, made = walk(documents, ("ts_ms",)), walk(documents, ("source", "ts_ms"))
-    return (
-        made.replace("0", None).fill_null(sent)
-        if feed.kind in ADDITIVE_TYPES
-        else sent.fill_null(made)
-    )
+    if feed.kind in ADDITIVE_TYPES:
+        return made.replace("0", None).fill_null(sent)
+    return sent.fill_null(made)
 
 
 def _differences(

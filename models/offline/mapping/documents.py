@@ -98,7 +98,7 @@ def decode(messages: pl.Series, shape: Shape) -> tuple[pl.Series, dict[int, str]
         whole = found.struct.field(mark).count() == len(found) == len(block)
         return found.struct.field("document") if whole else None
 
-    blocks, faults = [pl.Series("document", dtype=shape.dtype)], {}
+    blocks, faults = [pl.Series("document", dtype=shape.dtype)], dict[int, str]()
     for start in range(0, len(messages), _BLOCK_MESSAGES):
         block = messages.slice(start, _BLOCK_MESSAGES)
         documents = None if (block.bin.size() > MAX_MESSAGE_BYTES).any() else read(block)

@@ -3,8 +3,12 @@ import json
 import polars as pl
 import pytest
 
+from shelfcast.models.core.clock import FOREVER
+from shelfcast.models.offline.mapping.topics import read_mapping
 from shelfcast.streams.registry import UnreadableMessage
+from shelfcast.streams.roles import merging
 from shelfcast.streams.roles.decoding import RefusalWatch, decode
+from tests.support.mapped import TILL_AND_PRICES, change, encoded, price_row
 
 FEEDS = {"sales": ("sale",), "catalog": ("store", "item")}
 SALE = json.dumps(
@@ -74,3 +78,19 @@ def test_a_jump_in_refusals_alerts_once_until_the_feed_recovers():
     assert "400 of the last 1,000 messages on pos.sales" in alerts(400)["message"][0]
     assert [alerts(500), alerts(0)] == [None, None]
     assert alerts(200)["kind"][0] == "dead_letters"
+
+
+def test_a_mapped_message_with_two_events_stays_with_its_partition_and_offset():
+    moved = change("u", price_row(1, "a", 5), price_row(1, "b", 5))
+    values = encoded([moved, None, b"{", moved])
+    places = [(0, 3), (0, 4), (1, 8), (1, 9)]
+    messages = [Message("p", *place, value) for place, value in zip(places, values, strict=True)]
+    (decoded,) = decode(messages, {"p": read_mapping(TILL_AND_PRICES)["erp.public.price"]}, None)
+    assert decoded.letters["origin", "position", "payload"].rows() == [("p:1", 8, b"{")]
+    for (_, number), events in decoded.events.items():
+        lane = merging.Lane(0)
+        lane.add(events, events.tables["price"]["occurred_at"].to_numpy())
+        released = merging.release([lane], FOREVER, 1).tables["price"]
+        offset = (3, 9)[number]
+        assert released["position", "item_id"].rows() == [(offset, "a"), (offset, "b")]
+    assert len(decoded.events) == 2

@@ -85,5 +85,5 @@ def test_a_deleted_item_is_delisted_where_the_table_holds_the_status(topic, mapp
         ("delisted", 1.234),
         ("active", 1.234),
     ]
-    assert "Map its status" in mapped(topic(toml), *changes)[1][0]
+    assert "map its status" in mapped(topic(toml), *changes)[1][0]
     assert mapped(topic(toml + "where = \"$.op <> 'd'\""), *changes)[1] == []
