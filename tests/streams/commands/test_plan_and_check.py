@@ -69,5 +69,5 @@ def test_check_writes_a_report(folder, tmp_path):
     result = run("check", folder, "--strict", *files)
     assert result.exit_code == 1
     assert "lacks a time zone" in result.stdout
-    assert "<svg" in (tmp_path / "check.html").read_text(encoding="utf-8")
+    assert 'class="chart"' in (tmp_path / "check.html").read_text(encoding="utf-8")
     assert pl.read_csv(tmp_path / "found.csv")["kind"].to_list() == ["catalog"]
