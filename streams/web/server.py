@@ -9,7 +9,7 @@ import uvicorn
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.settings import Settings
-from shelfcast.streams.warehouse.client import WarehouseUnavailable
+from shelfcast.streams.warehouse.client import Warehouse, WarehouseUnavailable
 from shelfcast.streams.web.access import Access
 from shelfcast.streams.web.app import build_app, warm_up
 from shelfcast.streams.web.view import Source
@@ -24,7 +24,12 @@ class PageServer:
     def __init__(self, directory: Path | None, host: str, port: int, access: Access) -> None:
         self._source, self._access = Source(directory), access
         with suppress(WarehouseUnavailable):  # The page says so, until it passes.
-            self._source.open().close()
+            with self._source.open() as warehouse:
+                is_outdated = bool(warehouse.pending_migrations())
+            # A service brings its own tables up to date, and a finished replay has nobody to.
+            if is_outdated and (folder := self._source.replay_folder):
+                with Warehouse.embedded(folder) as warehouse:
+                    warehouse.migrate()
         if access.write and not self._source.replay_folder:
             Settings.load()
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
