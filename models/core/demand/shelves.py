@@ -1,10 +1,12 @@
 """The hours in which demand could not show, because the shelf was empty."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, last_per_group
-from shelfcast.models.core.clock import FOREVER, HISTORY_DAYS, NEVER
-from shelfcast.models.core.demand.hours import before
+from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, NEVER
+from shelfcast.models.core.demand.hours import before, share_before
 from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.part import ClosingRows, Part
@@ -24,7 +26,7 @@ class _Shelf(Columns):
 
 
 class Shelves(Part):
-    """Hours are hidden as they close. A closed day is not reopened by a late stock-out."""
+    """Hours are hidden as they close, and closed days when news of an empty shelf comes late."""
 
     def __init__(self, stores: Stores, rows: Rows, ledger: Ledger) -> None:
         self._stores, self._rows, self._ledger = stores, rows, ledger
@@ -39,7 +41,11 @@ class Shelves(Part):
     def record_stock_seen(self, rows: Array, at: Array) -> None:
         np.maximum.at(self.shelf.stocked_at, rows, at)
 
-    def close_hour(self, rows: Array) -> None:
+    def stock_seen_at(self, rows: Array) -> Array:
+        """The last count above zero, or delivery."""
+        return self.shelf.stocked_at.take(rows)
+
+    def close_hour(self, rows: Array, shape_of: Callable[[Array], Array]) -> None:
         """Hide what reported stock-outs have covered so far, and forget those that ended."""
         shelf = self.shelf
         out = rows[shelf.out_from[rows] > NEVER]
@@ -50,6 +56,8 @@ class Shelves(Part):
             end = np.where(sighting > start, np.minimum(end, sighting), end)
         stores = self._rows.store[out]
         now = self._stores.as_of[stores]
+        if len(old := np.flatnonzero(start < self._stores.midnight(stores))):
+            end[old] = self.hide_closed_days(out[old], start[old], end[old], shape_of(out[old]))
         first = self._stores.hour_of(stores, start)
         last = self._stores.hour_of(stores, np.minimum(end, now))
         # Told late, we know only the latest sale, but any hour with a sale ended it.
@@ -58,9 +66,35 @@ class Shelves(Part):
         self.hide(out, first, np.minimum(last, first_sale))
         shelf.out_from[out[end <= now]] = NEVER
 
-    def hide(self, rows: Array, first_hour: Array, last_hour: Array) -> None:
+    def hide(
+        self, rows: Array, first_hour: Array, last_hour: Array, chance: Array | None = None
+    ) -> None:
+        """Hours of today; with `chance`, only so much of each."""
         part = np.maximum(before(last_hour) - before(first_hour), 0)
+        if chance is not None:
+            part = part * chance[:, None]
         self.shelf.hidden[rows] = np.maximum(self.shelf.hidden[rows], np.rint(part * FULL))
+
+    def hide_closed_days(self, rows: Array, start: Array, end: Array, shape: Array) -> Array:
+        """Returns `end`, or the start of a later day than the first that had a sale."""
+        stores, lags = self._rows.store[rows], np.arange(HISTORY_DAYS)
+        today, now = self._stores.today[stores].astype(np.int64), self._stores.as_of[stores]
+
+        def place(at: Array) -> tuple[Array, Array]:
+            local = self._stores.to_local(stores, np.clip(at, now - HISTORY_DAYS * DAY, now))
+            share = share_before(shape, (local % DAY / DAY * 24).astype(np.float32))
+            return (today - local // DAY)[:, None], share[:, None]
+
+        first, share_at_start = place(start)
+        sold = (self._ledger.demand(rows) > 0) & (lags > 0) & (lags < first)
+        sold_on = self._stores.to_utc(stores, (today - (sold * lags).max(axis=1)) * DAY)
+        end = np.where(sold.any(axis=1), np.minimum(end, sold_on), end)
+        last, share_at_end = place(end)
+        hidden = np.where(lags == last, share_at_end, lags > last)
+        hidden = np.clip(hidden - np.where(lags == first, share_at_start, lags > first), 0, 1)
+        seen = np.rint((1 - hidden * (lags > 0)) * FULL).astype(np.uint8)
+        self.shelf.seen[rows] = np.minimum(self.shelf.seen[rows], seen)
+        return end
 
     def is_reported_empty(self, rows: Array) -> Array:
         reported: Array = self.shelf.out_from[rows] != NEVER

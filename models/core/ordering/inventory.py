@@ -1,25 +1,25 @@
 """What each store-item has and has coming, from inventory events, sales and our own orders."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.alerts import alerts
-from shelfcast.models.core.arrays import Array, sum_by
-from shelfcast.models.core.clock import DAY, FOREVER, HOUR, LATE_STOCK_DAYS, NEVER
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, LATE_STOCK_DAYS, NEVER
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.ordering.ages import UNDATED, Count, Lots, in_date_after
+from shelfcast.models.core.ordering.ages import UNDATED, Lots
+from shelfcast.models.core.ordering.deliveries import Deliveries
+from shelfcast.models.core.ordering.estimate import Estimate, Position
 from shelfcast.models.core.ordering.orderbook import OrderBook
+from shelfcast.models.core.ordering.rates import Rates
 from shelfcast.models.core.ordering.stock import Stock
-from shelfcast.models.core.ordering.terms import or_default, shelf_lives
+from shelfcast.models.core.ordering.stock_close import StockClose, is_excused
+from shelfcast.models.core.ordering.terms import or_default
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
-# A store that has reported no delivery for this long has no delivery feed. Its orders are taken
-# to arrive at this time of day.
-DELIVERY_FEED_DAYS = 21
-ASSUMED_ARRIVAL = 6 * HOUR
+# An item is new to a store that traded for so many days before its first delivery without it.
+_DAYS_WITHOUT = 7
 _ROWS_AT_ONCE = 16_384
 
 
@@ -27,26 +27,9 @@ def row_alerts(world: World, kind: str, rows: Array, at: Array, message: pl.Seri
     return alerts(kind, pl.DataFrame(world.ids(rows) | {"at": at, "message": message}))
 
 
-class _Feeds(Columns):
-    last_delivery_day = Column("last_delivery_day", np.int32, fill=-DELIVERY_FEED_DAYS)
-
-
 class _Waste(Columns):
     today = Column("today", np.int64)
     tomorrow = Column("tomorrow", np.int64)  # stamped after a midnight that no tick has reached yet
-
-
-@dataclass(frozen=True)
-class Position:
-    """In units. `book` and `arrived` include today's orders where they are taken to have come."""
-
-    book: Array
-    known: Array
-    arrived: Array
-    # The open orders: each one's place among the rows, its days from today and its units.
-    owners: Array
-    days: Array
-    units: Array
 
 
 class StockAndOrders(Part):
@@ -54,16 +37,18 @@ class StockAndOrders(Part):
         self._world = world
         self.stock, self.orders = Stock(), OrderBook("order_book")
         self.lots, self.waste = Lots("lots", Per.STORE_ITEM), _Waste("waste", Per.STORE_ITEM)
-        self.feeds = _Feeds("delivery_feeds", Per.STORE)
+        self.rates = Rates(world)
+        self.deliveries = Deliveries(world, self.orders, self.rates)
+        self.estimate = Estimate(world, self.stock, self.lots)
+        self._closing = StockClose(world, self.stock, self.lots, self.estimate, self.rates)
+        self._day_of = self.estimate.day_of
 
     def _today(self, rows: Array) -> Array:
         return self._world.today_of(rows).astype(np.int64)
 
-    def _day_of(self, rows: Array, at: Array) -> Array:
-        return self._world.stores.to_local(self._world.rows.store[rows], at) // DAY
-
     def record_sales(self, rows: Array, at: Array, thousandths: Array) -> None:
         self.stock.move(rows, at, -thousandths)
+        np.add.at(self.estimate.beliefs.sold, rows, thousandths)
         if len(doubted := np.flatnonzero(self.stock.levels.spoiled[rows])):
             late = doubted[self._day_of(rows[doubted], at[doubted]) < self._today(rows[doubted])]
             self.stock.account_for_spoiled(rows[late], at[late], thousandths[late])
@@ -79,7 +64,7 @@ class StockAndOrders(Part):
         )
 
         expires = np.clip(expires, 0, UNDATED - 1)
-        due = np.where(due > 0, due, day)
+        undated, due = due <= 0, np.where(due > 0, due, day)
         remembered = due >= today - LATE_STOCK_DAYS
 
         def of(kind: str) -> Array:
@@ -93,22 +78,18 @@ class StockAndOrders(Part):
             self.stock.count(*(values[out | counted] for values in stated))
 
         if (thrown := of("waste")).any():
-            self.stock.move(rows[thrown], at[thrown], -quantity[thrown])
-            self.stock.account_for_spoiled(rows[thrown], at[thrown], quantity[thrown])
-            for total, on_day in (
-                (self.waste.today, day <= today),
-                (self.waste.tomorrow, day > today),
-            ):
-                np.add.at(total, rows[thrown & on_day], quantity[thrown & on_day])
+            self._throw_away(rows[thrown], at[thrown], quantity[thrown])
 
-        if (came := of("delivery")).any():
+        if (moved := of("delivery") | of("transfer")).any():
             dated = np.where(expires > 0, expires, UNDATED)
-            self._receive(rows[came], at[came], quantity[came], dated[came])
-            # A negative delivery is a return to the supplier, and no truck.
-            came = came & (quantity >= 0)
-            np.maximum.at(self.feeds.last_delivery_day, stores[came], day[came].astype(np.int32))
+            self._receive(rows[moved], at[moved], quantity[moved], dated[moved])
+        # A negative delivery is a return to the supplier, and no truck.
+        if (came := of("delivery") & (quantity >= 0)).any():
+            feeds = self.deliveries.feeds
+            np.maximum.at(feeds.last_delivery_day, stores[came], day[came].astype(np.int32))
             came &= remembered
-            self.orders.close(rows[came], due[came])
+            partial = events["partial"].fill_null(False).to_numpy()
+            self.orders.receive(*(v[came] for v in (rows, due, at, quantity, partial, undated)))
 
         if (placed := of("order") & remembered).any():
             self.orders.state_order(rows[placed], due[placed], at[placed], quantity[placed])
@@ -130,30 +111,35 @@ class StockAndOrders(Part):
         self.orders.state_override(*(values[coming] for values in stated))
 
     def place_finals(self, rows: Array, days: Array, thousandths: Array, hold: Array) -> None:
-        placed = (rows, days, self._world.as_of(rows), thousandths)
+        placed = (rows, days, self._world.as_of(rows), thousandths, hold)
         self.orders.place_final(*(values[thousandths > 0] for values in placed))
+
+    def _throw_away(self, rows: Array, at: Array, thousandths: Array) -> None:
+        self.stock.move(rows, at, -thousandths)
+        local = self._world.stores.to_local(self._world.rows.store[rows], at)
+        days = local // DAY - self._today(rows)
+        for total, on_day in ((self.waste.today, days <= 0), (self.waste.tomorrow, days > 0)):
+            np.add.at(total, rows[on_day], thousandths[on_day])
+        # What is thrown away before noon had expired; what goes later may expire tonight.
+        late = (days == 0) & (local % DAY >= DAY // 2) & (thousandths > 0)
+        np.add.at(self.estimate.beliefs.late_waste, rows[late], thousandths[late])
+        self.stock.account_for_spoiled(rows[~late], at[~late], thousandths[~late])
 
     def _receive(self, rows: Array, at: Array, thousandths: Array, expires: Array) -> None:
         self.stock.move(rows, at, thousandths)
         real = thousandths > 0
-        days = self._day_of(rows[real], at[real])
-        self.lots.receive(rows[real], days, thousandths[real], expires[real])
-
-    def _assumed_arrivals(self, entries: Array) -> Array:
-        """When each order is taken to arrive; FOREVER where a delivery event must say so."""
-        stores, days = (
-            self._world.rows.store[self.orders.row_of(entries)],
-            self.orders.day_of(entries),
-        )
-        morning = self._world.stores.to_utc(stores, days * DAY + ASSUMED_ARRIVAL)
-        has_feed = days - self.feeds.last_delivery_day[stores] < DELIVERY_FEED_DAYS
-        return np.where(has_feed, FOREVER, np.maximum(morning, self.orders.final_at[entries] + 1))
+        rows, at, thousandths, expires = (v[real] for v in (rows, at, thousandths, expires))
+        days = self._day_of(rows, at)
+        self.lots.receive(rows, days, thousandths, expires)
+        self._world.shelves.record_stock_seen(rows, at)
+        late = days < self._today(rows)
+        self.stock.account_for_surplus(rows[late], at[late], thousandths[late])
 
     def _book_assumed(self, entries: Array) -> None:
         """Brings the stock in line with past orders that are taken to have arrived. A late
         delivery or order event corrects what was booked, at the instant that it was booked."""
         orders, at = self.orders, self.orders.assumed_at[entries]
-        at = np.where(at == NEVER, self._assumed_arrivals(entries), at)
+        at = np.where(at == NEVER, self.deliveries.assumed_arrivals(entries), at)
         entries, at = entries[at < FOREVER], at[at < FOREVER]
         change = orders.outstanding(entries) - orders.assumed[entries]
         orders.assumed[entries] += change
@@ -162,89 +148,78 @@ class StockAndOrders(Part):
         rows = orders.row_of(entries)
         self.stock.move(rows, at, change)
         self.stock.account_for_spoiled(rows, at, -change)
+        self._world.shelves.record_stock_seen(rows[change > 0], at[change > 0])
         self.lots.receive(rows, orders.day_of(entries), change, np.full(len(rows), UNDATED))
 
     def position(self, rows: Array) -> Position:
-        now = self._world.as_of(rows)
-        entries, owners = self.orders.of_rows(rows)
-        quantity = self.orders.outstanding(entries)
-        days = self.orders.day_of(entries) - self._today(rows[owners])
-        is_open, arrived = (quantity > 0) & (days >= 0), np.zeros(len(rows))
-        if len(due := np.flatnonzero(is_open & (days == 0))):
-            arrival, places = self._assumed_arrivals(entries[due]), owners[due]
-            is_open[due] = arrival > now[places]
-            uncounted = ~is_open[due] & (arrival > self.stock.levels.counted_at[rows[places]])
-            arrived = sum_by(places, quantity[due] * uncounted, len(rows))
-        book = self.stock.book(rows) + arrived
-        known = self.stock.known(rows, book, now)
-        return Position(
-            book / 1000,
-            known,
-            arrived / 1000,
-            owners[is_open],
-            days[is_open],
-            quantity[is_open] / 1000,
-        )
+        coming = self.deliveries.coming(rows, self.stock.levels.counted_at[rows])
+        book = self.stock.book(rows) / 1000 + coming.arrived
+        known = self.stock.known(rows, book, self._world.as_of(rows))
+        if len(unknown := np.flatnonzero(~known)):
+            known[unknown] = self._first_delivery(rows[unknown], coming.arrived[unknown]) > 0
+        return Position(**vars(coming), book=book, known=known)
+
+    def _first_delivery(self, rows: Array, arrived: Array | int) -> Array:
+        """Its day, for an uncounted item that is new to its store; otherwise 0."""
+        world, today = self._world, self._today(rows)
+        day = self.lots.first_after(rows, np.zeros(len(rows), int))
+        day = np.where(arrived > 0, np.minimum(day, today), day)
+        is_new = (day != UNDATED) & (day >= today - LATE_STOCK_DAYS)
+        is_new &= self.stock.levels.counted_at[rows] == NEVER
+        if len(new := np.flatnonzero(is_new)):
+            earlier = np.arange(HISTORY_DAYS) > (today - day)[new, None]
+            traded = world.traffic.trade.lines[world.rows.store[rows[new]]] > 0
+            is_new[new] = (traded & earlier).sum(axis=1) >= _DAYS_WITHOUT
+            is_new[new] &= ~((world.ledger.demand(rows[new]) > 0) & earlier).any(axis=1)
+        return np.where(is_new, day, 0)
 
     def empty_shelves(self) -> Array:
-        """Where the book is at zero, or below it by no more than its doubt. Far below it, the
-        book is wrong and says nothing about the shelf."""
+        """Where the stock is at zero, or below it by no more than its doubt. Far below it, the
+        records are wrong and say nothing about the shelf."""
         levels = self.stock.levels
-        empty: Array = (levels.counted_at != NEVER) & (levels.counted + levels.moved <= 0)
+        empty: Array = levels.counted + levels.moved <= np.maximum(levels.spoiled + levels.lost, 0)
+        empty &= levels.counted_at != NEVER
         if len(rows := np.flatnonzero(empty)):
             position = self.position(rows)
-            near_zero = (position.book <= 0) & (position.book >= -self.stock.doubt(rows))
-            empty[rows] = position.known & near_zero
+            reckoning = self.estimate.reckon(rows, position, self.rates.of(rows))
+            near_zero = (reckoning.on_sale <= 0) & (reckoning.on_sale >= -reckoning.deviation)
+            empty[rows] = (
+                position.known & near_zero & is_excused(self._world, rows, position.awaited)
+            )
         return empty
 
-    def in_date(
-        self, rows: Array, on_hand: Array, arrived: Array, life: Array, first: int, days: int
-    ) -> Array:
-        """[day, row]: what of `on_hand` can be sold after each day from today + `first`."""
-        fresh = np.minimum(arrived, on_hand)
-        in_date = (fresh * (np.arange(first, first + days)[:, None] < life - 1)).astype(np.float32)
-        if len(held := np.flatnonzero(on_hand > fresh)):
-            rows, levels = rows[held], self.stock.levels
-            counted_on = self._day_of(rows, levels.counted_at[rows])
-            count = Count(levels.counted[rows] / 1000, counted_on, levels.count_expires[rows])
-            in_date[:, held] += in_date_after(
-                self.lots, rows, (on_hand - fresh)[held], count, life[held],
-                self._today(rows) + first, days,
-            )  # fmt: skip
-        return in_date
-
     def close_day(self, rows: Array) -> tuple[Array, pl.DataFrame]:
-        """Settles today's orders and writes off what expired. Returns the waste reported today,
-        and alerts for the orders that lapse."""
-        world, levels = self._world, self.stock.levels
+        """Settles today's orders and stock. Returns the waste reported today, and alerts for the
+        orders that lapse."""
+        world, levels, beliefs = self._world, self.stock.levels, self.estimate.beliefs
+        self.deliveries.match_strays(rows)
         entries, owners = self.orders.of_rows(rows)
         age = self._today(rows[owners]) - self.orders.day_of(entries)
         self._book_assumed(entries[(age >= 0) & (age <= LATE_STOCK_DAYS)])
-        quantity = self.orders.outstanding(entries)
-        by_event = self.orders.assumed_at[entries] == NEVER
-        lapsed = by_event & (age == 0) & (quantity > 0)
-        overdue = self._overdue(rows[owners[lapsed]], quantity[lapsed])
-        settled = entries[age >= np.where(by_event, 0, LATE_STOCK_DAYS)]
-        self.orders.keep(~np.isin(np.arange(len(self.orders)), settled, kind="table"))
 
-        counted = rows[levels.counted_at[rows] != NEVER]
-        for part in np.array_split(counted, len(counted) // _ROWS_AT_ONCE + 1):
-            self._write_off_expired(part)
+        uncounted = rows[levels.counted_at[rows] == NEVER]
+        day = self._first_delivery(uncounted, 0)
+        new, day = uncounted[day > 0], day[day > 0]
+        levels.counted_at[new] = world.stores.to_utc(world.rows.store[new], day * DAY) - 1
+
+        recorded = (levels.counted_at[rows] != NEVER) | self.lots.day[rows].any(axis=1)
+        recorded[owners[self.orders.placed(entries) > 0]] = True
+        waste, places = self.waste.today[rows] / 1000, np.flatnonzero(recorded)
+        for start in range(0, len(places), _ROWS_AT_ONCE):
+            part = places[start : start + _ROWS_AT_ONCE]
+            self._closing.close(rows[part], self.position(rows[part]), waste[part])
+        # Whatever the others had, a first delivery will add to no less than nothing.
+        levels.lost[rows[~recorded]] = levels.moved[rows[~recorded]]
+        overdue = self._overdue(*self.deliveries.close_day(rows))
+        self.rates.fix(rows)
 
         if len(rows):
             now = world.as_of(rows[:1])[0]
             self.stock.trim_journal(int(now) - (LATE_STOCK_DAYS + 1) * DAY)
-        waste = self.waste.today[rows] / 1000
+        self.stock.recounts.keep(~np.isin(self.stock.recounts.key, rows))
+        beliefs.sold[rows] = beliefs.late_waste[rows] = 0
         self.waste.today[rows], self.waste.tomorrow[rows] = self.waste.tomorrow[rows], 0
         return waste, overdue
-
-    def _write_off_expired(self, rows: Array) -> None:
-        world, levels = self._world, self.stock.levels
-        book = np.maximum(self.stock.book(rows), 0)
-        usable = np.maximum(book - levels.spoiled[rows], 0)
-        life, nothing = shelf_lives(world, rows), np.zeros(len(rows))
-        lasting = self.in_date(rows, usable / 1000, nothing, life, 0, 1)[0]
-        levels.spoiled[rows] = book - np.minimum(np.rint(lasting * 1000.0), usable)
 
     def _overdue(self, rows: Array, thousandths: Array) -> pl.DataFrame:
         units = pl.Series(thousandths / 1000).cast(pl.String).str.strip_suffix(".0")

@@ -19,11 +19,16 @@ class OrderBook(Keyed):
 
     stated = Column("stated", np.int64)
     stated_at = Column("stated_at", np.int64, fill=NEVER)
+    disputed = Column("disputed", np.bool_)  # statements at `stated_at` differ
     final = Column("final", np.int64)
     final_at = Column("final_at", np.int64, fill=NEVER)
+    held = Column("held", np.bool_)
     override_cases = Column("override_cases", np.int32, fill=-1)
     override_at = Column("override_at", np.int64, fill=NEVER)
-    delivered = Column("delivered", np.bool_)
+    delivered = Column("delivered", np.bool_)  # nothing more is to come
+    received = Column("received", np.int64)
+    received_at = Column("received_at", np.int64, fill=NEVER)
+    undated = Column("undated", np.bool_)  # a delivery named no order, so it may be another day's
     # What went into the stock, and when, because the store has no delivery feed.
     assumed = Column("assumed", np.int64)
     assumed_at = Column("assumed_at", np.int64, fill=NEVER)
@@ -40,11 +45,30 @@ class OrderBook(Keyed):
         places, owners = expand_ranges(first, end - first)
         return self._places[places], owners
 
-    def outstanding(self, entries: Array) -> Array:
-        """A final order adds to what was placed before it, and yields to a later statement."""
-        final = self.final[entries] * (self.final_at[entries] > self.stated_at[entries])
-        quantity: Array = (self.stated[entries] + final) * ~self.delivered[entries]
+    def unconfirmed(self, entries: Array) -> Array:
+        """The held final orders that no later statement has settled."""
+        waiting = self.held[entries] & (self.final_at[entries] > self.stated_at[entries])
+        quantity: Array = self.final[entries] * waiting
         return quantity
+
+    def placed(self, entries: Array) -> Array:
+        """A final order adds to what was placed before it, and yields to a later statement.
+        Nobody is taken to have placed a held one."""
+        counts = ~self.held[entries] & (self.final_at[entries] > self.stated_at[entries])
+        quantity: Array = self.stated[entries] + self.final[entries] * counts
+        return quantity
+
+    def unreceived(self, entries: Array) -> Array:
+        quantity: Array = np.maximum(self.placed(entries) - self.received[entries], 0)
+        return quantity
+
+    def outstanding(self, entries: Array) -> Array:
+        quantity: Array = self.unreceived(entries) * ~self.delivered[entries]
+        return quantity
+
+    def beside(self, entries: Array, days: int) -> Array:
+        """The same store-items' entries so many days later, or -1."""
+        return self.find(self.key[entries] + days)
 
     def entries(self, rows: Array, days: Array) -> Array:
         """The distinct entries of these deliveries, which are in the book."""
@@ -56,17 +80,34 @@ class OrderBook(Keyed):
         return np.where(entries >= 0, self.override_cases[entries] if self.size else -1, -1)
 
     def state_order(self, rows: Array, days: Array, at: Array, quantity: Array) -> None:
-        self._keep_latest("stated", "stated_at", _keys(rows, days), at, quantity)
+        """Of two statements at one instant the smaller holds, and the entry is disputed."""
+        entries = self.add(_keys(rows, days))
+        at = np.concatenate([at, self.stated_at[entries]])
+        quantity = np.concatenate([quantity, self.stated[entries]])
+        disputed = np.concatenate([np.zeros(len(entries), bool), self.disputed[entries]])
+        entries = np.tile(entries, 2)
+        latest = last_per_group(entries, at, -quantity)
+        won = entries[latest]
+        self.stated[won], self.stated_at[won], self.disputed[won] = quantity[latest], at[latest], 0
+        disputed |= quantity != self.stated[entries]
+        self.disputed[entries[disputed & (at == self.stated_at[entries])]] = True
 
     def state_override(self, rows: Array, days: Array, at: Array, cases: Array) -> None:
         self._keep_latest("override_cases", "override_at", _keys(rows, days), at, cases)
 
-    def place_final(self, rows: Array, days: Array, at: Array, quantity: Array) -> None:
-        self._keep_latest("final", "final_at", _keys(rows, days), at, quantity)
-
-    def close(self, rows: Array, days: Array) -> None:
+    def place_final(
+        self, rows: Array, days: Array, at: Array, quantity: Array, held: Array
+    ) -> None:
         entries = self.add(_keys(rows, days))
-        self.delivered[entries] = True
+        self.final[entries], self.final_at[entries], self.held[entries] = quantity, at, held
+
+    def receive(
+        self, rows: Array, days: Array, at: Array, quantity: Array, partial: Array, undated: Array
+    ) -> None:
+        entries = self.add(_keys(rows, days))
+        np.add.at(self.received, entries, quantity)
+        np.maximum.at(self.received_at, entries, at)
+        self.delivered[entries[~partial]] = self.undated[entries[undated]] = True
 
     def _keep_latest(self, value: str, time: str, keys: Array, at: Array, values: Array) -> None:
         """Of two statements at one instant the larger holds, so arrival order never matters."""

@@ -1,4 +1,4 @@
-"""The supply that an order can count on: book stock, less what has expired or sold unreported."""
+"""The supply that an order can count on: the estimate of stock, and the open orders."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,11 @@ from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.ordering.inventory import StockAndOrders
+from shelfcast.models.core.ordering.quiet import Judged
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.scenarios import Supply
+from shelfcast.models.core.ordering.worth import count_value, expiring_units
 from shelfcast.models.core.state.codes import FeedStatus
 
 # The error of the forecast that stands in for unreported sales, as a share of it.
@@ -22,10 +24,6 @@ UNREPORTED_DOUBT = 0.25
 @dataclass(frozen=True)
 class Outlook:
     supply: Supply
-    on_hand: Array  # NaN where unknown
-    on_order: Array
-    stale: Array
-    impossible: Array  # the book is further below zero than small errors explain
     doubts: dict[Reason, Array]
     doubts_if_ordering: dict[Reason, Array]  # these matter only to an order of some cases
     published: dict[str, Array]  # fields of the recommendation; NaN is null
@@ -59,11 +57,15 @@ def outlook(
 ) -> Outlook:
     size, stores, levels = len(rows), world.rows.store[rows], inventory.stock.levels
     position = inventory.position(rows)
-    verdict, places = world.judge(rows)
-    stale = verdict.status[places] == FeedStatus.SILENT
+    rates, judged = inventory.rates.of(rows), Judged(*world.judge(rows))
+    stale = judged.verdict.status[judged.places] == FeedStatus.SILENT
     day_totals = world.traffic.sent_totals(stores, 4)
     unreported = np.zeros(size)
-    if len(behind := np.flatnonzero((stale | day_totals) & position.known)):
+    estimate = inventory.estimate
+    reckoning = estimate.reckon(rows, position, rates)
+    if len(
+        behind := np.flatnonzero((stale | day_totals) & (position.known | (reckoning.units > 0)))
+    ):
         since = world.stores.observed_through(stores[behind])
         since = np.maximum(since, levels.counted_at[rows[behind]])
         causes = (
@@ -77,36 +79,66 @@ def outlook(
         unreported[behind] = pace * _unreported_days(world, rows[behind], since)
 
     # Stock that was written off for lack of sales is the first to have sold unreported.
-    gone = np.maximum(levels.spoiled[rows] / 1000, unreported)
-    usable = np.maximum(position.book - gone, 0) * position.known
-    in_date = inventory.in_date(rows, usable, position.arrived, terms.shelf_life, -1, days + 1)
+    units = np.maximum(reckoning.units - np.maximum(unreported - reckoning.expired, 0), 0)
+    empty, quiet, still_quiet = np.zeros(size), *np.zeros((2, size), bool)
+    if position.known.any():
+        empty = estimate.chance_of_empty(rows, position, reckoning, judged)
+        quiet, still_quiet = estimate.not_selling(rows, judged)
+    doubt = np.sqrt(
+        reckoning.deviation**2
+        + empty * (1 - empty) * units**2
+        + (UNREPORTED_DOUBT * unreported) ** 2
+    )
+    quiet &= (position.book > 2 * reckoning.deviation) & (empty > 0.5)
+    units *= 1 - empty
+    life, arrived = terms.shelf_life, position.arrived
+    in_date = estimate.in_date(rows, units, arrived, life, rates.freshest, range(-1, days))
     usable, in_date = in_date[0], in_date[1:]
+    restocked = terms.delivery <= 1
+    restocked[position.owners[position.days <= 1]] = True
+    expiring = expiring_units(forecast, usable, in_date, rates.freshest, restocked)
 
     arriving = np.zeros((days, size), np.float32)
     if len(counted_on := np.flatnonzero(position.days < terms.next_delivery[position.owners])):
         owners, day = position.owners[counted_on], position.days[counted_on]
-        arriving[day, owners] = position.units[counted_on]
+        share = position.relied[counted_on] * (rates.fill * (1 - rates.missing))[owners]
+        np.add.at(arriving, (day, owners), position.units[counted_on] * share)
         for first in np.unique(day).tolist():
-            lasting = np.arange(days - first)[:, None] < terms.shelf_life - 1
-            in_date[first:] += arriving[first] * lasting
+            in_date[first:] += arriving[first] * (np.arange(days - first)[:, None] < life - 1)
 
-    doubt = inventory.stock.doubt(rows)
-    # However long ago the last count, doubt adds no more safety stock than a usual day's sales.
-    capped = np.minimum(np.hypot(doubt, UNREPORTED_DOUBT * unreported), forecast.baseline / 2)
-    on_hand = np.where(position.known, np.maximum(position.book - unreported * stale, 0), np.nan)
-    on_order = sum_by(position.owners, position.units, size)
-    impossible = position.known & (position.book < -1 - 2 * doubt)
+    # However long ago the last count, doubt counts for no more than half a usual day's sales.
+    capped = np.minimum(doubt, forecast.baseline / 2) * position.known
+    supply = Supply(usable, capped.astype(np.float32), arriving, in_date)
+    impossible = position.known & (position.book < -reckoning.tolerance)
+    unbelieved = ~position.known | impossible | reckoning.doubted | quiet
+    # Expired stock that the store has yet to throw away is on the shelf, though of no use.
+    lingering = reckoning.expired * np.maximum(1 - rates.unscanned, 0)
     return Outlook(
-        supply=Supply(usable, (capped * position.known).astype(np.float32), arriving, in_date),
-        on_hand=on_hand,
-        on_order=on_order,
-        stale=stale,
-        impossible=impossible,
+        supply=supply,
         doubts={
+            Reason.ODD_COUNT: reckoning.doubted,
+            Reason.DISPUTED_ORDER: position.disputed,
+            Reason.STALE_FEED: stale,
+            Reason.NOT_SELLING: quiet,
+            Reason.UNCONFIRMED: position.unconfirmed,
+            Reason.OVERDUE: sum_by(position.owners, position.relied < 1, size) > 0,
+        },
+        # With more stock than none, an order of nothing would still be nothing.
+        doubts_if_ordering={
             Reason.STOCK_UNKNOWN: ~position.known,
             Reason.STOCK_NEGATIVE: impossible,
-            Reason.STALE_FEED: stale,
+            Reason.STILL_NOT_SELLING: still_quiet,
         },
-        doubts_if_ordering={},
-        published={"on_hand": on_hand, "on_order": on_order},
+        published={
+            "on_hand": _if(position.known, np.maximum(position.book - unreported * stale, 0)),
+            "on_order": sum_by(position.owners, position.units, size),
+            "stock_estimate": _if(position.known, units + lingering),
+            "stock_doubt": _if(position.known, doubt),
+            "count_value": count_value(world, rows, forecast, terms, usable, doubt, unbelieved),
+            "expiring_units": expiring,
+        },
     )
+
+
+def _if(known: Array, values: Array) -> Array:
+    return np.where(known, values, np.nan)

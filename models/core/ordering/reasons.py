@@ -14,6 +14,11 @@ class Reason(Enum):
     LATE = "This final order came out after its cutoff."
     STOCK_UNKNOWN = "The stock is unknown, so the order assumes none. Count the item."
     STOCK_NEGATIVE = "More has sold than the stock records allow. Count the item."
+    ODD_COUNT = "The last count is far above the records, so the order ignores it. Count the item."
+    STILL_NOT_SELLING = (
+        "A delivery has not brought the item's sales back. Check that it is on sale."
+    )
+    DISPUTED_ORDER = "Two order events with the same time disagree, and the smaller is counted on."
     STALE_FEED = "The sales feed is stale, so stock is run down by the forecast."
     NO_SALES = "The store has not reported a sale yet, so the forecast is a guess."
     NOT_IN_CATALOG = "The item is not in the catalog, so default terms apply."
@@ -31,6 +36,9 @@ class Reason(Enum):
     MAXIMUM = "The order is cut to the maximum number of cases."
     SHORT_LIFE = "The item expires before the next delivery, so the order covers its shelf life."
     UNPROFITABLE = "Even the smallest order would lose more to waste than it earns."
+    NOT_SELLING = "The item has not sold for too long to be on the shelf. Count the item."
+    UNCONFIRMED = "An earlier order was held and never confirmed, so it is not counted on."
+    OVERDUE = "Today's delivery of the item is overdue, so it is not fully counted on."
     DISPLAY = "The order includes stock to fill a display."
     FIRST_FILL = "The item is newly listed, so the order puts it on the shelf."
     MUST_STOCK = "The item must be stocked, so the order keeps it on the shelf."
@@ -44,6 +52,9 @@ HOLDING = (
     Reason.LATE,
     Reason.STOCK_UNKNOWN,
     Reason.STOCK_NEGATIVE,
+    Reason.ODD_COUNT,
+    Reason.STILL_NOT_SELLING,
+    Reason.DISPUTED_ORDER,
     Reason.STALE_FEED,
     Reason.NO_SALES,
     Reason.NOT_IN_CATALOG,

@@ -8,12 +8,10 @@ import numpy as np
 from shelfcast.models.core.arrays import Array, find_sorted, last_per_group, sum_by
 from shelfcast.models.core.clock import NEVER
 from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.names import Keyed
 from shelfcast.models.core.state.part import Part
 
 _LARGEST = np.iinfo(np.int32).max
-# Of the units that moved since a count: the share recorded wrongly, and the share lost steadily.
-RECORDING_ERRORS = 0.02
-SHRINKAGE = 0.01
 
 
 class _Journal(Columns):
@@ -46,50 +44,96 @@ class Levels(Columns):
     moved = Column("moved", np.int64)
     turnover = Column("turnover", np.int64)  # moved in either direction
     last_moved_at = Column("last_moved_at", np.int64, fill=NEVER)
-    # Expired by our reckoning, and not yet seen in a count or a waste event.
+    # What the book holds and the shelf does not, as of the count that stood at midnight: stock
+    # that expired by our reckoning and is not yet seen in a waste event, and all other losses.
     spoiled = Column("spoiled", np.int64)
+    lost = Column("lost", np.int64)
+
+
+class _Recounts(Keyed):
+    """By row, the counts since midnight beside the one that stood then."""
+
+    before = Column("before", np.int32)
+    before_at = Column("before_at", np.int64)
+    jump = Column("jump", np.int64)  # the book, less what it would be without these counts
+    total = Column("total", np.int64)
+    number = Column("number", np.int32)
 
 
 class Stock(Part):
     def __init__(self) -> None:
         self.levels = Levels("stock", Per.STORE_ITEM)
-        self.journal = _Journal("stock_journal")
+        self.journal, self.recounts = _Journal("stock_journal"), _Recounts("recounts")
+
+    def _standing_count_at(self, rows: Array) -> Array:
+        """The time of the count that stood at midnight."""
+        at: Array = self.levels.counted_at[rows]
+        entries = self.recounts.find(rows)
+        at[entries >= 0] = self.recounts.before_at[entries[entries >= 0]]
+        return at
 
     def move(self, rows: Array, at: Array, quantity: Array) -> None:
         levels = self.levels
         quantity = np.clip(quantity, -_LARGEST, _LARGEST).astype(np.int64)
         self.journal.append(row=rows, at=at, quantity=quantity)
         np.maximum.at(levels.last_moved_at, rows, at)
-        since_count = quantity * (at > levels.counted_at[rows])
+        counted = at <= levels.counted_at[rows]
+        since_count = quantity * ~counted
         np.add.at(levels.moved, rows, since_count)
         np.add.at(levels.turnover, rows, np.abs(since_count))
+        if counted.any():
+            counted[counted] = at[counted] > self._standing_count_at(rows[counted])
+            np.subtract.at(self.recounts.jump, self.recounts.find(rows[counted]), quantity[counted])
 
     def account_for_spoiled(self, rows: Array, at: Array, quantity: Array) -> None:
         """What was reckoned to have expired turns out to be thrown away, or to have sold."""
         spoiled = self.levels.spoiled
-        np.subtract.at(spoiled, rows, np.maximum(quantity, 0) * (at > self.levels.counted_at[rows]))
+        quantity = np.maximum(quantity, 0) * (at > self._standing_count_at(rows))
+        np.subtract.at(spoiled, rows, quantity)
         spoiled[rows] = np.maximum(spoiled[rows], 0)
+
+    def account_for_surplus(self, rows: Array, at: Array, quantity: Array) -> None:
+        """What sold beyond the book turns out to have been delivered."""
+        lost = self.levels.lost
+        wanted = (lost[rows] < 0) & (quantity > 0) & (at > self._standing_count_at(rows))
+        rows = rows[wanted]
+        np.add.at(lost, rows, quantity[wanted])
+        lost[rows] = np.minimum(lost[rows], 0)
 
     def count(self, rows: Array, at: Array, quantity: Array, expires: Array, until: Array) -> None:
         """Of two counts at one instant the larger holds. `until` is NEVER but for a stockout."""
         levels, held = self.levels, np.unique(rows)
+        quantity = np.clip(quantity, -_LARGEST, _LARGEST)
+        self._note_recounts(rows, at, quantity)
         columns = (levels.counted_at, levels.counted, levels.count_expires, levels.stockout_until)
-        stated = (at, np.clip(quantity, -_LARGEST, _LARGEST), expires, until)
+        stated = (at, quantity, expires, until)
         rivals = [
             np.concatenate([new, old[held]]) for new, old in zip(stated, columns, strict=True)
         ]
         winners = last_per_group(np.concatenate([rows, held]), *rivals)
         is_new = winners < len(rows)
         rows = held[is_new]
+        before = self.book(rows)
         for column, values in zip(columns, rivals, strict=True):
             column[rows] = values[winners[is_new]]
-        levels.moved[rows] = levels.turnover[rows] = levels.spoiled[rows] = 0
+        levels.moved[rows] = levels.turnover[rows] = 0
 
         late = rows[levels.last_moved_at[rows] > levels.counted_at[rows]]
         if len(late):
             places, moved = self.journal.after(late, levels.counted_at[late])
             levels.moved[late] = sum_by(places, moved, len(late))
             levels.turnover[late] = sum_by(places, np.abs(moved), len(late))
+        self.recounts.jump[self.recounts.find(rows)] += self.book(rows) - before
+
+    def _note_recounts(self, rows: Array, at: Array, quantity: Array) -> None:
+        recounts, standing = self.recounts, self._standing_count_at(rows)
+        rows, quantity, standing = (values[at >= standing] for values in (rows, quantity, standing))
+        entries = recounts.add(rows.astype(np.int64))
+        first = recounts.number[entries] == 0
+        recounts.before[entries[first]] = self.levels.counted[rows[first]]
+        recounts.before_at[entries] = standing
+        np.add.at(recounts.total, entries, quantity)
+        np.add.at(recounts.number, entries, 1)
 
     def book(self, rows: Array) -> Array:
         """May be negative. It means nothing for a row that was never counted."""
@@ -102,12 +146,6 @@ class Stock(Part):
         ended = (until != NEVER) & (book <= 0) & ((book < 0) | (now >= until))
         known: Array = (self.levels.counted_at[rows] != NEVER) & ~ended
         return known
-
-    def doubt(self, rows: Array) -> Array:
-        """The standard deviation of the book's error, in units."""
-        units = self.levels.turnover[rows] / 1000
-        doubt: Array = np.sqrt(RECORDING_ERRORS * units + (SHRINKAGE * units) ** 2)
-        return doubt
 
     def trim_journal(self, instant: int) -> None:
         self.journal.keep(self.journal.at >= instant)

@@ -26,7 +26,7 @@ _MESSAGES = {
 
 
 def close_hour(world: World, stores: Array, empty_shelves: Array, outbox: Outbox) -> Array:
-    """`stores` have their clocks at the hour's end. `empty_shelves` is per row, by book stock.
+    """`stores` have their clocks at the hour's end. `empty_shelves` is per row, by its stock.
 
     Returns whether each store's feed has a new status.
     """
@@ -40,7 +40,7 @@ def close_hour(world: World, stores: Array, empty_shelves: Array, outbox: Outbox
     factor = world.traffic.weekday_factors(1)[stores, 0]
     for rows in in_chunks(world.rows.of_stores(stores)):
         places = place_of[world.rows.store[rows]]
-        world.shelves.close_hour(rows)
+        world.shelves.close_hour(rows, world.hours.shape)
         _hide_empty_shelves(world, rows, verdict, places, empty_shelves[rows], previous[places])
         today = world.today(rows, verdict, places)
         counts = (world.baseline.days_known(rows) >= 1) * verdict.exposure[places, 0]

@@ -1,0 +1,193 @@
+"""What is probably on the shelf: the book, less what expired, shrank or seems to be gone.
+
+Reading changes nothing. Each midnight settles the day, so that batching does not matter.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, NEVER
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.ordering.ages import UNDATED, Count, Lots, in_date_after
+from shelfcast.models.core.ordering.deliveries import ASSUMED_ARRIVAL, Coming
+from shelfcast.models.core.ordering.quiet import UNLIKELY, Judged, Quiet
+from shelfcast.models.core.ordering.rates import USUAL_DRIFT, RowRates
+from shelfcast.models.core.ordering.stock import Stock
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
+
+# A count is doubted above all of: so many times what the records explain, and beyond that by so
+# many usual days, cases and units.
+_ODD_TIMES, _ODD_DAYS, _ODD_CASES, _ODD_UNITS = 5, 10, 3, 24
+# The odds that the shelf is empty however much the book holds: after a sale, and after a count or
+# a delivery.
+_GONE_AFTER_SALE, _GONE_AFTER_SIGHTING = np.exp(-UNLIKELY), 1e-5
+_NEGLIGIBLE_CHANCE = 0.05
+# The error that grows steadily with the units sold, in a store whose counts have shown no better.
+_STEADY_ERROR = 0.02
+
+
+class Beliefs(Columns):
+    # Since midnight, in thousandths: all sales, and the waste stamped after noon.
+    sold = Column("sold", np.int64)
+    late_waste = Column("late_waste", np.int64)
+    # The rest is as of midnight, in units.
+    sold_since_count = Column("sold_since_count", np.float32)
+    # What the run of no sales took off. A sale brings it back, and a delivery makes it final.
+    vanished = Column("vanished", np.float32)
+    # Last night's stock before any waste, and what was scanned of it before midnight.
+    last_stock = Column("last_stock", np.float32)
+    last_waste = Column("last_waste", np.float32)
+    doubted = Column("doubted", np.bool_)  # the count, which the estimate then ignores
+    outsold = Column("outsold", np.bool_)  # since the count, more has sold than we thought possible
+
+
+@dataclass(frozen=True)
+class Position(Coming):
+    """In units. `book` includes today's orders where they are taken to have come."""
+
+    book: Array
+    known: Array
+
+
+@dataclass(frozen=True)
+class Reckoning:
+    """In units, from the records alone."""
+
+    units: Array  # may be negative
+    # The same, but the book where sales have shown that what we write off still sells.
+    on_sale: Array
+    expired: Array  # reckoned, and left out of `units`
+    deviation: Array
+    tolerance: Array  # how far below zero small errors can take the book
+    doubted: Array
+    recounted: Array  # since midnight, by a count that is believed
+    restocked: Array  # today
+    without_recount: Array  # `units` as they would be
+
+
+class Estimate(Part):
+    def __init__(self, world: World, stock: Stock, lots: Lots) -> None:
+        self._world, self._stock, self._lots = world, stock, lots
+        self.beliefs, self.quiet = Beliefs("stock_beliefs", Per.STORE_ITEM), Quiet(world)
+
+    def day_of(self, rows: Array, at: Array) -> Array:
+        return self._world.stores.to_local(self._world.rows.store[rows], at) // DAY
+
+    def reckon(self, rows: Array, position: Position, rates: RowRates) -> Reckoning:
+        levels, beliefs, recounts = self._stock.levels, self.beliefs, self._stock.recounts
+        entries, jump = recounts.find(rows), np.zeros(len(rows))
+        doubted, recounted = beliefs.doubted[rows], entries >= 0
+        if len(new := np.flatnonzero(recounted)):
+            jump[new] = recounts.jump[entries[new]] / 1000
+            explained = np.abs(position.book - jump)[new] + position.unbooked[new]
+            doubted[new] = self._is_odd(rows[new], entries[new], position.book[new], explained)
+            recounted &= ~doubted
+
+        # Until midnight shows what expires tonight, waste is taken to be what expired before.
+        expired = np.maximum(levels.spoiled[rows] - beliefs.late_waste[rows], 0) / 1000
+        restocked = self._lots.came_on(rows, self._world.today_of(rows))
+        restocked |= position.arrived > 0
+        gone = levels.lost[rows] / 1000 + expired * np.maximum(rates.unscanned, 1)
+        gone += rates.shrink * beliefs.sold[rows] / 1000 + beliefs.vanished[rows] * restocked
+        carried = position.book - jump - gone
+
+        sold = levels.turnover[rows] / 2000
+        steady = (_STEADY_ERROR * sold) ** 2
+        variance = rates.miscount + rates.drift * sold
+        variance += steady * np.minimum(rates.drift / USUAL_DRIFT, 1)
+        tolerance = 1 + 2 * np.sqrt(np.maximum(variance, USUAL_DRIFT * sold + steady))
+        units = np.where(recounted, position.book, carried)
+        return Reckoning(
+            units=units,
+            on_sale=np.where(beliefs.outsold[rows] | (units < -tolerance), position.book, units),
+            expired=expired * ~recounted,
+            deviation=np.sqrt(variance),
+            tolerance=tolerance,
+            doubted=doubted,
+            recounted=recounted,
+            restocked=restocked,
+            without_recount=carried,
+        )
+
+    def _is_odd(self, rows: Array, entries: Array, book: Array, explained: Array) -> Array:
+        """Whether the latest count looks mis-keyed. A second count like it confirms it."""
+        world, recounts = self._world, self._stock.recounts
+        others = recounts.number[entries] - 1
+        earlier = (recounts.total[entries] - self._stock.levels.counted[rows]) / np.maximum(
+            others, 1
+        )
+        explained = np.maximum(explained, np.maximum(earlier, recounts.before[entries]) / 1000)
+        case = np.nan_to_num(world.catalog_field("case_size", rows), nan=1)
+        least = np.maximum(_ODD_DAYS * world.baseline.usual_level(rows), _ODD_CASES * case)
+        odd: Array = (book > _ODD_TIMES * explained) & (book - explained > least.clip(_ODD_UNITS))
+        odd &= (recounts.before_at[entries] != NEVER) | (others > 0)
+        return odd & (world.baseline.days_known(rows) >= 1)
+
+    def chance_of_empty(
+        self, rows: Array, position: Position, reckoning: Reckoning, judged: Judged
+    ) -> Array:
+        """Bayes' rule: the chance that the shelf ran out at the last sale or sight of stock, given
+        that nothing has sold since. It is likely from the start only near an estimate of zero."""
+        world, levels = self._world, self._stock.levels
+        last_sale, seen = world.ledger.last_sale(rows), world.shelves.stock_seen_at(rows)
+        morning = world.stores.midnight(world.rows.store[rows]) + ASSUMED_ARRIVAL
+        seen = np.where(position.arrived > 0, np.maximum(seen, morning), seen)
+        surprise = self.quiet.surprise(rows, np.maximum(last_sale, seen), judged)
+        gross = np.where(seen > last_sale, _GONE_AFTER_SIGHTING, _GONE_AFTER_SALE)
+        # Where a count found the stock during the run, the run is no news about the shelf.
+        if len(found := np.flatnonzero((levels.counted_at[rows] > last_sale) & (surprise > 3))):
+            whole = self.quiet.surprise(rows[found], last_sale[found], judged.of(found))
+            is_latest = levels.counted_at[rows[found]] >= seen[found]
+            gross[found[is_latest & (whole - surprise[found] > UNLIKELY)]] = 0
+
+        purchase = np.minimum(np.nan_to_num(world.baseline.line_size(rows), nan=1), 1)
+        scores = (purchase / 2 - reckoning.on_sale) / np.maximum(reckoning.deviation, 0.01)
+        near_zero = np.exp(np.clip(1.7 * scores, -200, 20)) * (
+            position.book >= -reckoning.tolerance
+        )
+        odds = (near_zero + gross) * np.exp(np.minimum(surprise, 50))
+        chance: Array = odds / (1 + odds) * position.known
+        return np.where(chance > _NEGLIGIBLE_CHANCE, chance, 0)
+
+    def not_selling(self, rows: Array, judged: Judged) -> tuple[Array, Array]:
+        """Whether the run since the last sale is too long to be chance, and whether the part of it
+        since the day of a delivery is too."""
+        world, last_sale = self._world, self._world.ledger.last_sale(rows)
+        unlikely, despite_delivery = np.zeros((2, len(rows)), bool)
+        if len(quiet := np.flatnonzero(world.ledger.demand_today(rows) <= 0)):
+            surprise = self.quiet.surprise(rows[quiet], last_sale[quiet], judged.of(quiet))
+            unlikely[quiet] = surprise > UNLIKELY
+        if len(quiet := np.flatnonzero(unlikely)):
+            rows = rows[quiet]
+            day = self._lots.first_after(rows, self.day_of(rows, last_sale[quiet]))
+            since = world.stores.to_utc(world.rows.store[rows], (day + 1) * DAY)
+            surprise = self.quiet.surprise(rows, since, judged.of(quiet))
+            despite_delivery[quiet] = (day != UNDATED) & (surprise > UNLIKELY)
+        return unlikely, despite_delivery
+
+    def in_date(
+        self, rows: Array, units: Array, arrived: Array, life: Array, freshest: Array, days: range
+    ) -> Array:
+        """[day, row]: what of `units` can be sold after each of `days`, counted from today."""
+        sold, levels = self.beliefs.sold[rows] / 1000, self._stock.levels
+        fresh = np.clip(arrived - freshest * sold, 0, units) * (arrived > 0)
+        in_date = (fresh * (np.array(days)[:, None] < life - 1)).astype(np.float32)
+        if len(held := np.flatnonzero(units > fresh)):
+            rows, picking = rows[held], (freshest[held], (sold * (arrived <= 0))[held])
+            counted_on = self.day_of(rows, levels.counted_at[rows])
+            count = Count(levels.counted[rows] / 1000, counted_on, levels.count_expires[rows])
+            first = self._world.today_of(rows).astype(np.int64) + days.start
+            in_date[:, held] += in_date_after(
+                self._lots,
+                rows,
+                (units - fresh)[held],
+                count,
+                life[held],
+                picking,
+                first,
+                len(days),
+            )
+        return in_date
