@@ -103,7 +103,8 @@ class Deliveries(Part):
         if len(due := np.flatnonzero(is_open & (days == 0))):
             arrival, places = self.assumed_arrivals(entries[due]), owners[due]
             is_open[due] = arrival > world.as_of(rows[places])
-            arrived[due] = quantity[due] * (~is_open[due] & (arrival > counted_at[places]))
+            uncounted = ~is_open[due] & (arrival > counted_at[places])
+            arrived[due] = (quantity[due] - orders.assumed[entries[due]]) * uncounted
             relied[due] = np.where(orders.received[entries[due]] > 0, 1, self._relied(rows[places]))
         undelivered = (days >= 0) & ~orders.delivered[entries]
         return Coming(

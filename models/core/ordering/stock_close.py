@@ -86,7 +86,9 @@ class StockClose:
 
         # Each hour counts by the chance that it had stock, so that demand is learnt without bias.
         likely = np.flatnonzero((empty > 0) & is_excused(world, rows, position.awaited))
-        since = np.maximum(last_sale, world.shelves.stock_seen_at(rows))[likely]
+        levels = self._stock.levels
+        reported = np.where(levels.stockout_until[rows] != NEVER, levels.counted_at[rows], NEVER)
+        since = np.max([last_sale, world.shelves.stock_seen_at(rows), reported], axis=0)[likely]
         first_hour = world.stores.hour_of(stores[likely], since)
         world.shelves.hide(rows[likely], first_hour, np.full(len(likely), 24), empty[likely])
 

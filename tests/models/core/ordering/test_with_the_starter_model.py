@@ -55,6 +55,12 @@ def test_a_days_outage_and_its_burst_neither_cut_nor_spike_orders():
             if not (outage and number == 17):
                 shop.feed(*trade([number], **RECEIPT))
             shop.advance(number, 23)
+            # The outage holds the order, and a person places it.
+            *_, final = (one for one in shop.table("recommendations") if one["item_id"] == "A")
+            if final["hold"]:
+                shop.feed(
+                    stock("order", at(number, 23), final["units"], delivery_date=day(number + 1))
+                )
         return [one["units"] for one in shop.table("recommendations") if one["item_id"] == "A"]
 
     assert finals(outage=True) == pytest.approx(finals(outage=False), rel=0.3)
