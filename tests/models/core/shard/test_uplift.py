@@ -49,3 +49,10 @@ def test_it_is_not_learnt_whether_the_planner_was_right_or_wrong(sold, tolerance
     assert seen.baseline[0] == pytest.approx(12, rel=tolerance)
     last = chain.table("closed_days")[-6]
     assert (last["item_id"], last["units"], last["uplift"]) == ("A", 4 * sold, 2)
+
+
+def test_it_is_a_term_of_its_own_in_the_draft():
+    plain, raised = shop(model=True).draft("A"), shop(uplift(2, 22, 23), model=True).draft("A")
+    assert raised["cover_demand"] == pytest.approx(2 * plain["cover_demand"], rel=0.01)
+    assert raised["from_uplift"] == pytest.approx(plain["cover_demand"], rel=0.01)
+    assert (plain["from_uplift"], raised["correction"]) == (0, plain["correction"])
