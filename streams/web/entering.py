@@ -11,7 +11,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from shelfcast.streams.kafka.clients import Writer, plain_errors
+from shelfcast.streams.kafka.clients import plain_errors
+from shelfcast.streams.kafka.cluster import Cluster
+from shelfcast.streams.kafka.feed_writer import FeedWriter
 from shelfcast.streams.settings import Settings
 from shelfcast.streams.warehouse.client import WarehouseUnavailable
 from shelfcast.streams.web.forms import BadForm
@@ -76,9 +78,9 @@ def _first_sent(event_id: str) -> float:
 @plain_errors()
 def _send(event: Event) -> None:
     settings = Settings.load()
-    writer = Writer(settings, **{"message.timeout.ms": _KAFKA_TIMEOUT_MS})
+    writer = FeedWriter(Cluster(settings), **{"message.timeout.ms": _KAFKA_TIMEOUT_MS})
     line = _line(event, _first_sent(event["event_id"]))
-    writer.write(settings.topics.inventory, line, event["store_id"].encode())
+    writer.write(settings.topics.inventory, line, event["store_id"])
     writer.confirm()
 
 

@@ -85,7 +85,7 @@ def order_page(view: View) -> dict[str, Any]:
 def waterfall(steps: list[Step]) -> list[Bar]:
     shown = [step for step in steps if step.shown != "+0.0"]
     totals = [0.0, *(step.total for step in shown)]
-    low, span = min(totals), (max(totals) - min(totals)) or 1
+    low, span = min(totals), max(max(totals) - min(totals), 1)
     bars = []
     for step in shown:
         start = 0.0 if step.subtotal else step.total - step.units

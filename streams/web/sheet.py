@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 
 from shelfcast.models.offline.reports.files import without_formulas
+from shelfcast.streams.warehouse.order_files import as_xlsx
+from shelfcast.streams.warehouse.purchase_orders import purchase_orders
 from shelfcast.streams.web.paging import Paged
 from shelfcast.streams.web.standing import standing
 from shelfcast.streams.web.view import Elsewhere, View
@@ -91,10 +93,14 @@ def sheet_page(view: View) -> dict[str, Any]:
 
 
 def sheet_file(view: View, suffix: str) -> tuple[str, bytes] | None:
-    """The file's name and content: every page of the sheet. None for an unknown suffix."""
-    if suffix != "csv" or not view.selection.store:
+    """A name and a content: the whole sheet as CSV, or the day's purchase orders for Excel."""
+    store = view.selection.store
+    if suffix not in ("csv", "xlsx") or not store:
         return None
     sheet, file = _sheet(view), io.BytesIO()
+    if suffix == "xlsx":
+        orders = purchase_orders(view.warehouse, sheet.day, store)
+        return f"purchase-orders-{store}-{sheet.day}.xlsx", as_xlsx(orders)
     table = sheet.lines.select(
         "order_id", "store_id", "delivery_date", "department", "supplier", "item_id", "name",
         "status", "case_size", cases="order_cases", units="order_units",
@@ -102,4 +108,4 @@ def sheet_file(view: View, suffix: str) -> tuple[str, bytes] | None:
         order_by=pl.col("order_by").dt.convert_time_zone(view.zone).dt.to_string("%F %R"),
     )  # fmt: skip
     without_formulas(table).write_csv(file, include_bom=True)
-    return f"orders-{view.selection.store}-{sheet.day}.{suffix}", file.getvalue()
+    return f"order-sheet-{store}-{sheet.day}.csv", file.getvalue()

@@ -9,6 +9,8 @@ import numpy as np
 
 # Up to this many values, each this many times the rest, run off a chart instead of flattening it.
 _MOST_OUTLIERS, _OUTLIER_RATIO, _FEWEST_OTHERS = 3, 5, 3
+# A slow item's single sale is many times its forecast, and still no outlier.
+_SMALLEST_OUTLIER = 20
 
 
 def format_number(value: float) -> str:
@@ -33,6 +35,6 @@ def reach_without_outliers(values: Iterable[float]) -> float | None:
     """The largest size among the ordinary values, if there are outliers beyond it."""
     sizes = sorted((abs(value) for value in values if value), reverse=True)
     for count in range(min(_MOST_OUTLIERS, len(sizes) - _FEWEST_OTHERS), 0, -1):
-        if sizes[count - 1] > _OUTLIER_RATIO * sizes[count]:
+        if sizes[count - 1] > max(_OUTLIER_RATIO * sizes[count], _SMALLEST_OUTLIER):
             return sizes[count]
     return None

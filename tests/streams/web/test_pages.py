@@ -1,9 +1,11 @@
 """What the pages say about rows that are put straight into ClickHouse."""
 
 import csv
+import io
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from openpyxl import load_workbook
 
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.streams.warehouse.client import Warehouse
@@ -162,6 +164,8 @@ def test_the_sheet_pages_on_screen_and_is_whole_in_print_and_in_a_file(database,
         ("1", "draft"),
         ("1", "final"),
     ]
+    finals = load_workbook(io.BytesIO(page.get("/sheet.xlsx?store=s").content))["Lines"]
+    assert len(list(finals.values)) == 1 + 30
 
 
 def test_what_to_count_and_what_expires(database, page):

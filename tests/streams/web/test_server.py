@@ -11,6 +11,7 @@ from shelfcast.streams.web.access import Access
 from shelfcast.streams.web.kept import Kept, NotYet
 from shelfcast.streams.web.server import PageServer
 from tests.support.kafka import wait_for
+from tests.support.released import unpack
 from tests.support.web import client, serving, words
 
 
@@ -22,6 +23,12 @@ def test_the_page_and_a_writer_take_turns(folder):
             response = http.get(url)
             assert response.status_code == 503 and "Another process is using" in response.text
         assert http.get(url).status_code == 200
+
+
+def test_a_folder_that_the_release_replayed_opens(tmp_path):
+    folder = unpack("replay", tmp_path)[0] / "folder"
+    with serving("--db", folder):
+        assert "Orders that need a look" in words(client(folder).get("/"))
 
 
 def test_only_reading_and_only_under_a_known_name(folder):
