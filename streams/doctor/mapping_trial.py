@@ -87,7 +87,9 @@ def _of_topic(topic: MappedTopic) -> Iterator[_Trial]:
             [each.value() or b"" for each in messages], name, Unframer.from_env()
         )
     mapped = topic.read(values, name, range(len(values)))
-    told = pl.col("message").replace_strict(unreadable, default="reason", return_dtype=pl.String)
+    told = pl.col("message").replace_strict(
+        unreadable, default=pl.col("reason"), return_dtype=pl.String
+    )
     places = [f"partition {each.partition()}, offset {each.offset()}" for each in messages]
     yield places, values, replace(mapped, faults=mapped.faults.with_columns(reason=told))
 
