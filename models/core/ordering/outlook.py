@@ -108,7 +108,15 @@ def outlook(
 
     # However long ago the last count, doubt counts for no more than half a usual day's sales.
     capped = np.minimum(doubt, forecast.baseline / 2) * position.known
-    supply = Supply(usable, capped.astype(np.float32), arriving, in_date)
+    supply = Supply(
+        usable,
+        capped.astype(np.float32),
+        arriving,
+        in_date,
+        rates.freshest,
+        rates.fill,
+        rates.missing,
+    )
     impossible = position.known & (position.book < -reckoning.tolerance)
     unbelieved = ~position.known | impossible | reckoning.doubted | quiet
     # Expired stock that the store has yet to throw away is on the shelf, though of no use.

@@ -1,6 +1,6 @@
 """The order rule: how many cases, and what that number is made of. Pure and vectorised."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -13,14 +13,20 @@ from shelfcast.models.core.ordering.scenarios import (
     TINY,
     WEIGHTS,
     Demand,
+    Freshness,
     Need,
     Supply,
     between,
     need_between,
     normal_scores,
 )
+from shelfcast.models.core.ordering.shortfalls import with_further_span
 
 DAILY_HOLDING_COST = 0.005  # of the unit cost
+# A unit that is carried over makes the next order smaller, and so spares some of its waste: this
+# much for each further delivery within the shelf life, and this much more if every shopper takes
+# the freshest. Both were fitted in a closed loop on real demand, where the optimum is flat.
+SPARED_PER_DELIVERY, SPARED_BY_PICKING = 0.1, 0.6
 PRESENTATION_SHARE = 0.25
 # A display is filled only with units whose chance of expiring is no higher than this.
 PRESENTATION_RISK = 0.05
@@ -144,20 +150,30 @@ def _at_least_cost(need: Array, sellable: Array, margin: Array, holding: Array) 
     return lowest
 
 
-def _over_shelf_life(demand: Demand, supply: Supply, terms: Terms) -> tuple[Array, Array]:
+def _over_shelf_life(
+    demand: Demand, supply: Supply, terms: Terms, fresh: Freshness
+) -> tuple[Array, Array]:
     """What the order can sell before it expires: behind the present stock, and on its own."""
     expiry = terms.delivery + terms.shelf_life
     end = np.minimum(expiry, np.maximum(terms.next_delivery, HORIZON_DAYS))
-    near = need_between(demand, supply, terms.delivery, end)
+    near = need_between(demand, supply, terms.delivery, end, fresh)
     beyond = (expiry - end).astype(np.float32) * demand.late_pace
     widening = np.sqrt(1 + beyond / (near.demand + TINY)) - 1
     later = np.maximum(beyond + (near.scenario_demand - near.demand) * widening, 0)
-    return near.scenarios + later, near.scenario_demand + later
+    return near.scenarios + later * (1 - fresh.share), near.scenario_demand + later
 
 
-def _unavoidable_waste(sellable_alone: Array, terms: Terms) -> Array:
+def _net_cost_of_waste(terms: Terms, freshest: Array, unavoidable: Array) -> Array:
+    """In unit costs. Where even the smallest order has waste, the next cannot be smaller."""
+    later = np.clip(terms.shelf_life / (terms.next_delivery - terms.delivery), 1, HORIZON_DAYS) - 1
+    spared = (SPARED_PER_DELIVERY + SPARED_BY_PICKING * freshest) * later
+    cost: Array = 1 / (1 + spared * np.maximum(1 - 10 * unavoidable, 0))
+    return cost
+
+
+def _unavoidable_waste(sellable_alone: Array, smallest: Array) -> Array:
     """Per unit sold, when the smallest order meets an empty shelf."""
-    smallest = (terms.case_size * np.maximum(terms.min_cases, 1)).astype(np.float32)
+    smallest = smallest.astype(np.float32)
     wasted = WEIGHTS @ np.maximum(smallest - sellable_alone, 0)
     rate: Array = wasted / np.maximum(smallest - wasted, TINY)
     return rate
@@ -202,15 +218,29 @@ def order_quantity(
 ) -> Quantity:
     """`previous_cases` steadies a draft; it is negative where there is none."""
     cover_end = np.minimum(terms.next_delivery, terms.delivery + terms.shelf_life)
-    need = need_between(demand, supply, terms.delivery, cover_end)
-    sellable, sellable_alone = _over_shelf_life(demand, supply, terms)
+    size, smallest = terms.case_size, terms.case_size * np.maximum(terms.min_cases, 1)
+    share = np.broadcast_to(supply.freshest, len(size)).astype(np.float32)
+    fresh = Freshness(terms.shelf_life, terms.next_delivery, share)
+    need = need_between(demand, supply, terms.delivery, cover_end, fresh)
+    # A case that lasts for several deliveries stays the freshest for as long.
+    share = share * np.minimum(need.demand / smallest, 1).astype(np.float32)
+    sellable, alone = _over_shelf_life(demand, supply, terms, replace(fresh, share=share))
     # A unit that sells after the next delivery spares a later order and that order's waste.
     # Without this credit, one day's margin would have to pay for a whole case's waste.
-    spared = np.minimum(_unavoidable_waste(sellable_alone, terms), terms.margin_over_cost)
+    unavoidable = _unavoidable_waste(alone, smallest)
+    spared = np.minimum(unavoidable, terms.margin_over_cost)
     holding = DAILY_HOLDING_COST * (cover_end - terms.delivery) - spared
-    margin, holding = (
-        (cost / (1 + spared)).astype(np.float32) for cost in (terms.margin_over_cost, holding)
-    )
+    waste = _net_cost_of_waste(terms, share, unavoidable) + spared
+    margin, holding = ((c / waste).astype(np.float32) for c in (terms.margin_over_cost, holding))
+
+    if np.any(supply.missing):
+        # If the next order fails to come, this one must last until the one after, or its expiry.
+        after_next = 2 * terms.next_delivery - terms.delivery
+        end = np.minimum(after_next, terms.delivery + terms.shelf_life)
+        need = with_further_span(demand, need, terms.next_delivery, end, supply.missing)
+    # From here on, units are those to order, of which only some arrive.
+    fill = np.asarray(supply.fill, np.float32)
+    need, sellable = replace(need, scenarios=need.scenarios / fill), sellable / fill
 
     by_cost = np.isnan(terms.service_level)
     target = _at_service_level(need, np.where(by_cost, 0.5, terms.service_level))
@@ -218,10 +248,9 @@ def order_quantity(
         target = np.where(
             by_cost, _at_least_cost(need.scenarios, sellable, margin, holding), target
         )
-    for_display = _for_display(demand, need, terms)
-    size = terms.case_size
+    for_display = _for_display(demand, need, terms) / fill
     choice = _Choice(
-        need.scenarios, sellable, target, for_display, by_cost, margin, holding, 1 + spared, size,
+        need.scenarios, sellable, target, for_display, by_cost, margin, holding, waste * fill, size,
         terms.min_cases,
     )  # fmt: skip
 

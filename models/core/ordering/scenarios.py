@@ -74,6 +74,10 @@ class Supply:
     doubt: Array
     arriving: Array
     in_date: Array
+    freshest: Array | float = 0.0  # the share of shoppers who take the freshest
+    # Of an order, the share that arrives if any does, and the chance that none does.
+    fill: Array | float = 1.0
+    missing: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -86,9 +90,20 @@ class Need:
     scenario_demand: Array
 
 
-def need_between(demand: Demand, supply: Supply, start: Array, end: Array) -> Need:
-    """Plays each scenario day by day: the oldest stock sells first, expired stock is gone, and
-    sales lost before `start` stay lost.
+@dataclass(frozen=True)
+class Freshness:
+    """The order is the freshest stock from its delivery until `superseded`."""
+
+    shelf_life: Array
+    superseded: Array
+    share: Array  # of shoppers who take the freshest
+
+
+def need_between(
+    demand: Demand, supply: Supply, start: Array, end: Array, fresh: Freshness
+) -> Need:
+    """Plays each scenario day by day: expired stock is gone, and sales lost before `start` stay
+    lost. Most shoppers take the oldest stock, and those who take the freshest leave more to expire.
 
     A scenario's total until `end` is the forecast's quantile. The span gets the square root of
     its share of the deviation, as independent days would, and the days before it get the rest.
@@ -107,16 +122,27 @@ def need_between(demand: Demand, supply: Supply, start: Array, end: Array) -> Ne
     stock = np.maximum(supply.on_hand - scores * (np.hypot(spread, supply.doubt) - spread), 0)
 
     short, left = np.zeros_like(stock), np.zeros_like(stock)
+    picked, picky = np.zeros_like(stock), fresh.share.any()
     for day in range(int(end.max(initial=0))):
-        in_span = (day >= start) & (day < end)
+        in_span, last = (day >= start) & (day < end), np.equal(day, end - 1)
+        wanted, in_date = demand.daily[day] * in_span, supply.in_date[day]
+        if picky:
+            # These shoppers pass the present stock by, for the order or for a later one.
+            from_order = day < fresh.superseded
+            passing = wanted * fresh.share * ~(last & from_order)
+            picked += pace_within * (passing * from_order)
+            wanted = wanted - passing
+            first, after = np.maximum(day + 2 - fresh.shelf_life, 0), np.minimum(day + 1, start)
+            taken = demand.expected_before(after) - demand.expected_before(np.minimum(first, after))
+            in_date = np.maximum(in_date - pace_before * (fresh.share * taken), 0)
         stock += supply.arriving[day]
-        stock -= pace_within * (demand.daily[day] * in_span)
+        stock -= pace_within * wanted
         if (early := day < start).any():
             stock -= pace_before * (demand.daily[day] * early)
         short -= np.minimum(stock, 0) * in_span.astype(np.float32)
         np.maximum(stock, 0, out=stock)
-        if (last := np.equal(day, end - 1)).any():
+        if last.any():
             left += stock * last.astype(np.float32)
-        np.minimum(stock, supply.in_date[day], out=stock)
-    need = short - left * (short == 0)
+        np.minimum(stock, in_date, out=stock)
+    need = short + picked - left * ((short == 0) & (end <= fresh.superseded))
     return Need(need[:-1], need[-1], inside, within[:-1])
