@@ -17,6 +17,7 @@ from shelfcast.models.offline.history.sheet import MAX_TITLE_ROWS, Pieces
 from shelfcast.schemas.errors import ShelfcastError
 
 MAX_UNPACKED_BYTES = 1 << 30
+MAX_HELD_BYTES = 100 << 20  # Only the sheets are read in pieces, not their texts and styles.
 _MAX_ROWS = 1 << 20  # Excel's own limit.
 _PIECE_ROWS = 100_000
 
@@ -78,8 +79,11 @@ class Workbook:
 
         try:
             with zipfile.ZipFile(self._path) as archive:
-                if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise ShelfcastError(f"{self._path} unpacks to over 1 GB. Export it as CSV.")
+                parts = archive.infolist()
+            size = sum(each.file_size for each in parts)
+            held = sum(each.file_size for each in parts if "worksheets/" not in each.filename)
+            if size > MAX_UNPACKED_BYTES or held > MAX_HELD_BYTES:
+                raise ShelfcastError(f"{self._path} is too large unpacked. Export it as CSV.")
             with warnings.catch_warnings(action="ignore"):
                 book = openpyxl.load_workbook(self._path, read_only=True, data_only=True)
             with closing(book):

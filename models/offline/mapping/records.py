@@ -26,13 +26,15 @@ _ZONED = r"^(?<clock>.+:[0-9.]+) ?(?:Z|(?<hours>[+-][01][0-9]):?(?<minutes>[0-5]
 _NO_END = date(9999, 1, 1)
 
 
-def read_events(feed: Feed, rows: Rows, defaults: dict[str, pl.Series]) -> pl.DataFrame:
+def read_events(
+    feed: Feed, rows: Rows, defaults: dict[str, pl.Series] | None = None
+) -> pl.DataFrame:
     """The fields of `field_schema`, with each event's `message` and its `place` in it.
 
     `defaults` holds, for each message, the value of a field that has no rule.
     """
     rows = _selected(feed, feed.event, rows)
-    given = {name: values.gather(rows.messages) for name, values in defaults.items()}
+    given = {name: values.gather(rows.messages) for name, values in (defaults or {}).items()}
     columns = _read_fields(feed.event, rows, given)
     if feed.line:
         columns["lines"] = _read_lines(feed, feed.line, rows)
@@ -110,7 +112,11 @@ def _read_fields(
         elif not cells.count():
             columns[name] = pl.Series(dtype=dtype).clear(rows.height)
         elif dtype == pl.Date:
-            days = _read_times(rows, key, cells, rule)["clock"].dt.date()
+            clock = _read_times(rows, key, cells, rule)["clock"]
+            days = clock.dt.date()
+            # Midnight in Berlin is the day before in UTC.
+            why = "has a time of day. If it is midnight somewhere, name that zone"
+            rows.refuse(key, cells, (clock != clock.dt.truncate("1d")) & (days < _NO_END), why)
             if name not in record.required:
                 days = days.set((days >= _NO_END).fill_null(False), None)
             check_bounds(rows, key, cells, days, hint)

@@ -12,6 +12,7 @@ from shelfcast.models.offline.mapping.documents import EACH, Steps, parse_path
 from shelfcast.models.offline.mapping.values import as_text
 from shelfcast.schemas.fields import MAX_RECEIPT_LINES
 
+_MAX_SHARED_BYTES = 2_000
 FAULT = pl.Schema({"message": pl.Int64, "key": pl.String, "why": pl.String, "value": pl.String})
 
 
@@ -117,7 +118,13 @@ class Rows:
 
     def _at(self, path: str) -> pl.Series:
         if path.startswith(("$.", "$[")):
-            return walk(self.documents, parse_path(path)).gather(self.messages)
+            values = walk(self.documents, parse_path(path))
+            if EACH in self.base and values.dtype == pl.String:  # Each entry gets a copy.
+                too_long = (values.str.len_bytes() > _MAX_SHARED_BYTES).fill_null(False)
+                why = f"is longer than {_MAX_SHARED_BYTES:,} bytes"
+                self.refuse(path, values.gather(self.messages), too_long.gather(self.messages), why)
+                values = values.set(too_long, None)
+            return values.gather(self.messages)
         return walk(self.values, parse_path(path))
 
 

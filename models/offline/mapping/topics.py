@@ -1,6 +1,6 @@
 """A mapping file, and how it turns a topic's messages into events and dead letters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,11 @@ from shelfcast.models.offline.mapping.records import read_events
 from shelfcast.models.offline.mapping.rows import FAULT, Rows
 from shelfcast.models.offline.mapping.rules import read_toml, validated
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
 
 MAX_FEEDS = 50
 MAX_PATHS = 1_000
+_MAX_COPIED_BYTES = 2 * MAX_MESSAGE_BYTES
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _Frames = list[tuple[str, pl.DataFrame]]
 
@@ -81,34 +83,13 @@ class MappedTopic:
         except _POLARS_ERRORS:
             frames, faults = self._translate_around_errors(envelopes["raw"])
         faults = faults.unique("message", keep="first", maintain_order=True).sort("message")
-        frames = [
-            (
-                kind,
-                frame.join(faults, on="message", how="anti", maintain_order="left")
-                if faults.height
-                else frame,
-            )
-            for kind, frame in frames
-        ]
-        numbers = np.concatenate([frame["message"].to_numpy() for _, frame in frames])
-        parts: dict[str, list[pl.DataFrame]] = {}
-        order = np.argsort(numbers, kind="stable")
-        ends = np.cumsum([frame.height for _, frame in frames])
-        for (kind, frame), seq in zip(frames, np.split(np.argsort(order), ends[:-1]), strict=True):
-            fields = frame.select(field_schema(kind).names())
-            envelope = [
-                pl.Series("seq", seq),
-                event_keys(kind, fields),
-                *envelopes[frame["message"]],
-            ]
-            parts.setdefault(kind, []).append(fields.hstack(envelope))
-        events = Events.of({kind: pl.concat(each).sort("seq") for kind, each in parts.items()})
+        events, numbers = _in_order(frames, faults, envelopes)
         letters = no_letters()
         if faults.height:
             only_type = pl.lit(self.types[0] if len(self.types) == 1 else None)
             failed = envelopes[faults["message"]].rename({"raw": "payload"})
             letters = dead_letters(failed.with_columns(faults["reason"], type=only_type))
-        return Mapped(events, numbers[order], letters, faults)
+        return Mapped(events, numbers, letters, faults)
 
     def _translate_around_errors(self, raw: pl.Series) -> tuple[_Frames, pl.DataFrame]:
         """Some values make an SQL function fail for its whole column. Halving finds them."""
@@ -136,26 +117,43 @@ class MappedTopic:
             documents = debezium.unwrapped(documents)
         faults = [_faults({number: f"message: {reason}" for number, reason in unread.items()})]
         frames = []
+        read: Callable[[Feed, Rows], pl.DataFrame] = (
+            debezium.read_changes if self.is_debezium else read_events
+        )
         for feed in self.feeds:
             rows = Rows.at(raw, documents, feed.base()).only(documents.is_not_null())
-            frame = (
-                debezium.read_changes(feed, rows)
-                if self.is_debezium
-                else read_events(feed, rows, {})
-            )
+            frame = read(feed, rows)
             frames.append((feed.kind, frame))
             found = pl.concat([pl.DataFrame(schema=FAULT), *rows.faults])
             place = f" ({self.file.name}, feeds.{feed.name})"
             reason = pl.col("key") + ": Input " + pl.col("why") + pl.lit(place)
             faults.append(found.select("message", reason=reason, value="value"))
             for cause, fault in rules_of(feed.kind):
-                faulty = frame.filter(fault.fill_null(False))
-                if faulty.height:
-                    unshown = pl.lit(None, pl.String)
-                    faults.append(
-                        faulty.select("message", reason=pl.lit(cause + place), value=unshown)
-                    )
+                if len(faulty := frame.filter(fault.fill_null(False))["message"]):
+                    faults.append(_faults(dict.fromkeys(faulty, cause + place)))
         return frames, pl.concat(faults)
+
+
+def _in_order(
+    frames: _Frames, faults: pl.DataFrame, envelopes: pl.DataFrame
+) -> tuple[Events, Array]:
+    """The events of the messages that have no fault, and the number of each one's message."""
+    sound = ~pl.col("message").is_in(faults["message"].implode())
+    frames = [(kind, frame.filter(sound)) for kind, frame in frames] if faults.height else frames
+    numbers = np.concatenate([frame["message"].to_numpy() for _, frame in frames])
+    order = np.argsort(numbers, kind="stable")
+    ends = np.cumsum([frame.height for _, frame in frames])
+    # Each event carries its message into the store log, which a long list would multiply.
+    copies = pl.Series(np.bincount(numbers, minlength=envelopes.height))
+    fits = pl.col("raw").bin.size() * copies <= _MAX_COPIED_BYTES
+    envelopes = envelopes.with_columns(raw=pl.when(fits).then("raw"))
+    parts: dict[str, list[pl.DataFrame]] = {}
+    for (kind, frame), seq in zip(frames, np.split(np.argsort(order), ends[:-1]), strict=True):
+        fields = frame.select(field_schema(kind).names())
+        added = [pl.Series("seq", seq), event_keys(kind, fields), *envelopes[frame["message"]]]
+        parts.setdefault(kind, []).append(fields.hstack(added))
+    events = Events.of({kind: pl.concat(each).sort("seq") for kind, each in parts.items()})
+    return events, numbers[order]
 
 
 def _blanked(raw: pl.Series, which: pl.Series) -> pl.Series:

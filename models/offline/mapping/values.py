@@ -69,8 +69,16 @@ def kept_by(where: Sql, source: Source, key: str) -> pl.Series:
 
 
 def placed(rule: Rule | None, times: pl.DataFrame) -> pl.DataFrame:
-    """The steps `inclusive` and `zone`, on a `clock` and its `offset`, null where it is local."""
+    """The steps `zone` and `inclusive`, on a `clock` and its `offset`, null where it is local."""
     clock, offset = pl.col("clock"), pl.col("offset")
+    if rule and rule.zone and rule.zone != "local":
+        utc = clock - offset
+        wall = (
+            utc.dt.replace_time_zone("UTC")
+            .dt.convert_time_zone(rule.zone)
+            .dt.replace_time_zone(None)
+        )
+        times = times.select(clock=pl.coalesce(wall, clock), offset=wall - utc)
     if rule and rule.inclusive:
         next_day = pl.when(clock == clock.dt.truncate("1d")).then(clock + timedelta(days=1))
         last = next_day.otherwise(clock.dt.truncate("1m") + timedelta(minutes=1))

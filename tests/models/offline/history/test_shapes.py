@@ -1,5 +1,6 @@
 """Files as tills, ERP systems and spreadsheets write them."""
 
+import zipfile
 from datetime import date, datetime, time
 
 import openpyxl
@@ -203,3 +204,18 @@ def test_a_country_by_any_of_its_names(read):
     for name in ("Frankreich", "DE-XX"):
         with pytest.raises(ShelfcastError, match="row 2, column 'country'"):
             read(stores=f"store_id,country\n1,{name}")
+
+
+def test_a_workbook_that_is_broken_or_unpacks_too_far(tmp_path, monkeypatch):
+    path = tmp_path / "sales.xlsx"
+    workbook(path, Sheet=[line.split(",") for line in SALES.splitlines()])
+    with zipfile.ZipFile(path) as whole:
+        parts = {name: whole.read(name) for name in whole.namelist()}
+    with zipfile.ZipFile(path, "w") as cut_short:
+        for name, data in parts.items():
+            cut_short.writestr(name, data[:-150] if "worksheets/" in name else data)
+    with pytest.raises(ShelfcastError, match="not a readable workbook"):
+        read_history(tmp_path)
+    monkeypatch.setattr("shelfcast.models.offline.history.workbook.MAX_HELD_BYTES", 1_000)
+    with pytest.raises(ShelfcastError, match="too large"):
+        read_history(tmp_path)

@@ -153,6 +153,28 @@ def test_one_message_gives_events_of_two_types_or_none(topic, mapped):
     assert reasons == ["quantity: Input is empty, and a value is needed (own.toml, feeds.goods)"]
 
 
+def test_a_long_list_does_not_multiply_its_message(topic):
+    toml = PRICE + 'each = "rows"\nevent_id = "$.id"\n'
+    rows = [EVENT | {"price": 1}]
+    messages = encoded(
+        [
+            {"id": 1, "rows": rows * 3},
+            {"id": 2, "rows": rows * 500},
+            {"id": "x" * 9_000, "rows": rows},
+        ]
+    )
+    result = topic(toml).read(messages, "t", range(3))
+    assert result.events.tables["price"]["raw"].to_list() == [messages[0]] * 3 + [None] * 500
+    assert result.letters["position"].to_list() == [2]
+
+
+def test_a_date_that_is_sent_as_midnight_somewhere(topic, mapped):
+    toml = '[feeds.c]\ntype = "calendar"\ndate = { from = "day", unit = "seconds"%s }'
+    message = EVENT | {"day": 1715032800}
+    assert "has a time of day" in mapped(topic(toml % ""), message)[1][0]
+    assert mapped(topic(toml % ', zone = "Europe/Berlin"'), message)[0][0]["date"] == "2024-05-07"
+
+
 def test_a_value_that_breaks_an_sql_function_costs_only_its_message(topic, mapped):
     toml = PRICE + 'price_id = { sql = "SUBSTR(item_id, 1, n + 0)" }'
     events, reasons = mapped(topic(toml), *(EVENT | {"price": 1, "n": n} for n in (1, 1e300, 1)))
