@@ -25,11 +25,11 @@ class Format:
 
 
 LOG_RECORD = Format("The store log", 1)
-STATE = Format("The saved state", 2)
+STATE = Format("The saved state", 3)
 CHUNKS = Format("The checkpoint's list of chunks", 1)
 CHECKPOINT = Format("The checkpoint", 1)
 PACER = Format("The ingest's saved clock", 2)
 ACTIVATIONS = Format("The list of models", 1)
 TABLE_ROWS = Format("The tables topic", 1)
 REPLAY_FOLDER = Format("The replay folder", 1)
-BUNDLE = Format("The model bundle", 1)
+BUNDLE = Format("The model bundle", 2)

@@ -60,6 +60,7 @@ class ClosedDay(TypedDict):
     p50: float | None
     p80: float | None
     uncorrected_p80: float | None
+    outside_forecast: float | None
     price: float | None
     regular_price: float | None
     unit_cost: float | None

@@ -4,7 +4,7 @@ from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
 
-from shelfcast.models.core.forecasting.bundle import FILES, Bundle
+from shelfcast.models.core.forecasting.bundle import Bundle
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
 from shelfcast.streams.progress import share_bar
@@ -41,10 +41,12 @@ def describe(bundle: Bundle) -> str:
         f"Trained on {training['examples']:,} examples, from {training['first_day']} and before "
         f"{training['until']}."
     ]
+    weights = (f"{name} {weight:.0%}" for name, weight in bundle.manifest.voices.items())
+    lines.append(f"Starting weights: {', '.join(weights)}.")
     if not metrics:
-        return f"{lines[0]}\nThat is too few to hold out validation days."
+        return "\n".join([*lines, "The history is too small to hold out validation days."])
     lines.append(
-        f"P80 loss on validation days: {metrics['validation_p80_loss']:.3f}, against "
+        f"The network's P80 loss on validation days: {metrics['validation_p80_loss']:.3f}, against "
         f"{metrics['validation_p80_loss_at_start']:.3f} for the model that it started from."
     )
     for verb, wanted in (("kept", True), ("dropped", False)):
@@ -63,7 +65,7 @@ def log_to_mlflow(bundle: Bundle, folder: Path, experiment: str) -> str:
         with mlflow.start_run(run_name=bundle.name) as run:
             mlflow.log_params(manifest.training | manifest.groups | manifest.versions)
             mlflow.log_metrics(manifest.metrics)
-            for name in FILES:
+            for name in bundle.files:
                 mlflow.log_artifact(str(folder / name), "bundle")
     except mlflow.MlflowException as error:
         # Its message can hold the tracking address, and that can hold a password.

@@ -43,6 +43,8 @@ SELECT * FROM latest_recommendations WHERE NOT final;
 
 ALTER TABLE stored_closed_days ADD COLUMN IF NOT EXISTS uplift Float64 DEFAULT 1;
 
+ALTER TABLE stored_closed_days ADD COLUMN IF NOT EXISTS outside_forecast Nullable(Float64);
+
 CREATE OR REPLACE VIEW closed_days AS SELECT * FROM stored_closed_days FINAL;
 
 -- Errors are absolute, in units, over the part of each day in which the item could be bought.

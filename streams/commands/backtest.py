@@ -44,7 +44,7 @@ def backtest(
     from shelfcast.models.core.forecasting.forecaster import Forecaster
     from shelfcast.models.offline.evaluation import backtest as testing
     from shelfcast.models.offline.evaluation import report as reporting
-    from shelfcast.models.offline.evaluation.scores import TIME, summary
+    from shelfcast.models.offline.evaluation.scores import TIME, beside_outside, summary
     from shelfcast.models.offline.history.folder import read_history
     from shelfcast.streams import training
     from shelfcast.streams.progress import share_bar
@@ -72,11 +72,15 @@ def backtest(
     if forecasts:
         windows.write_parquet(forecasts)
     reporting.report(windows, bundle.name).write(report)
-    scores = summary(windows, TIME, "days").drop("units")
-    table = Table(*(Column(name.replace("_", " "), justify="right") for name in scores.columns))
-    for row in scores.iter_rows(named=True):
-        table.add_row(*(format(value, reporting.FORMATS.get(k, "")) for k, value in row.items()))
-    Console().print(table)
+    tables = {"": summary(windows, TIME, "days").drop("units")}
+    if (compared := beside_outside(windows)).height:
+        tables |= {reporting.OUTSIDE_NOTE: compared}
+    for title, scores in tables.items():
+        columns = (Column(name.replace("_", " "), justify="right") for name in scores.columns)
+        table = Table(*columns, title=title)
+        for row in scores.iter_rows(named=True):
+            table.add_row(*(format(v, reporting.FORMATS.get(k, "")) for k, v in row.items()))
+        Console().print(table)
     print(f"Report: {report}" + (f"\nForecasts: {forecasts}" if forecasts else ""))
 
 

@@ -1,4 +1,4 @@
-"""A trained model on disk: a folder with the ONNX network, its weights and a manifest."""
+"""A trained model on disk: a folder with the ONNX network and trees, and a manifest."""
 
 import hashlib
 import io
@@ -6,18 +6,20 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.forecasting.features import known_features
+from shelfcast.models.core.forecasting.tree_inputs import known_tree_inputs
 from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 
 STARTER = Path(__file__).with_name("starter")
 MANIFEST, NETWORK, WEIGHTS = FILES = ("manifest.json", "model.onnx", "weights.npz")
+TREES = "trees.onnx"
 MAX_BYTES = 64 << 20
 _RETRAIN = "Write a new bundle with `shelfcast train`."
 
@@ -44,6 +46,17 @@ class Manifest(_Format):
     metrics: dict[str, float]
     versions: dict[str, str]
     sha256: dict[str, str]
+    # Each voice's weight before anything is learnt online. With none, the network speaks alone.
+    voices: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    # The trees' inputs in order, if there are trees.
+    tree_inputs: list[str] = []
+
+    @field_validator("voices")
+    @classmethod
+    def _has_network(cls, weights: dict[str, float]) -> dict[str, float]:
+        if weights.get("network") == 0:
+            raise ValueError("the network needs a weight, as it alone covers every day")
+        return weights
 
 
 def _digest(content: bytes) -> str:
@@ -56,8 +69,12 @@ class Bundle:
     files: Mapping[str, bytes]
 
     def __post_init__(self) -> None:
-        for feature, width in self.manifest.features.items():
-            if width != (ours := known_features().get(feature)):
+        needed = self.manifest.features | dict.fromkeys(self.manifest.tree_inputs, 1)
+        known = known_features()
+        if self.manifest.tree_inputs:
+            known = known | dict.fromkeys(known_tree_inputs(), 1)
+        for feature, width in needed.items():
+            if width != (ours := known.get(feature)):
                 fault = f"with width {width}, not {ours}" if ours else "which this release lacks"
                 raise UnknownFeatureError(
                     f"Model {self.name} needs the feature {feature}, {fault}. "
@@ -66,16 +83,22 @@ class Bundle:
 
     @property
     def name(self) -> str:
-        """A short hash of the network and its ids. Logs and checkpoints hold it."""
+        """A short hash of the models and their ids. Logs and checkpoints hold it."""
         decisive = self.manifest.model_dump_json(include={"sha256", "item_keys", "store_keys"})
         return _digest(decisive.encode())[:12]
 
     @classmethod
-    def build(cls, network: bytes, weights: Mapping[str, Array], **manifest: Any) -> "Bundle":
+    def build(
+        cls,
+        network: bytes,
+        weights: Mapping[str, Array],
+        trees: bytes | None = None,
+        **manifest: Any,
+    ) -> "Bundle":
         """`weights` are the network's again, for later training to start from."""
         packed = io.BytesIO()
         np.savez(packed, allow_pickle=False, **weights)
-        files = {NETWORK: network, WEIGHTS: packed.getvalue()}
+        files = {NETWORK: network, WEIGHTS: packed.getvalue()} | ({TREES: trees} if trees else {})
         described = Manifest(
             format=formats.BUNDLE.version,
             sha256={name: _digest(content) for name, content in files.items()},
@@ -87,7 +110,8 @@ class Bundle:
     def read(cls, path: Path | str | None = None) -> "Bundle":
         """The packaged starter by default."""
         folder = STARTER if path is None else Path(path)
-        for name in FILES:
+        names = [*FILES, *[TREES] * (folder / TREES).is_file()]
+        for name in names:
             if not (folder / name).is_file():
                 raise ShelfcastError(
                     f"{folder} is not a model bundle: it has no {name}. "
@@ -95,13 +119,14 @@ class Bundle:
                 )
             if (folder / name).stat().st_size > MAX_BYTES:
                 raise ShelfcastError(f"{folder / name} is over {MAX_BYTES >> 20} MiB. {_RETRAIN}")
-        return cls._checked({name: (folder / name).read_bytes() for name in FILES}, str(folder))
+        return cls._checked({name: (folder / name).read_bytes() for name in names}, str(folder))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Bundle":
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                files = {name: archive.open(name).read(MAX_BYTES) for name in FILES}
+                names = [*FILES, *[TREES] * (TREES in archive.namelist())]
+                files = {name: archive.open(name).read(MAX_BYTES) for name in names}
         except (zipfile.BadZipFile, KeyError) as error:
             raise ShelfcastError(f"The model bundle is damaged ({error}). {_RETRAIN}") from None
         return cls._checked(files, "The model bundle")
@@ -117,13 +142,14 @@ class Bundle:
             raise ShelfcastError(
                 f"{source} has an unreadable {MANIFEST} ({place}: {fault['msg']}). {_RETRAIN}"
             ) from None
-        for name in (NETWORK, WEIGHTS):
-            if _digest(files[name]) != manifest.sha256.get(name):
+        names = [NETWORK, WEIGHTS, *[TREES] * bool(manifest.tree_inputs)]
+        for name in names:
+            if _digest(files.get(name, b"")) != manifest.sha256.get(name):
                 raise ShelfcastError(
                     f"{source} is damaged: {name} does not match the hash in its manifest. "
                     "Copy the bundle again."
                 )
-        return cls(manifest, files)
+        return cls(manifest, {name: files[name] for name in (MANIFEST, *names)})
 
     def weights(self) -> dict[str, Array]:
         return dict(np.load(io.BytesIO(self.files[WEIGHTS]), allow_pickle=False))
@@ -131,12 +157,12 @@ class Bundle:
     def to_bytes(self) -> bytes:
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
-            for name in FILES:
+            for name in sorted(self.files):
                 archive.writestr(zipfile.ZipInfo(name), self.files[name], zipfile.ZIP_DEFLATED)
         return packed.getvalue()
 
     def write(self, folder: Path) -> None:
         """The manifest goes last, so a write that is cut short fails the hash check."""
         folder.mkdir(parents=True, exist_ok=True)
-        for name in reversed(FILES):
+        for name in sorted(self.files, key=lambda name: name == MANIFEST):
             (folder / name).write_bytes(self.files[name])

@@ -8,9 +8,10 @@ import onnxruntime
 from shelfcast.models.core.arrays import Array, find_sorted
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
-from shelfcast.models.core.forecasting.bundle import NETWORK, Bundle
+from shelfcast.models.core.forecasting.bundle import NETWORK, TREES, Bundle
 from shelfcast.models.core.forecasting.features import Features
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
+from shelfcast.models.core.forecasting.forest import Forest
 from shelfcast.schemas.errors import ShelfcastError
 
 # The network's intermediate results for this many rows stay in the processor's cache.
@@ -31,12 +32,20 @@ class Forecaster:
         self.bundle, self.name = bundle, bundle.name
         self._items = np.array(bundle.manifest.item_keys, np.uint64)
         self._stores = np.array(bundle.manifest.store_keys, np.uint64)
+        self._session = self._open(NETWORK)
+        self.voices, inputs = bundle.manifest.voices, bundle.manifest.tree_inputs
+        self.forest = Forest(self._open(TREES), inputs) if inputs else None
+        # Trees fit the days that they learnt from too well for those to show whom to trust.
+        until = bundle.manifest.training.get("until") if inputs else None
+        self.first_new_day = int(np.datetime64(until, "D").astype(np.int64)) if until else 0
+
+    def _open(self, file: str) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         try:
-            self._session = onnxruntime.InferenceSession(
-                bundle.files[NETWORK], options, providers=["CPUExecutionProvider"]
+            return onnxruntime.InferenceSession(
+                self.bundle.files[file], options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # onnxruntime's errors share no other base
             raise ShelfcastError(
@@ -50,6 +59,7 @@ class Forecaster:
         return cls(Bundle.read(path))
 
     def predict(self, seen: Observation) -> Forecast:
+        """The network's forecast, which is one voice of the ensemble."""
         features, count = Features(seen, self.bundle.manifest.features), len(seen.today)
         item, store = (
             id_numbers(self._items, seen.item_key),

@@ -37,6 +37,7 @@ class Intake:
             "calendar": self._days,
             "weather": self._days,
             "uplift": self._uplifts,
+            "forecast": self._forecasts,
             "price": self._prices,
             "display": self._displays,
             "inventory": self._inventory,
@@ -115,6 +116,10 @@ class Intake:
         self._outbox.add(
             "alerts", alerts("unknown_category", unknown.with_columns(message=message))
         )
+
+    def _forecasts(self, batch: Admitted) -> None:
+        self._state.scoring.ensemble.outside.record(batch.rows, batch.at, batch.frame)
+        self._drafts.mark_stale(batch.rows)
 
     def _prices(self, batch: Admitted) -> None:
         world = self._world

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.forecasting.bundle import Bundle
 from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.forecasting.forecaster import Forecaster
@@ -19,12 +18,11 @@ _ONE_SALE = (
 
 def try_out(bundle: Bundle) -> None:
     """Raises unless the bundle gives a finite forecast at this release's quantile levels."""
-    shard, forecaster = Shard(), Forecaster(bundle)
+    shard = Shard(Forecaster(bundle), learn_online=False)
     Playback(shard).feed(parse([_ONE_SALE], "trial", [0])[0])
-    seen = observe(shard.world, np.arange(1))
     try:
         fits = bundle.manifest.levels == LEVELS.tolist()
-        usable = fits and np.isfinite(forecaster.predict(seen).quantiles).all()
+        usable = fits and np.isfinite(shard.forecast(np.arange(1)).quantiles).all()
     except Exception:  # onnxruntime's errors share no other base
         usable = False
     if not usable:

@@ -1,13 +1,12 @@
 """Holidays, closures, missed deliveries and weather, by store and day."""
 
-from functools import cache
-
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HISTORY_DAYS
+from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS
 from shelfcast.models.core.state.columns import Column
+from shelfcast.models.core.state.named_days import a_year_before, public_holidays
 from shelfcast.models.core.state.names import Facts, pair_keys
 from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.stores import Stores
@@ -20,18 +19,6 @@ AHEAD_DAYS = 96
 class _Days(Facts):
     values = Column("values", np.float64, fill=np.nan, fields=FIELDS)
     stated_at = Column("stated_at", np.int64, fields=FIELDS)
-
-
-@cache
-def public_holidays(country: str, year: int) -> Array:
-    """The days of a country's public holidays; none for a country that `holidays` lacks."""
-    import holidays  # A third of a second, which only chains that name a country need pay.
-
-    try:
-        dates = holidays.country_holidays(country, years=year)
-    except (NotImplementedError, TypeError):
-        dates = holidays.HolidayBase()
-    return np.array(list(dates), "datetime64[D]").astype(np.int64)
 
 
 class StoreCalendar(Part):
@@ -71,6 +58,22 @@ class StoreCalendar(Part):
     def ahead(self, name: str) -> Array:
         """[stores, AHEAD_DAYS]: today, then each day after."""
         return self._field(name)[:, HISTORY_DAYS - 1 :]
+
+    def last_year(self) -> Array:
+        """[stores, HORIZON_DAYS, 2]: `a_year_before` of today and of each day after."""
+        if "last_year" not in self._window:
+            self._field("holiday")
+            countries, names = self._stores.country_numbers()
+            cases, which = np.unique(
+                np.column_stack([countries, self._stores.today]), axis=0, return_inverse=True
+            )
+            days = [
+                [a_year_before([*names, ""][country], today + n) for n in range(HORIZON_DAYS)]
+                for country, today in cases.tolist()
+            ]
+            matches = np.array(days, np.int32).reshape(-1, HORIZON_DAYS, 2)
+            self._window["last_year"] = matches[which]
+        return self._window["last_year"]
 
     def _field(self, name: str) -> Array:
         if not self._window:

@@ -98,8 +98,25 @@ def _name_tables_and_fields(old: Arrays) -> Arrays:
     return {_MOVED_IN_2.get(key, key): values for key, values in new.items()}
 
 
+_REPLACED_IN_3 = (
+    "midnight_forecasts",
+    "residuals",
+    "carry_over",
+    "calibration_windows",
+    "calibration",
+)
+
+
+def _drop_old_corrections(old: Arrays) -> Arrays:
+    """Format 2's online corrections were to the network alone, and mean nothing to the ensemble."""
+    return {key: values for key, values in old.items() if key.split(".")[0] not in _REPLACED_IN_3}
+
+
 # By the format that each one reads.
-MIGRATIONS: dict[int, Callable[[Arrays], Arrays]] = {1: _name_tables_and_fields}
+MIGRATIONS: dict[int, Callable[[Arrays], Arrays]] = {
+    1: _name_tables_and_fields,
+    2: _drop_old_corrections,
+}
 
 
 def migrate(arrays: Arrays, version: int) -> Arrays:

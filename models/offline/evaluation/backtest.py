@@ -9,16 +9,21 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS
-from shelfcast.models.core.demand.observation import Observation, observe
+from shelfcast.models.core.demand.observation import observe
+from shelfcast.models.core.forecasting.ensemble import Hearing
 from shelfcast.models.core.forecasting.forecast import Forecast, level_index
 from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.uplift import with_uplift
+from shelfcast.models.core.shard.playback import MODEL_DAYS
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.ablations import ABLATIONS
 from shelfcast.models.offline.evaluation.outcomes import with_outcomes
+from shelfcast.models.offline.evaluation.silences import open_bits, without_silent_days
 from shelfcast.models.offline.evaluation.stops import (
     Stop,
     day_number,
+    first_useful_day,
     last_seen,
     replay_to_stops,
     wall_clock,
@@ -27,7 +32,7 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import LOCAL_TIME, History
 
 MAX_WINDOWS = 30_000_000
-# The core forgets nearly everything older, so the replay need not start earlier.
+# The least that is replayed, however large the chain.
 WARM_UP = timedelta(days=2 * HISTORY_DAYS)
 QUANTILES = {"p50": 0.5, "p80": 0.8, "p95": 0.95}
 
@@ -72,11 +77,12 @@ def backtest(
     # An item that has been off the shelves for months is still forecast.
     longest_gone = last_seen(history, trial.first).sort()[0]
     start = max(history.first_day, min(trial.first - WARM_UP, longest_gone))
-    # The model joins just before the first midnight, so river learns only from scored days.
+    start = min(start, first_useful_day(history, trial.first))
     warming: list[Stop] = [(day, 23.75) for day in range(day_number(start), stops[0][0])]
     shard, frames = Shard(outputs=False), []
     for stop, rows in replay_to_stops(shard, history, warming + stops, start):
-        if stop == warming[-1]:
+        # The model joins as it does in `bootstrap`.
+        if stop[0] >= stops[0][0] - 1 - MODEL_DAYS:
             shard.scoring.forecaster = forecaster
         if stop >= stops[0]:
             for chunk in in_chunks(rows):
@@ -84,33 +90,38 @@ def backtest(
         on_progress((stop[0] - warming[0][0]) / (stops[-1][0] - warming[0][0]))
     if not frames:
         raise ShelfcastError(f"Nothing was on sale from {trial.first}. Choose another day.")
-    return with_outcomes(pl.concat(frames), history)
+    return without_silent_days(with_outcomes(pl.concat(frames, how="diagonal"), history), history)
 
 
 def _windows(
     shard: Shard, forecaster: Forecaster, rows: Array, stop: Stop, trial: Trial
 ) -> list[pl.DataFrame]:
     world, seen = shard.world, observe(shard.world, rows)
-    raw = forecaster.predict(seen)
+    ensemble, p80 = shard.scoring.ensemble, level_index(0.8)
+    hearing = ensemble.hear(forecaster, rows, seen)
 
-    def served(observation: Observation) -> Forecast:
-        forecast = raw if observation is seen else forecaster.predict(observation)
-        return shard.scoring.online.correct(rows, observation, forecast)
+    def served(heard: Hearing, learnt: bool = True) -> Forecast:
+        return with_uplift(world, rows, ensemble.forecast(heard, learnt))
 
-    forecast = served(seen)
+    forecast = served(hearing)
     curves = {name: forecast.quantiles[..., level_index(q)] for name, q in QUANTILES.items()}
     curves["mean"] = forecast.daily.cumsum(axis=1)
-    if trial.ablations:
-        for name, ablation in ABLATIONS.items():
-            variant = served(ablation.hide(seen)) if ablation.hide else raw
-            curves[name] = variant.quantiles[..., level_index(0.8)]
+    if len(ensemble.outside.blocks):
+        theirs = ensemble.outside.ahead(rows)[0].T
+        theirs[:, 0] *= np.maximum(1 - seen.elapsed, 0)
+        curves["outside_mean"] = theirs.cumsum(axis=1)
+        curves["mean_no_outside"] = served(hearing.without_outside()).daily.cumsum(axis=1)
+    for name, ablation in ABLATIONS.items() if trial.ablations else ():
+        heard = ensemble.hear(forecaster, rows, ablation.hide(seen)) if ablation.hide else hearing
+        curves[name] = served(heard, learnt=bool(ablation.hide)).quantiles[..., p80]
     head = pl.DataFrame(world.ids(rows))
     head = head.with_columns(as_of=pl.lit(wall_clock(stop)).cast(LOCAL_TIME))
     return [
         head.with_columns(
             days=pl.lit(days, pl.Int8),
+            open_bits=open_bits(seen.is_open[:, :days]),
             holiday=seen.plan.holiday[:, :days].sum(axis=1) > 0,
             **{name: values[:, days - 1].astype(np.float64) for name, values in curves.items()},
-        )
+        ).fill_nan(None)
         for days in sorted(set(trial.days))
     ]

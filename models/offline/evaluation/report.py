@@ -4,7 +4,13 @@ import polars as pl
 
 from shelfcast.models.offline.evaluation.ablations import ABLATIONS
 from shelfcast.models.offline.evaluation.backtest import QUANTILES
-from shelfcast.models.offline.evaluation.scores import TIME, coverage, quantile_loss, summary
+from shelfcast.models.offline.evaluation.scores import (
+    TIME,
+    beside_outside,
+    coverage,
+    quantile_loss,
+    summary,
+)
 from shelfcast.models.offline.reports.charts import Series, bar_chart, line_chart
 from shelfcast.models.offline.reports.page import Figure, Page
 
@@ -13,7 +19,9 @@ FORMATS = {
     "units": ",.0f",
     "p80_loss": ".3f",
     **dict.fromkeys(("p80_coverage", "accuracy", "over", "under"), ".1%"),
+    **dict.fromkeys(("yours", "ours_without_it", "together"), ".1%"),
 }
+OUTSIDE_NOTE = "The error of the mean per unit sold, in the windows that your forecast covers."
 _MAX_CATEGORIES = 25
 _HALF = 450
 _percent = "{:.0%}".format
@@ -42,12 +50,14 @@ def report(windows: pl.DataFrame, model: str) -> Page:
         "Loss is twice the pinball loss per unit sold. Coverage is the share of windows in which "
         "sales did not pass the quantile. Over and under are the median's errors per unit sold, "
         "and accuracy is what they leave of 100%. Outcomes are sales, so an empty shelf counts as "
-        "an over-forecast.",
+        "an over-forecast. Windows with a day that the store did not report are left out.",
     ).table(overall, FORMATS)
     covered = [first.select(coverage(name)).item() for name in QUANTILES]
     levels = {"covered": covered, "ideal": list(QUANTILES.values())}
     names = [name.upper() for name in QUANTILES]
     page.add(bar_chart(names, levels, f"Coverage, {note}", value_format="{:.1%}".format))
+    if (compared := beside_outside(windows)).height:
+        page.section("Beside your own forecast", OUTSIDE_NOTE).table(compared, FORMATS)
     _through_time(page, known)
     _promotions(page, known, first)
     _groups(page, first, note)

@@ -32,3 +32,15 @@ def summary(windows: pl.DataFrame, *by: str | pl.Expr) -> pl.DataFrame:
         under=under,
     )
     return table.filter(pl.col("units") > 0).sort(table.columns[: len(by)])
+
+
+def beside_outside(windows: pl.DataFrame) -> pl.DataFrame:
+    """The absolute error of three means, per unit sold, where the retailer's own forecast covers
+    the window. Empty if it covers none."""
+    if "outside_mean" not in windows.columns:
+        return pl.DataFrame()
+    means = {"yours": "outside_mean", "ours_without_it": "mean_no_outside", "together": "mean"}
+    errors = {n: (pl.col(mean) - _ACTUAL).abs().sum() / _ACTUAL.sum() for n, mean in means.items()}
+    groups = windows.drop_nulls(["actual", "outside_mean"]).group_by(TIME, "days")
+    table = groups.agg(windows=pl.len(), **errors)
+    return table.filter(pl.col("yours").is_finite()).sort("time", "days")

@@ -1,19 +1,20 @@
 """Stops a replay of history at given times on each store's own clock."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HOUR, utc_offsets
+from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HISTORY_DAYS, HOUR, utc_offsets
 from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.history.events import history_events
 from shelfcast.schemas.history import STORE_ITEM, History
 
 _EPOCH = date(1970, 1, 1)
+_MOST_DAYS, _MOST_STORE_ITEM_DAYS = 1_100, 50_000_000
 # A day since 1970-01-01, and hours into it.
 Stop = tuple[int, float]
 
@@ -34,6 +35,12 @@ def last_seen(history: History, before: date) -> pl.Series:
     )
     earlier = pl.concat(days).filter(pl.col("date") < before)
     return earlier.group_by(STORE_ITEM).agg(pl.col("date").max())["date"]
+
+
+def first_useful_day(history: History, until: date) -> date:
+    """Where a replay up to that day starts: three years back, or less in a large chain."""
+    affordable = _MOST_STORE_ITEM_DAYS // max(len(last_seen(history, until)), 1)
+    return max(history.first_day, until - timedelta(min(_MOST_DAYS, max(affordable, HISTORY_DAYS))))
 
 
 def replay_to_stops(

@@ -11,6 +11,7 @@ from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.evidence import Pooled
 from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.features import Features
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.prices import is_named
@@ -18,6 +19,7 @@ from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stop
 from shelfcast.schemas.history import History
 
 MAX_EXAMPLES = 450_000
+_MAX_MIDNIGHTS = 160_000
 # A row's weight in the loss is its volume to this power, so that slow movers still count.
 VOLUME_POWER = 0.75
 _PROMOTION_START_WEIGHT = 3
@@ -57,16 +59,45 @@ class Examples:
         return cls(parts[0].layout, *columns)
 
 
+class Midnights:
+    """The trees' examples: briefings as days began, and the demand that followed."""
+
+    def __init__(self) -> None:
+        self._taken: list[tuple[Briefing, Array, Array]] = []
+        self._outcomes, self._first_day = np.zeros((2, 0, 0), np.float32), 0
+
+    def __len__(self) -> int:
+        return sum(len(rows) for _, rows, _ in self._taken)
+
+    def add(self, shard: Shard, rows: Array, chance: Array) -> None:
+        recall = shard.scoring.ensemble.memory.recall(rows)
+        self._taken.append((Briefing.of(observe(shard.world, rows), recall), rows, chance))
+
+    def label(self, outcomes: Array, first_day: int) -> None:
+        self._outcomes, self._first_day = outcomes, first_day
+
+    def gathered(self, days: int) -> tuple[Briefing, Array, Array, Array]:
+        """The briefings, demand and exposure as [days, examples], and each one's chance."""
+        briefs, rows, chances = zip(*self._taken, strict=True)
+        columns = zip(*(vars(each).values() for each in briefs), strict=True)
+        brief = Briefing(*(np.concatenate(parts, axis=-1) for parts in columns))
+        ahead = brief.today.astype(np.intp) - self._first_day + np.arange(days)[:, None]
+        sold, exposure = self._outcomes[:, np.concatenate(rows), ahead]
+        return brief, sold, exposure, np.concatenate(chances)
+
+
 def collect(
     history: History,
     until: date,
     *,
     start: date | None = None,
     most: int = MAX_EXAMPLES,
+    midnights: Midnights | None = None,
     seed: int = 0,
     on_progress: Callable[[float], object] = lambda share: None,
 ) -> Examples | None:
-    """About `most` examples from the days before `until`; None if there are none."""
+    """About `most` examples from the days before `until`; None if there are none. It also
+    fills `midnights`."""
     rng, start = np.random.default_rng(seed), start or history.first_day
     days = np.arange(day_number(start), day_number(until) + 1)
     # A day's weather arrives as it begins, and daily totals only as it ends.
@@ -90,6 +121,10 @@ def collect(
         share = 1 if hours.shape[1] == 1 else 0.4 if hour < 1 else 0.2
         stress = _stress(world)
         appeal = np.sqrt(world.baseline.usual_level(slice(None)) + 0.2) * stress
+        if midnights is not None and hour < 1:
+            chance = np.minimum(_MAX_MIDNIGHTS / len(days) * appeal[rows] / appeal.sum(), 1)
+            if (chosen := rng.random(len(rows)) < chance).any():
+                midnights.add(shard, rows[chosen], (chance / stress[rows])[chosen])
         chance = np.minimum(most * share / len(days) * appeal[rows] / appeal.sum(), 1)
         chosen = rng.random(len(rows)) < chance
         if chosen.any():
@@ -103,6 +138,8 @@ def collect(
     for day, parts in closed.items():
         for rows, *values in parts if day >= days[0] else ():
             outcomes[:, rows, day - days[0]] = values
+    if midnights is not None:
+        midnights.label(outcomes, int(days[0]))
     examples = Examples.concat([_labelled(*each, outcomes, int(days[0])) for each in taken])
     useful = examples.exposure.sum(axis=1) > 0
     return _balanced(examples.take(useful)) if useful.any() else None

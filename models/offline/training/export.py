@@ -11,6 +11,7 @@ import torch
 
 from shelfcast.models.core.forecasting.bundle import Bundle
 from shelfcast.models.core.forecasting.forecast import LEVELS
+from shelfcast.models.offline.training.boosting import Boosted
 from shelfcast.models.offline.training.examples import Examples
 from shelfcast.models.offline.training.fitting import Model
 from shelfcast.models.offline.training.groups import GROUPS, IDS
@@ -37,7 +38,12 @@ def new_model(
     return Model(network, frozenset(groups), *tables)
 
 
-def to_bundle(model: Model, training: Mapping[str, Any], metrics: Mapping[str, float]) -> Bundle:
+def to_bundle(
+    model: Model,
+    training: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    trees: Boosted | None = None,
+) -> Bundle:
     network = model.prepared()
     ids = torch.zeros(3, dtype=torch.int64)
     sample = (torch.zeros(sum(network.layout.values()), 3), ids, ids.clone())
@@ -59,6 +65,9 @@ def to_bundle(model: Model, training: Mapping[str, Any], metrics: Mapping[str, f
     return Bundle.build(
         packed.getvalue(),
         {name: values.numpy() for name, values in network.state_dict().items()},
+        trees.to_onnx() if trees else None,
+        tree_inputs=trees.inputs if trees else [],
+        voices=_voices(trees.weight if trees else 0),
         features=network.layout,
         groups={name: name in model.groups for name in GROUPS},
         levels=LEVELS.tolist(),
@@ -68,6 +77,13 @@ def to_bundle(model: Model, training: Mapping[str, Any], metrics: Mapping[str, f
         metrics=metrics,
         versions={name: _version(name) for name in ("shelfcast", "torch", "lightgbm", "onnx")},
     )
+
+
+def _voices(trees: float) -> dict[str, float]:
+    """Trees see the seasonal forecast, so it needs less of a voice beside them."""
+    seasonal = 0.2 - 0.39 * trees
+    weights = {"network": 1 - trees - seasonal, "trees": trees, "seasonal": seasonal}
+    return {name: round(weight, 3) for name, weight in weights.items() if weight}
 
 
 def _version(package: str) -> str:

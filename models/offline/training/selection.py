@@ -18,8 +18,6 @@ _MARGIN = 0.001
 @dataclass(frozen=True)
 class Choices:
     groups: frozenset[str] = GENERAL
-    # The window lengths for which boosted trees help.
-    tree_days: tuple[int, ...] = ()
     # How far the weights move from the starting bundle's towards the newly fitted ones.
     trust: float = 0.5
     metrics: dict[str, float] = field(default_factory=dict)
@@ -40,9 +38,9 @@ class Validation:
     def has_sales(self) -> bool:
         return bool((self._demand[:, 0] * self._is_whole[:, 0]).any())
 
-    def loss(self, p80: Array, windows: tuple[int, ...] = _WINDOWS) -> float:
+    def loss(self, p80: Array) -> float:
         """Twice the pinball loss per unit sold, as a mean over window lengths."""
-        days = np.array(windows) - 1
+        days = np.array(_WINDOWS) - 1
         weight = (self._is_whole / self.examples.volume[:, None])[:, days]
         error = (self._demand - p80)[:, days]
         losses = (np.maximum(0.8 * error, -0.2 * error) * weight).sum(axis=0, dtype=np.float64)

@@ -16,8 +16,8 @@ from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import Recipe, fit
 from shelfcast.models.offline.training.groups import GENERAL
 from shelfcast.models.offline.training.synthetic_shops import synthetic_shops
-from shelfcast.models.offline.training.train import small_matrices, teach
-from shelfcast.models.offline.training.trees import TREE_DAYS
+from shelfcast.models.offline.training.teacher import teach
+from shelfcast.models.offline.training.train import small_matrices
 from shelfcast.schemas.history import History
 
 # The published accuracy is measured from this day on, and on seeds below 1,000.
@@ -55,7 +55,7 @@ def invented() -> Examples:
 
 def train_starter(made_up: Examples, real: Examples, steps: int) -> Bundle:
     teacher = np.full((len(made_up), HORIZON_DAYS), np.nan, np.float32)
-    teacher = np.vstack([teacher, teach(real, TREE_DAYS, seed=0)])
+    teacher = np.vstack([teacher, teach(real)])
     examples = Examples.concat([made_up, weighted(real, 0.35)])
     model = new_model(examples, GENERAL, start=None)
     with small_matrices():

@@ -9,23 +9,19 @@ from datetime import date, timedelta
 import numpy as np
 import torch
 
-from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS
 from shelfcast.models.core.forecasting.bundle import Bundle
-from shelfcast.models.offline.evaluation.stops import last_seen
-from shelfcast.models.offline.training.examples import Examples, collect
+from shelfcast.models.offline.evaluation.stops import first_useful_day
+from shelfcast.models.offline.training.boosting import boost
+from shelfcast.models.offline.training.examples import Examples, Midnights, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import BATCH, Model, Recipe, fit
 from shelfcast.models.offline.training.groups import GROUPS
 from shelfcast.models.offline.training.selection import Choices, Validation, choose_groups
-from shelfcast.models.offline.training.trees import TREE_DAYS, Trees
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
 
 LEAST_DAYS = 7
-MOST_DAYS = 730
 MOST_STEPS = 5_000
-_MOST_STORE_ITEM_DAYS = 50_000_000
 _VALIDATION_DAYS = 14
 _LEAST_FOR_CHOOSING = 3_000
 _FEW_EXAMPLES = 50_000
@@ -35,7 +31,6 @@ _STEPS = 2_000
 _PASSES = 5
 _RATE = 2e-3
 _LOYALTY = 0.5
-_TREE_SHARE = 0.3
 Progress = Callable[[float], object]
 
 
@@ -64,8 +59,7 @@ def train(
     So what a history cannot teach, such as displays in a chain that records none, is still known.
     """
     until = min(until or date.max, history.last_day + timedelta(days=1))
-    affordable = _MOST_STORE_ITEM_DAYS // max(len(last_seen(history, until)), 1)
-    days = min((until - history.first_day).days, MOST_DAYS, max(affordable, HISTORY_DAYS))
+    days = (until - first_useful_day(history, until)).days
     if days < LEAST_DAYS:
         raise ShelfcastError(
             f"Training takes at least {LEAST_DAYS} days, and the history has {max(days, 0)} before "
@@ -76,16 +70,19 @@ def train(
         return lambda share: on_progress(first + (last - first) * share)
 
     first_day, start = until - timedelta(days=days), start or Bundle.read()
-    examples = collect(history, until, start=first_day, seed=seed, on_progress=part(0, 0.25))
+    midnights = Midnights()
+    examples = collect(
+        history, until, start=first_day, midnights=midnights, seed=seed, on_progress=part(0, 0.25)
+    )
     if examples is None or not examples.sold.any():
         raise ShelfcastError(f"The history has no sales to learn from before {until}.")
-    recipe = _recipe(examples, steps, seed)
+    trees, recipe = boost(midnights, days, seed), _recipe(examples, steps, seed)
+    del midnights
     with small_matrices():
-        choices = _choose(examples, days, start, recipe, part(0.25, 0.5))
-        teacher = teach(examples, choices.tree_days, seed)
+        choices = _choose(examples, days, start, recipe, part(0.4, 0.6))
         untrained = new_model(examples, choices.groups, start, seed)
         model = deepcopy(untrained)
-        fit(model, examples, recipe, teacher, part(0.6, 1))
+        fit(model, examples, recipe, None, part(0.6, 1))
     training = {
         "first_day": first_day.isoformat(),
         "until": until.isoformat(),
@@ -94,9 +91,8 @@ def train(
         "seed": seed,
         "started_from": start.name,
         "trust": choices.trust,
-        "tree_days": choices.tree_days,
     }
-    return to_bundle(_between(untrained, model, choices.trust), training, choices.metrics)
+    return to_bundle(_between(untrained, model, choices.trust), training, choices.metrics, trees)
 
 
 def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
@@ -106,14 +102,6 @@ def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
     steps = min(most_steps, round(_STEPS * breadth), _PASSES * len(examples) // BATCH + 10)
     loyalty = _LOYALTY / breadth**1.5
     return Recipe(steps, _RATE * breadth**0.5, loyalty=loyalty, noise=1 / breadth, seed=seed)
-
-
-def teach(examples: Examples, tree_days: tuple[int, ...], seed: int) -> Array:
-    """[examples, HORIZON_DAYS]: the trees' P80 for windows of those lengths, else NaN."""
-    teacher = np.full((len(examples), HORIZON_DAYS), np.nan, np.float32)
-    for days in tree_days:
-        teacher[:, days - 1] = Trees(examples, days, seed).p80(examples)
-    return teacher
 
 
 def _choose(
@@ -143,20 +131,13 @@ def _choose(
         model, trust = model.keeping(as_started.groups), _LEAST_TRUST
 
     p80 = _between(untrained, model, trust).p80(validation.examples)
-    blend = p80.copy()
-    for span in TREE_DAYS:
-        trees = Trees(earlier, span, recipe.seed).p80(validation.examples)
-        blend[:, span - 1] += _TREE_SHARE * np.nan_to_num(trees - p80[:, span - 1])
-    tree_days = [d for d in TREE_DAYS if validation.loss(blend, (d,)) < validation.loss(p80, (d,))]
     metrics = {
         "validation_p80_loss": validation.loss(p80),
         "validation_p80_coverage": validation.coverage(p80),
         "validation_p80_loss_at_start": loss_at_start,
         **{f"gain_from_{name}": gain for name, gain in gains.items()},
     }
-    return Choices(
-        model.groups, tuple(tree_days), trust, {k: round(v, 5) for k, v in metrics.items()}
-    )
+    return Choices(model.groups, trust, {k: round(v, 5) for k, v in metrics.items()})
 
 
 def _between(before: Model, after: Model, share: float) -> Model:

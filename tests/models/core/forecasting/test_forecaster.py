@@ -27,7 +27,8 @@ def afternoon():
 def served(**plan):
     shard, rows, seen = afternoon()
     seen = replace(seen, plan=replace(seen.plan, **plan))
-    return shard.scoring.online.correct(rows, seen, starter().predict(seen))
+    ensemble = shard.scoring.ensemble
+    return ensemble.forecast(ensemble.hear(starter(), rows, seen))
 
 
 def assert_sound(forecast):

@@ -83,9 +83,22 @@ def test_a_promotions_surprise_is_carried_until_it_ends():
     units = noise(46) * np.where(promo & (np.arange(ITEMS)[:, None] % 5 < 2), 2, 1)
     shard, rows = played(history_of(units, promo), Stubborn(), 37)
     # Item 1 is two days into a promotion that has four left.
-    own = shard.forecast(rows[1:2]).own[0]
-    assert own[:4].min() > 1.2
-    assert abs(own[4:] - 1).max() < 0.08
+    times = shard.forecast(rows[1:2]).daily[0] / 100
+    assert times[:4].min() > 1.2
+    assert abs(times[4:10] - 1).max() < 0.08
+
+
+def test_learning_does_no_harm_to_a_right_forecast_when_days_share_their_luck():
+    luck = np.random.default_rng(1).normal(0, 8, 40)
+    units = 100 + luck + (noise(40) - 100) * 0.6
+    shard, rows = played(history_of(units), Stubborn(), 40)
+    outcomes = 100 + 10 * np.array([NormalDist().inv_cdf((n + 0.5) / 500) for n in range(500)])
+
+    def loss(p80):
+        error = outcomes - np.reshape(p80, (-1, 1))
+        return np.maximum(0.8 * error, -0.2 * error).mean()
+
+    assert loss(shard.forecast(rows).quantiles[:, 0, 5]) < 1.02 * loss(100 + 10 * SCORES[5])
 
 
 def test_a_store_whose_sales_shift_raises_one_alert():

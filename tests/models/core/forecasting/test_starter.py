@@ -63,8 +63,9 @@ def test_the_item_that_sold_four_times_more_on_day_one_is_forecast_far_higher(we
         ratio = values[1::2] / values[::2]
         assert 2.5 <= ratio.min() <= ratio.max() <= 5, ratio.round(1)
     correction = (forecast.own * forecast.chain)[1::2]
-    assert correction[:, 1].min() > 1.3
+    assert correction[:, 1].min() > 1.4
     # Days 5 and later are after the promotion.
+    assert 0.8 < correction[:, 6:].min() <= correction[:, 6:].max() < 1.3, correction[:, 6].round(2)
     after = np.log(correction[:, 6:]).mean(axis=1)
     assert abs(np.median(after)) < 0.08
     assert (np.abs(after) < np.log(correction[:, 1]) / 2).all(), np.exp(after).round(2)
@@ -90,4 +91,4 @@ def test_the_morning_after_a_promotion_a_hit_is_back_near_its_usual_pace():
     usual = np.repeat([past(number).mean() for number in range(len(SHOPS))], 2)
     ratio = forecasts(shops).daily[:, :3].mean(axis=1) / usual
     assert 0.7 < ratio.min() <= ratio.max() < 1.5, ratio.round(2)
-    assert 0.9 < np.median(ratio[1::2]) < 1.3, ratio.round(2)
+    assert 0.9 < np.median(ratio[1::2]) < 1.2, ratio.round(2)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from functools import cache
@@ -83,11 +84,11 @@ def test_forecasts_are_calibrated_and_each_source_earns_its_place():
 
 def test_the_report_is_self_contained_and_escapes_names():
     html = report(windows(), "m").html()
-    for heading in ("Through a promotion", "By category", "holidays", "No pool", "<svg"):
+    for heading in ("Through a promotion", "By category", "holidays", "No pool", 'class="chart"'):
         assert heading in html
     assert "&lt;b&gt;Milk" in html
     assert "<b>Milk" not in html
-    assert "src=" not in html
+    assert not re.search(r"<(script|img|link|iframe)[^<>]* (src|href)=", html)
 
 
 def test_outcomes_number_promotion_days_and_do_not_split_a_total():
@@ -131,3 +132,16 @@ def test_an_item_that_last_sold_long_ago_is_still_forecast():
     found = backtest(History(sales=sales), starter(), Trial(days[-1], hours=(0,), days=(1,)))
     gone, kept = found.sort("item_id")["p80"]
     assert gone < 1 < 25 < kept
+
+
+@pytest.mark.parametrize("zero_rows", [False, True])
+def test_a_day_that_the_store_did_not_report_is_not_scored_as_nothing_sold(zero_rows):
+    days = pl.date_range(date(2025, 1, 6), date(2025, 2, 5), eager=True).to_frame("date")
+    sales = days.join(pl.DataFrame({"item_id": list("abcdef")}), how="cross")
+    # The store never trades on Sundays, and its feed lost a Thursday.
+    lost = pl.col("date") == date(2025, 1, 30)
+    sales = sales.with_columns(store_id=pl.lit("s"), units=10.0 * ~lost)
+    sales = sales.filter(pl.col("date").dt.weekday() < 7, ~lost | zero_rows)
+    found = backtest(History(sales=sales), starter(), Trial(date(2025, 1, 27), (0,), (3,)))
+    actual = found.filter(item_id="a").sort("as_of")["actual"].to_list()
+    assert actual[:7] == [30, None, None, None, 20, 20, 20]

@@ -1,4 +1,4 @@
-"""Boosted trees on the network's inputs. They teach the network, and are not served."""
+"""Boosted trees on the network's inputs. They teach the starter, which serves no trees."""
 
 import lightgbm
 import numpy as np
@@ -10,7 +10,7 @@ from shelfcast.models.offline.training.examples import Examples
 from shelfcast.models.offline.training.fitting import open_shares
 from shelfcast.models.offline.training.groups import GENERAL, inputs_kept
 
-TREE_DAYS = (1, 3)
+_WINDOW_DAYS = (1, 3)
 LEAST_EXAMPLES = 5_000
 _MOST_EXAMPLES = 120_000
 _TREES = 200
@@ -29,7 +29,15 @@ _SETTINGS = {
 }
 
 
-class Trees:
+def teach(examples: Examples) -> Array:
+    """[examples, HORIZON_DAYS]: the trees' P80 for some lengths of window, else NaN."""
+    teacher = np.full((len(examples), HORIZON_DAYS), np.nan, np.float32)
+    for days in _WINDOW_DAYS:
+        teacher[:, days - 1] = _Trees(examples, days).p80(examples)
+    return teacher
+
+
+class _Trees:
     """The P80 of demand until the end of the `days`-th day."""
 
     def __init__(self, examples: Examples, days: int, seed: int = 0) -> None:

@@ -1,0 +1,171 @@
+"""Gathers the voices on some rows, and makes one forecast of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import HORIZON_DAYS
+from shelfcast.models.core.demand.observation import Observation
+from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.forecasting import voices
+from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.forecasting.forecast import Forecast
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.forest import ForestCache
+from shelfcast.models.core.forecasting.memory import AFTER_DAYS, Memory
+from shelfcast.models.core.forecasting.outside import Outside
+from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
+from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS
+from shelfcast.models.core.forecasting.trust import Trust
+from shelfcast.models.core.forecasting.voices import Panel, Voice, running_sum
+from shelfcast.models.core.state.part import Part
+
+# Purchases a day that divide slow, middling and fast movers.
+_GROUP_EDGES = (2, 12)
+_MOSTLY_WEEKLY = 0.7
+# The seasonal voice's odds are multiplied by these. It remembers earlier promotions, forgets the
+# last one's surprise, and is the only voice that expects an item to sell on one weekday alone.
+_BY_PHASE, _IF_WEEKLY = np.array([1, 2, 1, 4]), 60
+# The daily voices know nothing of today's sales. Their odds fall to this once all are in.
+_AT_DAYS_END = 0.2
+# An outside forecast that is older is another voice, which has to earn its own weight.
+_FRESH_MINUTES = 3 * 24 * 60
+_MOST_TIMES_OURS = 8
+_SURPRISE_LASTS = 0.6 ** np.arange(HORIZON_DAYS, dtype=np.float32)[:, None]
+_TINY = np.float32(1e-6)
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """What the voices said of some rows."""
+
+    network: Forecast
+    simple: Seasonal
+    panel: Panel
+    prior: Array  # [GROUPS, PHASES, VOICES]
+    has_offer: Array  # [HORIZON_DAYS, rows]
+
+    def without_outside(self) -> "Hearing":
+        ours = {n: voice for n, voice in self.panel.others.items() if n < voices.OUTSIDE}
+        return replace(self, panel=replace(self.panel, others=ours))
+
+
+class Ensemble(Part):
+    """Only `Memory`, `Outside` and `Trust` have state, and forecasting changes none of it."""
+
+    def __init__(self, world: World) -> None:
+        self.memory = Memory(world)
+        self.outside = Outside(world)
+        self.trust = Trust()
+        self._trees = ForestCache()
+
+    def hear(self, forecaster: Forecaster, rows: Array, seen: Observation) -> Hearing:
+        network, brief = forecaster.predict(seen), Briefing.of(seen, self.memory.recall(rows))
+        simple, to_come = seasonal(brief), brief.is_open.copy()
+        to_come[0] *= np.maximum(1 - seen.elapsed, 0)
+        heard = (1 - (1 - _AT_DAYS_END) * seen.exposure[:, 0]).astype(np.float32)
+        spread = simple.spread(simple.plain * to_come)
+        others = {voices.SEASONAL: Voice(simple.daily * to_come, spread, heard)}
+        # A stand-in that can only `predict` speaks alone, until learning says otherwise.
+        weights, forest = getattr(forecaster, "voices", {}), getattr(forecaster, "forest", None)
+        if forest:
+            daily, spread = self._trees.predict(forest, rows, brief)
+            # Part of a day is less sure than all of it.
+            left, whole = (
+                running_sum(v[:TREE_DAYS].copy()) + _TINY for v in (to_come, brief.is_open)
+            )
+            spread *= (whole / left) ** 0.35
+            others[voices.TREES] = Voice(daily * to_come[:TREE_DAYS], spread, heard)
+        if len(self.outside.blocks):
+            others |= self._outside(rows, seen, brief, simple, network, to_come)
+        panel = Panel(
+            network.quantiles.T, network.daily.T, others, to_come > 0, *_cells(brief, simple)
+        )
+        return Hearing(
+            network, simple, panel, _prior(weights), (brief.promoted > 0) | (brief.cut > 0.01)
+        )
+
+    def forecast(self, hearing: Hearing, learnt: bool = True) -> Forecast:
+        """Without `learnt`, the voices have the model's own weights and nothing is corrected."""
+        panel = hearing.panel
+        shares = self.trust.shares(panel, hearing.prior) if learnt else panel.shares(hearing.prior)
+        if len(shares) == 1:
+            return hearing.network
+        quantiles, daily = panel.mix(shares)
+        if learnt:
+            self.trust.shifted(panel, quantiles)
+        return _explained(hearing, shares, panel.ordered(quantiles), daily)
+
+    def learn(
+        self, forecaster: Forecaster, rows: Array, seen: Observation, hearing: Hearing
+    ) -> None:
+        """Just after midnight: judge the windows that have closed, and open new ones."""
+        self.trust.learn(rows, seen.today, seen.sold, seen.exposure)
+        if seen.today.min() >= getattr(forecaster, "first_new_day", 0):
+            turns = ((seen.store_key ^ seen.item_key >> np.uint64(1)) % 4).astype(np.int32)
+            self.trust.freeze(rows, turns, hearing.panel, hearing.prior, seen.today)
+
+    def _outside(
+        self,
+        rows: Array,
+        seen: Observation,
+        brief: Briefing,
+        simple: Seasonal,
+        network: Forecast,
+        to_come: Array,
+    ) -> dict[int, Voice]:
+        units, age = self.outside.ahead(rows)
+        known = ~np.isnan(units)
+        units = np.where(known, units, simple.plain)
+        # Today's sales make it live.
+        prior = units[0] / 2 + 2 * brief.purchase
+        surprise = (seen.sold[:, 0] + prior) / (units[0] * seen.exposure[:, 0] + prior)
+        units *= to_come * (1 + (surprise - 1) * _SURPRISE_LASTS)
+        spread = simple.spread(units)
+        # One slip of units in a trusted feed must not become an order.
+        ours = np.maximum(network.daily.T, simple.daily) + brief.purchase
+        daily = np.minimum(units, _MOST_TIMES_OURS * ours).astype(np.float32)
+        fresh = age < _FRESH_MINUTES
+        speaking = {voices.OUTSIDE: known & fresh, voices.OLD_OUTSIDE: known & ~fresh}
+        return {n: Voice(daily, spread, speaks) for n, speaks in speaking.items() if speaks.any()}
+
+
+def _cells(brief: Briefing, simple: Seasonal) -> tuple[Array, Array]:
+    """Each row's group, and each of its days' phase."""
+    by_pace = np.digitize(brief.baseline / brief.purchase, _GROUP_EDGES)
+    promoted = np.vstack([brief.past_promoted[:1], brief.promoted]) > 0
+    lately = brief.past_promoted[:AFTER_DAYS].any(axis=0)
+    on = np.where(promoted[:-1], np.uint8(voices.LATER_DAY), np.uint8(voices.FIRST_DAY))
+    off = np.where(lately, np.uint8(voices.JUST_AFTER), np.uint8(voices.PLAIN))
+    group = np.where(simple.weekly > _MOSTLY_WEEKLY, voices.WEEKLY, by_pace)
+    return group, np.where(promoted[1:], on, off)
+
+
+def _prior(weights: dict[str, float]) -> Array:
+    stated = [weights.get(name, float(name == "network")) for name in voices.VOICES]
+    prior = np.tile(stated, (voices.GROUPS, voices.PHASES, 1))
+    prior[..., voices.SEASONAL] *= _BY_PHASE
+    prior[voices.WEEKLY, :, voices.SEASONAL] *= _IF_WEEKLY
+    shares: Array = prior / prior.sum(axis=2, keepdims=True)
+    return shares
+
+
+def _explained(
+    hearing: Hearing, shares: dict[int, Array], quantiles: Array, daily: Array
+) -> Forecast:
+    """The network's terms, moved so that they multiply to the mix. The seasonal voice brings its
+    own surprise, and the rest is put down to the day's offer or else to the calendar."""
+    network, share = hearing.network, shares[voices.SEASONAL]
+    own = network.own.T ** (1 - share) * hearing.simple.surprise**share
+    chain = network.chain.T ** (1 - share)
+    rest = (
+        (daily + _TINY)
+        / (network.daily.T + _TINY)
+        * (network.own * network.chain).T
+        / (own * chain)
+    )
+    to_offer = np.where(hearing.has_offer, rest, np.float32(1))
+    calendar, promotion = network.calendar.T * rest / to_offer, network.promotion.T * to_offer
+    terms = (calendar.T, promotion.T, network.display, own.T, chain.T)
+    return Forecast(quantiles.T, daily.T, network.baseline, *terms)

@@ -1,0 +1,77 @@
+"""Serves a bundle's boosted trees, and keeps their results for as long as their inputs stand."""
+
+from functools import cache
+
+import numpy as np
+import onnxruntime
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.forecasting.anchor import days_first
+from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.forecasting.seasonal import seasonal
+from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS, TreeInputs
+from shelfcast.models.core.state.columns import Column, Columns
+
+_LARGEST_LOG = 6
+# A normal distribution's standard deviation over its mean absolute error.
+_SPREAD_PER_ERROR = np.float32(1.25)
+
+
+class Forest:
+    """One set of trees gives each day's mean, and another the error of the sum up to that day."""
+
+    def __init__(self, session: onnxruntime.InferenceSession, inputs: list[str]) -> None:
+        self._session, self._inputs = session, inputs
+
+    def predict(self, brief: Briefing) -> tuple[Array, Array]:
+        """[TREE_DAYS, rows] each: the daily units and spread of a `Voice`, for whole, open days."""
+        inputs = TreeInputs(brief, seasonal(brief))
+        days, rows = np.indices(inputs.usual.shape).reshape(2, -1)
+        logs = self._session.run(None, {"inputs": inputs.matrix(self._inputs, days, rows)})
+        mean, error = np.exp(np.reshape(logs, (2, TREE_DAYS, -1)).clip(-_LARGEST_LOG, _LARGEST_LOG))
+        return inputs.usual * mean, _SPREAD_PER_ERROR * error
+
+
+class _Results(Columns):
+    # 0 before the first result.
+    fingerprint = Column("fingerprint", np.uint64)
+    daily = Column("daily", np.float32, TREE_DAYS)
+    spread = Column("spread", np.float16, TREE_DAYS)
+
+
+class ForestCache:
+    """The trees run for a row when its briefing has changed: after midnight, a new price or a late
+    sale. A kept result is the same to the bit as a new one, so this is no state and is not saved.
+    """
+
+    def __init__(self) -> None:
+        self._forest: Forest | None = None
+        self._results = _Results("")
+
+    def predict(self, forest: Forest, rows: Array, brief: Briefing) -> tuple[Array, Array]:
+        if forest is not self._forest:
+            self._forest, self._results = forest, _Results("")
+        results, fingerprints = self._results, _fingerprints(brief)
+        results.grow(int(rows.max(initial=-1)) + 1)
+        stale = np.flatnonzero(results.fingerprint[rows] != fingerprints)
+        if len(stale):
+            # numpy adds up a lone row in another order.
+            stale = np.resize(stale, max(len(stale), 2))
+            (daily, spread), which = forest.predict(brief.take(stale)), rows[stale]
+            results.daily[which], results.spread[which] = daily.T, spread.T
+            results.fingerprint[which] = fingerprints[stale]
+        return days_first(results.daily[rows]), days_first(results.spread[rows])
+
+
+def _fingerprints(brief: Briefing) -> Array:
+    """A multilinear hash of each row's bits, never 0."""
+    total = np.zeros(len(brief.today), np.uint64)
+    for place, values in enumerate(vars(brief).values()):
+        words = np.atleast_2d(values).view(np.uint32)
+        total += np.einsum("dn,d->n", words, _multipliers(place, len(words)))
+    return np.maximum(total, np.uint64(1))
+
+
+@cache
+def _multipliers(seed: int, count: int) -> Array:
+    return np.random.default_rng(seed).integers(0, 2**64, count, np.uint64) | np.uint64(1)

@@ -1,0 +1,70 @@
+"""Numbers that move a step a day, as far as independent days agree on the direction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.forecasting.voices import GROUPS, PHASES
+from shelfcast.models.core.state.columns import Column, Columns
+
+CELLS = GROUPS * PHASES
+# A day with this many windows has half a say.
+_FEW_WINDOWS = 10
+# Evidence is remembered for about twenty days.
+_FADE = 0.05
+# A step is halved where the square of the evidence's t-statistic is this.
+_SIGNIFICANT = 8
+_PHASE_PACE = 0.7
+
+
+@dataclass(frozen=True)
+class Pace:
+    step: float
+    # Evidence much smaller than the root of this moves little.
+    floor: float
+    # The share of what was learnt that outlasts a day.
+    memory: float
+    bound: float
+
+
+class Odds(Columns):
+    """`width` numbers for each group and phase, which add to as many for the whole group.
+
+    A day is one observation however many rows it has, since they share its luck.
+    """
+
+    value = Column("value", np.float64)
+    # Fading sums of each day's evidence, and of its square.
+    sums = Column("sums", np.float64)
+    squares = Column("squares", np.float64)
+
+    def __init__(self, stored_as: str, width: int, pace: Pace) -> None:
+        super().__init__(stored_as, size=(CELLS + GROUPS) * width)
+        self._pace = pace
+        self._rates = np.repeat([_PHASE_PACE, 1], [CELLS * width, GROUPS * width])
+
+    def table(self) -> Array:
+        """[GROUPS, PHASES, width]"""
+        values = self.value.reshape(CELLS + GROUPS, -1)
+        found: Array = values[:CELLS].reshape(GROUPS, PHASES, -1) + values[CELLS:, None]
+        return found
+
+    def step(self, cells: Array, gradient: Array, mass: Array, share: float) -> None:
+        """`gradient` and `mass` are [windows, width], and the ratio of their sums is the day's
+        evidence. A shard turns in parts, and each takes its `share` of the step."""
+        from river import optim  # A second of scipy, which only midnight needs.
+
+        def pooled(values: Array) -> Array:
+            sums = sum_by(cells, values, CELLS)
+            return np.vstack([sums, sums.reshape(GROUPS, PHASES, -1).sum(axis=1)]).ravel()
+
+        pace, count = self._pace, pooled(mass > 0)
+        say = share * count / (count + _FEW_WINDOWS * share)
+        evidence = np.clip(pooled(gradient) / (pooled(mass) + 1e-9), -2, 2)
+        self.sums[:] += say * (evidence - _FADE * self.sums)
+        self.squares[:] += say * (evidence**2 - _FADE * self.squares)
+        sure = self.sums**2 / (self.sums**2 + _SIGNIFICANT * self.squares + 1e-12)
+        descent = self._rates * say * sure * evidence / np.sqrt(self.squares + pace.floor)
+        stepped = optim.SGD(pace.step).step(self.value * pace.memory**say, descent)
+        self.value[:] = np.clip(stepped, -pace.bound, pace.bound)

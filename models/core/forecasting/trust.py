@@ -1,0 +1,154 @@
+"""Learns whom to trust and how far to move each quantile, from forecasts frozen at midnight.
+
+Weights are exponential in the gradient of river's quantile loss, with a rate for each that falls
+with its evidence's variance, as in Bernstein online aggregation (Wintenberger 2017,
+arXiv:1404.1356). A last weight chooses between all that was learnt and no correction at all.
+"""
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.forecasting.forecast import LEVELS, level_index
+from shelfcast.models.core.forecasting.odds import CELLS, Odds, Pace
+from shelfcast.models.core.forecasting.voices import NETWORK, PHASES, SEASONAL, VOICES, Panel
+from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.part import Part
+
+# The lengths in days of a row's open windows. Each stays a day longer, for sales that come late.
+SPANS = (1, 1, 3)
+_JUDGED = [level_index(0.5), level_index(0.8)]
+# What a window keeps at the judged levels: these two, then each voice.
+_UNCORRECTED, _UNSHIFTED, _FIRST_VOICE = range(3)
+_RIVALS = _FIRST_VOICE + len(VOICES)
+# A voice that the model gives no weight starts with this much in what is learnt.
+_LEAST_PRIOR = 0.02
+_FIRST_FAITH = 1.0  # in log odds
+_LEAST_SEEN = 0.7
+_WIDEST_UNIT = np.float32(0.6)
+
+
+class _Windows(Columns):
+    opened = Column("opened", np.int32, len(SPANS), -1)
+    open_days = Column("open_days", np.uint8, len(SPANS))
+    cell = Column("cell", np.uint8, len(SPANS))
+    # Forecasts are stored as shares of `scale`. A voice that was silent is NaN.
+    scale = Column("scale", np.float32, len(SPANS))
+    learnt = Column("learnt", np.float16, len(SPANS) * len(LEVELS))
+    rivals = Column("rivals", np.float16, len(SPANS) * _RIVALS * len(_JUDGED))
+
+    def by_place(self, name: str) -> Array:
+        return self[name].reshape(len(self), len(SPANS), -1)
+
+
+class Trust(Part):
+    """A `prior` is the model's own weights, [GROUPS, PHASES, VOICES]."""
+
+    def __init__(self) -> None:
+        self.windows = _Windows("trust_windows", Per.STORE_ITEM)
+        self.voices = Odds("voice_odds", len(VOICES), Pace(0.9, 0.05, 0.995, 6))
+        # In spreads: each quantile of one day, then of several days.
+        self.shifts = Odds("quantile_shifts", 2 * len(LEVELS), Pace(0.15, 0.1, 0.99, 3))
+        self.faith = Odds("learning_odds", 1, Pace(1, 0.003, 0.99, 3))
+
+    def shares(self, panel: Panel, prior: Array) -> dict[int, Array]:
+        """As `Panel.shares` gives them."""
+        faith = self._faith().astype(np.float32).take(panel.group * PHASES + panel.phase)
+        before, learnt = panel.shares(prior), panel.shares(self._weights(prior))
+        return {n: faith * share + (1 - faith) * before.get(n, 0) for n, share in learnt.items()}
+
+    def shifted(self, panel: Panel, quantiles: Array) -> Array:
+        """In place."""
+        return _shifted(panel, quantiles, self.shifts.table() * self._faith())
+
+    def _faith(self) -> Array:
+        share: Array = 1 / (1 + np.exp(-_FIRST_FAITH - self.faith.table()))
+        return share
+
+    def _weights(self, prior: Array) -> Array:
+        weights: Array = np.maximum(prior, _LEAST_PRIOR) * np.exp(self.voices.table())
+        return weights
+
+    def freeze(self, rows: Array, turns: Array, panel: Panel, prior: Array, today: Array) -> None:
+        """Open the windows whose turn it is. `turns` spreads the rows over the days."""
+        panel, windows = panel.first(max(SPANS)), self.windows
+        mixed = panel.mix(panel.shares(self._weights(prior)))[0]
+        rivals = np.full((_RIVALS, len(_JUDGED), *panel.daily.shape), np.nan, np.float32)
+        rivals[_UNCORRECTED] = panel.ordered(panel.mix(panel.shares(prior))[0])[_JUDGED]
+        rivals[_UNSHIFTED] = mixed[_JUDGED]
+        rivals[_FIRST_VOICE + NETWORK] = panel.quantiles[_JUDGED]
+        for number, voice in panel.others.items():
+            rivals[_FIRST_VOICE + number] = np.where(voice.say, voice.quantiles()[_JUDGED], np.nan)
+        learnt = panel.ordered(_shifted(panel, mixed, self.shifts.table()))
+        forecasts = {"learnt": learnt, "rivals": rivals.reshape(-1, *panel.daily.shape)}
+        for place, span in enumerate(SPANS):
+            due = np.flatnonzero((turns + today + place) % (span + 1) == 0)
+            where, scale = (rows[due], place), learnt[-1, span - 1, due] + 1e-3
+            windows.opened[where], windows.scale[where] = today[due], scale
+            windows.open_days[where] = panel.is_open[:span, due].sum(axis=0)
+            windows.cell[where] = panel.group[due] * PHASES + panel.phase[0, due]
+            for name, values in forecasts.items():
+                windows.by_place(name)[where] = np.minimum(values[:, span - 1, due] / scale, 1e3).T
+
+    def learn(self, rows: Array, today: Array, sold: Array, exposure: Array) -> None:
+        """From the windows that have closed. `sold` and `exposure` are in lag order."""
+        owners, places, demand = self._close(rows, today, sold, exposure)
+        if not len(owners):
+            return
+        windows, share = self.windows, len(rows) / len(self.windows)
+        cells, scale = windows.cell[owners, places], windows.scale[owners, places, None]
+        learnt, rivals = (windows.by_place(n)[owners, places] * scale for n in ("learnt", "rivals"))
+        rivals = rivals.reshape(len(owners), _RIVALS, -1)
+        slopes, judged = _slopes(demand, learnt, LEVELS), learnt[:, _JUDGED]
+        loss = (slopes[:, _JUDGED] * (judged - demand[:, None])).sum(axis=1, keepdims=True) + 1e-6
+        # Only a window of one day lies in one phase.
+        one_day = (np.array(SPANS) == 1)[places, None]
+
+        gaps = rivals[:, _FIRST_VOICE:] - rivals[:, [_UNSHIFTED]]
+        by_voice = np.einsum("nvl,nl->nv", gaps, slopes[:, _JUDGED])
+        speaks = ~np.isnan(by_voice) & one_day
+        self.voices.step(cells, np.where(speaks, by_voice, 0), loss * speaks, share)
+
+        faith, uncorrected = self._faith().ravel()[cells, None], rivals[:, _UNCORRECTED]
+        served = _slopes(demand, faith * judged + (1 - faith) * uncorrected, LEVELS[_JUDGED])
+        by_faith = (served * (judged - uncorrected)).sum(axis=1, keepdims=True)
+        self.faith.step(cells, by_faith, loss, share)
+
+        # A quantile near 0 covers every empty window whatever its shift, and has no say.
+        spread = learnt[:, [level_index(0.9)]] - learnt[:, [level_index(0.2)]]
+        say = np.sqrt(np.minimum(learnt, spread))
+        mass = np.hstack([say * one_day, say * ~one_day])
+        by_level = np.tile(slopes / np.sqrt(LEVELS * (1 - LEVELS)), 2)
+        self.shifts.step(cells, by_level * mass, mass, share)
+
+    def _close(self, rows: Array, today: Array, sold: Array, exposure: Array) -> list[Array]:
+        """The row, place and demand of each window that has ended with its shelf mostly stocked."""
+        windows, parts = self.windows, []
+        for place, span in enumerate(SPANS):
+            for late in (0, 1):
+                days, past = windows.open_days[rows, place], slice(1 + late, 1 + late + span)
+                seen = exposure[:, past].sum(axis=1)
+                ended = (windows.opened[rows, place] == today - span - late) & (days > 0)
+                done = np.flatnonzero(ended & (seen > _LEAST_SEEN * days))
+                windows.opened[rows[done], place] = -1
+                # Busy windows are the ones that sell out, so leaving those out would be a bias.
+                demand = sold[done, past].sum(axis=1) * days[done] / seen[done]
+                parts.append((rows[done], np.full(len(done), place), demand))
+        return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
+def _slopes(demand: Array, quantiles: Array, levels: Array) -> Array:
+    from river.optim.losses import Quantile  # A second of scipy, which only midnight needs.
+
+    pairs = zip(levels, quantiles.T, strict=True)
+    return np.column_stack([Quantile(level).gradient(demand, values) for level, values in pairs])
+
+
+def _shifted(panel: Panel, quantiles: Array, shifts: Array) -> Array:
+    """The unit is the seasonal voice's spread, which no planned price moves."""
+    cells = panel.group * PHASES + panel.phase[0]
+    by_span = shifts.reshape(CELLS, 2, len(LEVELS)).T.astype(np.float32).take(cells, axis=2)
+    unit = np.minimum(panel.others[SEASONAL].spread, _WIDEST_UNIT)
+    quantiles[:, 0] *= np.exp(by_span[:, 0] * unit[0])
+    factors = by_span[:, 1:] * unit[1:]
+    quantiles[:, 1:] *= np.exp(factors, out=factors)
+    return quantiles

@@ -1,0 +1,103 @@
+"""The trees, from training through ONNX to the served ensemble."""
+
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache
+
+import numpy as np
+import pytest
+
+from shelfcast.models.core.demand.observation import observe
+from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.forecasting.bundle import TREES, Bundle
+from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.forest import ForestCache
+from shelfcast.models.core.forecasting.seasonal import seasonal
+from shelfcast.models.core.forecasting.tree_inputs import TreeInputs
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.core.shard.trial_run import try_out
+from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
+from shelfcast.schemas.errors import ShelfcastError
+from tests.models.core.forecasting.test_forecaster import assert_not_below, assert_sound
+
+pytest.importorskip("torch", reason="needs the train extra")
+
+from shelfcast.models.offline.training.boosting import boost
+from shelfcast.models.offline.training.examples import Midnights, collect
+from shelfcast.models.offline.training.export import new_model, to_bundle
+from shelfcast.models.offline.training.groups import GENERAL
+
+SPEC = ChainSpec(stores=2, items=50, days=45, seed=505, promo_share=0.2)
+
+
+@cache
+def trained():
+    history, midnights = simulate_chain(SPEC).history(lines=False), Midnights()
+    until = SPEC.start + timedelta(days=38)
+    examples = collect(history, until, midnights=midnights)
+    trees = boost(midnights, 38)
+    bundle = to_bundle(new_model(examples, GENERAL, Bundle.read()), {}, {}, trees)
+    shard = Shard()
+    ((_, rows),) = replay_to_stops(shard, history, [(day_number(until), 1)])
+    return trees, Forecaster(Bundle.from_bytes(bundle.to_bytes())), shard, rows
+
+
+def briefing():
+    _, _, shard, rows = trained()
+    return Briefing.of(observe(shard.world, rows), shard.scoring.ensemble.memory.recall(rows))
+
+
+def test_onnx_gives_what_lightgbm_gives():
+    (trees, forecaster, *_), brief = trained(), briefing()
+    inputs = TreeInputs(brief, seasonal(brief))
+    lines = inputs.matrix(trees.inputs, *np.indices(inputs.usual.shape).reshape(2, -1))
+    expected = trees.mean.predict(lines).reshape(inputs.usual.shape) * inputs.usual
+    assert np.ptp(expected / inputs.usual) > 0.3
+    np.testing.assert_allclose(forecaster.forest.predict(brief)[0], expected, rtol=1e-4)
+
+
+def test_trees_run_only_for_changed_rows_and_give_the_same_bits_in_any_batch():
+    (_, forecaster, _, rows), brief, sizes = trained(), briefing(), []
+
+    class Counted:
+        def predict(self, brief):
+            sizes.append(len(brief.today))
+            return forecaster.forest.predict(brief)
+
+    forest, piecemeal = Counted(), ForestCache()
+    for places in np.split(np.arange(len(rows)), [1, 3, 6, 11, 28]):
+        piecemeal.predict(forest, rows[places], brief.take(places))
+    sizes.clear()
+    whole = piecemeal.predict(forest, rows, brief)
+    assert sizes == []
+    np.testing.assert_array_equal(whole, ForestCache().predict(forecaster.forest, rows, brief))
+    brief.cut[2, :5] += 0.4
+    assert (piecemeal.predict(forest, rows, brief)[0][2, :5] > whole[0][2, :5]).any()
+    assert sizes == [5]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_trees_a_higher_price_or_a_smaller_display_never_raises_a_forecast(seed):
+    (_, forecaster, shard, rows), rng = trained(), np.random.default_rng(seed)
+    seen, ensemble = observe(shard.world, rows), shard.scoring.ensemble
+
+    def served(**plan):
+        changed = replace(seen, plan=replace(seen.plan, **plan))
+        return ensemble.forecast(ensemble.hear(forecaster, rows, changed))
+
+    rise = 1 + rng.exponential(0.2, seen.plan.price_ratio.shape) * (rng.random(15) < 0.5)
+    rise = rise.astype(np.float32)
+    assert_sound(served())
+    assert_not_below(served(), served(price_ratio=seen.plan.price_ratio * rise))
+    assert_not_below(served(), served(display=seen.plan.display / rise))
+
+
+def test_a_bundle_that_lost_its_trees_is_refused(tmp_path):
+    bundle = trained()[1].bundle
+    try_out(bundle)
+    bundle.write(tmp_path)
+    assert Bundle.read(tmp_path).name == bundle.name
+    (tmp_path / TREES).unlink()
+    with pytest.raises(ShelfcastError, match=r"damaged: trees\.onnx"):
+        Bundle.read(tmp_path)
