@@ -95,7 +95,9 @@ class Cluster:
         for error in self._errors:
             untrusted = "certificate verify failed" in error.str()
             if untrusted or error.code() == KafkaError._AUTHENTICATION:
-                names = "CA_FILE" if untrusted else "USERNAME, _PASSWORD and _SASL_MECHANISM"
+                oauth = self.settings.uses_oauth
+                account = "OAUTH_*" if oauth else "USERNAME, _PASSWORD and _SASL_MECHANISM"
+                names = "CA_FILE" if untrusted else account
                 raise ShelfcastError(
                     f"No secure connection to Kafka at {self.settings.kafka_bootstrap}: "
                     f"{error.str()}. Check SHELFCAST_KAFKA_{names}."

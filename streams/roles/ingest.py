@@ -67,7 +67,7 @@ class ActiveIngest:
     def __init__(self, cluster: Cluster, consumer: Consumer, writer: Writer) -> None:
         self._cluster, self._consumer, self._writer = cluster, consumer, writer
         self._settings, self._topics = cluster.settings, cluster.settings.topics
-        self._feeds = self._topics.feeds
+        self._feeds, self._catalogs = self._topics.feeds, self._topics.catalogs
         self._unframer = Unframer.from_env()
         self._watches = {topic: RefusalWatch(topic) for topic in self._feeds}
         self._saved_pacer = store_log.SavedPacer(cluster)
@@ -82,7 +82,7 @@ class ActiveIngest:
         publish(writer, self._topics, "alerts", gaps)
         if not saved:
             # If the pacer's topic was lost, the catalog still has the stores' zones.
-            starts |= cluster.starts(key for key in feeds if key[0] == self._topics.catalog)
+            starts |= cluster.starts(key for key in feeds if key[0] in self._catalogs)
         self._committed = starts
         self._lanes = {partition: merging.Lane(start) for partition, start in starts.items()}
         self._transactions = OpenTransactions()
@@ -90,7 +90,7 @@ class ActiveIngest:
         self._catalog_ends = {
             partition: end
             for partition, end in self._survey.ends.items()
-            if partition[0] == self._topics.catalog
+            if partition[0] in self._catalogs
         }
         self._paused: set[Partition] = set()
         self.connected, self._backlog = True, False
@@ -123,7 +123,7 @@ class ActiveIngest:
             for partition, events in batch.events.items():
                 self._pacer.learn_zones(events)
                 times = np.concatenate(list(map(self._pacer.utc_times, events.tables.values())))
-                latest = NEVER if batch.topic == self._topics.catalog else wall
+                latest = NEVER if batch.topic in self._catalogs else wall
                 self._lanes[partition].add(events, np.minimum(times, latest))
         for partition, offset in next_offsets(messages).items():
             self._lanes[partition].read_to = max(self._lanes[partition].read_to, offset)
