@@ -19,7 +19,10 @@ class _Hashes(Columns):
     def insert(self, **columns: Array) -> None:
         order = np.argsort(columns["key"])
         slots = np.searchsorted(self.key, columns["key"][order])
-        self.load({name: np.insert(self[name], slots, new[order]) for name, new in columns.items()})
+        # A column at a time: a long replay's table is most of its memory.
+        for name, new in columns.items():
+            self.buffers[name] = np.insert(self[name], slots, new[order])
+        self.size = self.capacity = self.size + len(order)
 
 
 class Seen(Part):
@@ -56,5 +59,6 @@ class Seen(Part):
 
     def forget_before(self, day: int) -> None:
         self.earlier.insert(**self.recent.take(slice(None)))
-        self.earlier.keep(self.earlier.day >= day)
+        if not (kept := self.earlier.day >= day).all():
+            self.earlier.keep(kept)
         self.recent.load({})
