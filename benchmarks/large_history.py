@@ -1,6 +1,6 @@
 """Peak memory and CPU time of a command on a long history of receipt lines, which it writes first.
 
-python benchmarks/large_history.py FOLDER --lines 10_000_000 -- check FOLDER
+python benchmarks/large_history.py --lines 10_000_000 FOLDER -- check FOLDER
 """
 
 import argparse
