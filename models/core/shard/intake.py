@@ -18,6 +18,7 @@ from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.sales_intake import SalesIntake
 from shelfcast.models.core.shard.state import State
 from shelfcast.models.core.state.barcode_totals import COUNT
+from shelfcast.models.core.state.named_days import knows_country
 
 # Items name suppliers too, and their numbers must follow the log's order.
 _RUNS = {"store": 1, "decision": 3, "supplier": 4}
@@ -74,6 +75,11 @@ class Intake:
     def _stores(self, batch: Admitted) -> None:
         world, clocks = self._world, self._world.stores.clocks
         world.stores.update(batch.stores, batch.at, batch.frame)
+        named = batch.frame["country"].drop_nulls().unique()
+        unknown = batch.frame["country"].is_in([n for n in named if n and not knows_country(n)])
+        odd = np.flatnonzero(unknown.fill_null(False))
+        message = "Its country or region has no known holidays. Use a code such as FR or DE-BY."
+        self._outbox.alert_stores("unknown_country", batch.stores[odd], batch.at[odd], message)
         unsold = batch.stores[clocks.last_sale[batch.stores] == NEVER]
         self.set_clocks(unsold, clocks.as_of[unsold])
         world.calendar.changed()

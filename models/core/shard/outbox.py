@@ -17,15 +17,6 @@ LAST_STEP = STEPS_PER_OFFSET - 1
 
 def conform(table: str, frame: pl.DataFrame, version: int) -> pl.DataFrame:
     schema = columns_of(OUTPUT_TABLES[table])
-    defaults = {
-        "supplier_adjustment": 0.0,
-        "count_value": 0.0,
-        "expiring_units": 0.0,
-        "from_uplift": 0.0,
-    }
-    defaults |= dict.fromkeys(("supplier_id", "stock_estimate", "stock_doubt"))  # type: ignore[arg-type]
-    if table == "recommendations":
-        frame = frame.with_columns(**{n: v for n, v in defaults.items() if n not in frame})
     return frame.select(
         (pl.lit(version) if name == "version" else pl.col(name)).cast(dtype).alias(name)
         for name, dtype in schema.items()

@@ -207,3 +207,11 @@ def test_a_weekday_of_zeros_is_a_weekly_closure():
 def test_zeros_of_a_single_item_do_not_shut_the_store():
     shop = Shop(*totals(range(28), A=10, B=10), *totals(range(28, 31), A=0, B=10)).advance(31)
     assert shop.observe("B").exposure[0, 1:4].min() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("country", "known"), [("de", True), ("DE-BY", True), ("Frankreich", False)]
+)
+def test_a_country_without_holidays_raises_an_alert(country, known):
+    shop = Shop(event("store", at(0), store_id="s", time_zone="UTC", country=country))
+    assert shop.alerts() == ["unknown_country"] * (not known)
