@@ -66,6 +66,8 @@ class ExpectedStock:
 
     def __init__(self, supply: Supply, demand: LaterDemand, life: Array) -> None:
         self._demand, self._life, self._arriving = demand, life, supply.arriving
+        self._freshest = np.broadcast_to(supply.freshest, len(life)).astype(np.float32)
+        self._delivered = supply.fill * (1 - supply.missing)
         self._stock = supply.on_hand.astype(np.float32)
         # [day + 1]: how much of what has arrived by a day can be sold after it.
         self._in_date = np.vstack([self._stock, supply.in_date]).astype(np.float32)
@@ -88,7 +90,9 @@ class ExpectedStock:
         edges = self._sold[ordered, places], self._sold[np.minimum(ordered + 1, day), places]
         sold = self._sold[day, places] - (edges[0] + edges[1]) / 2
         arriving = np.vstack([0 * sold, self._arriving[day : day + days - 1, places]])
+        # The rule takes off what shoppers pick by date on its day 0, so that is put back.
         in_date = self._in_date[day : day + days, places]
+        in_date += self._freshest[places] * sold * (in_date > 0)
         return sold, {
             "on_hand": self._stock[places] + sold,
             "arriving": arriving,
@@ -96,9 +100,9 @@ class ExpectedStock:
         }
 
     def pass_day(self, day: int, ordered: Array) -> None:
-        """`ordered` units arrive in the morning."""
+        """The usual share of `ordered` units arrives in the morning."""
         demand, in_date = self._demand.daily[day], self._in_date[day + 1 :]
-        ordered = ordered.astype(np.float32)
+        ordered = (ordered * self._delivered).astype(np.float32)
         in_date += ordered * (np.arange(len(in_date))[:, None] < self._life - 1)
         arrived = self._arriving[day] + ordered
         stock = self._stock + arrived
@@ -110,6 +114,7 @@ class ExpectedStock:
         since = np.maximum(day + 1 - self._life, 0)
         offered = self._sold[day + 1] - self._sold[since, np.arange(len(since))]
         expiring = np.maximum(self._in_date[day] + arrived - in_date[0], 0)
+        np.maximum(in_date - self._freshest * sold, 0, out=in_date)
         excess = stock - sold - in_date[0]
         waste = np.minimum(_mean_excess(excess, self._demand.spread(offered)), expiring)
         self._stock = np.maximum(stock - sold - waste * (expiring > 0.001), 0)
