@@ -36,8 +36,9 @@ from shelfcast.streams.web.results import results_page
 from shelfcast.streams.web.search import search_page
 from shelfcast.streams.web.selection import Selection
 from shelfcast.streams.web.sheet import sheet_file, sheet_page
+from shelfcast.streams.web.source import Source
 from shelfcast.streams.web.stock import stock_page
-from shelfcast.streams.web.view import Elsewhere, Nothing, Source, View, duration_label
+from shelfcast.streams.web.view import Elsewhere, Nothing, View, duration_label
 
 # Each address with its template, and what fills that.
 PAGES: dict[str, tuple[str, Callable[[View], dict[str, Any]]]] = {

@@ -17,7 +17,7 @@ from shelfcast.streams.kafka.feed_writer import FeedWriter
 from shelfcast.streams.settings import Settings
 from shelfcast.streams.warehouse.client import WarehouseUnavailable
 from shelfcast.streams.web.forms import BadForm
-from shelfcast.streams.web.view import Source
+from shelfcast.streams.web.source import Source
 
 Event = dict[str, Any]
 

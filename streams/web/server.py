@@ -12,7 +12,7 @@ from shelfcast.streams.settings import Settings
 from shelfcast.streams.warehouse.client import Warehouse, WarehouseUnavailable
 from shelfcast.streams.web.access import Access
 from shelfcast.streams.web.app import build_app, warm_up
-from shelfcast.streams.web.view import Source
+from shelfcast.streams.web.source import Source
 
 # Long enough for an entry that is on its way to Kafka.
 _GRACE_SECONDS = 15

@@ -1,18 +1,17 @@
 """What every page starts from: the database, the reader's choice, and the stores' clocks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 from typing import Any, TypeVar
 
 import polars as pl
 
 from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.warehouse.explanation import clock_label, local_time
-from shelfcast.streams.web.kept import Kept
 from shelfcast.streams.web.paging import Row
 from shelfcast.streams.web.selection import Selection
+from shelfcast.streams.web.source import Source
 
 T = TypeVar("T")
 
@@ -27,9 +26,10 @@ _FEEDS = "SELECT * FROM store_health ORDER BY store_id"
 # Answered from metadata. The id changes when a folder is written anew.
 _TABLES = """
 SELECT name, uuid, total_rows, total_bytes FROM system.tables
-WHERE database = currentDatabase() AND name IN {names:Array(String)} ORDER BY name
+WHERE database = currentDatabase() AND name IN {names:Array(String)}
 """
 _DRAFTS = "stored_latest_recommendations"
+_SUMMED = [_DRAFTS, "stored_closed_days", "stored_alerts"]
 
 
 class Nothing(Exception):
@@ -38,23 +38,6 @@ class Nothing(Exception):
 
 class Elsewhere(Exception):
     """The argument is the address of the page that answers."""
-
-
-@dataclass(frozen=True)
-class Source:
-    """The database is opened for each request, so `query` and `replay` can have an embedded one."""
-
-    directory: Path | None
-    kept: Kept = field(default_factory=Kept)
-
-    def open(self) -> Warehouse:
-        return Warehouse.open(self.directory, wait_seconds=3)
-
-    @property
-    def replay_folder(self) -> Path | None:
-        """Its clock stands where its data ends. A service's database has no state beside it."""
-        has_state = self.directory and (self.directory / "state" / "checkpoint.json").exists()
-        return self.directory if has_state else None
 
 
 @dataclass(frozen=True)
@@ -89,6 +72,10 @@ class View:
         self.as_of: datetime = newest["as_of"]
         self.zone: str = newest["time_zone"]
         self.scope = Scope(warehouse, selection.store, local_time(self.as_of, self.zone).date())
+        self._tables = {row["name"]: row for row in self.scope.rows(_TABLES, names=_SUMMED)}
+        self._is_large = self._tables[_DRAFTS]["total_rows"] >= LARGE_CHAIN
+        if self._is_large:
+            source.linger()
         self.is_replay = source.replay_folder is not None
         self.wall = datetime.now(UTC)
         # What cutoffs are compared with.
@@ -99,10 +86,7 @@ class View:
 
     def summed(self, compute: Callable[[Scope], T], table: str = _DRAFTS) -> T:
         """`compute` over the scope. For a large chain it is kept until `table` changes."""
-        if self.scope.store:
-            return compute(self.scope)
-        tables = {row["name"]: row for row in self.scope.rows(_TABLES, names=[_DRAFTS, table])}
-        if tables[_DRAFTS]["total_rows"] < LARGE_CHAIN:
+        if self.scope.store or not self._is_large:
             return compute(self.scope)
         source, today = self._source, self.scope.today
 
@@ -111,7 +95,7 @@ class View:
                 return compute(Scope(warehouse, "", today))
 
         value: T
-        value, behind = source.kept.get(compute, (today, tables[table]), apart)
+        value, behind = source.kept.get(compute, (today, self._tables[table]), apart)
         self.is_kept, self.behind = True, max(self.behind, timedelta(seconds=behind))
         return value
 

@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 
 from shelfcast.streams.web.access import Access
 from shelfcast.streams.web.app import build_app
-from shelfcast.streams.web.view import Source
+from shelfcast.streams.web.source import Source
 from tests.support.service import COMMAND
 
 

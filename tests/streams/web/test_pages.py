@@ -9,7 +9,7 @@ from openpyxl import load_workbook
 
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.streams.warehouse.client import Warehouse
-from shelfcast.streams.web import view
+from shelfcast.streams.web import source, view
 from tests.support.kafka import wait_for
 from tests.support.warehouse import NOON, TODAY, empty, store
 from tests.support.web import client, names, words
@@ -77,6 +77,7 @@ def test_a_large_chains_kept_list_drops_an_order_as_soon_as_it_is_decided(
     database, page, monkeypatch
 ):
     monkeypatch.setattr(view, "LARGE_CHAIN", 1)
+    monkeypatch.setattr(source, "_LINGER_SECONDS", 0)  # A process can have one folder open.
     store(database, "recommendations", HELD | {"item_id": "a"}, HELD | {"item_id": "b"})
     assert wait_for(lambda: names(page.get("/")), "the sums") == ["a", "b"]
     decision = {"store_id": "s", "delivery_date": TOMORROW, "revision": 1}

@@ -10,8 +10,10 @@ from shelfcast.streams.warehouse.client import Warehouse
 from shelfcast.streams.web.access import Access
 from shelfcast.streams.web.kept import Kept, NotYet
 from shelfcast.streams.web.server import PageServer
+from shelfcast.streams.web.source import Source
 from tests.support.kafka import wait_for
 from tests.support.released import unpack
+from tests.support.service import shelfcast
 from tests.support.web import client, serving, words
 
 
@@ -23,6 +25,14 @@ def test_the_page_and_a_writer_take_turns(folder):
             response = http.get(url)
             assert response.status_code == 503 and "Another process is using" in response.text
         assert http.get(url).status_code == 200
+
+
+def test_a_lingering_page_steps_out_for_another_process(folder):
+    source = Source(folder)
+    with source.open():
+        source.linger()
+    assert shelfcast("query", "--db", folder, "SELECT 7").stdout.split()[-1] == "7"
+    wait_for(lambda: not source._lingering.locked(), "the engine to stop")
 
 
 def test_a_folder_that_the_release_replayed_opens(tmp_path):
