@@ -10,8 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation, observe
+from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.features import Features
+from shelfcast.models.core.forecasting.memory import KINDS, Recall
+from shelfcast.models.core.forecasting.seasonal import seasonal
+from shelfcast.models.core.forecasting.tree_inputs import TreeInputs
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
@@ -46,6 +51,23 @@ def stored_observation():
         return _assembled(Observation, dict(arrays) | {"catalog": _catalog})
 
 
+def tree_inputs():
+    """Of the stored observation, with a made-up memory that differs in every place."""
+
+    def made_up(seed, width):
+        return (np.arange(ROWS * width).reshape(ROWS, -1) * 0.618 + seed * 0.37) ** 2 % 1
+
+    kinds = [5 + 60 * made_up(seed, KINDS) for seed in range(5)]
+    years = [made_up(seed, HORIZON_DAYS) - 0.5 for seed in range(4)]
+    recall = Recall(*kinds, *years, np.floor(11 * made_up(9, HORIZON_DAYS)) - 3)
+    brief = Briefing.of(stored_observation(), recall)
+    brief.on_ad[:], brief.is_open[:] = (made_up(seed, HORIZON_DAYS).T > 0.3 for seed in (10, 11))
+    inputs = TreeInputs(brief, seasonal(brief))
+    named = inputs.named | {"usual": inputs.usual}
+    # The first and the last day stand for all.
+    return {f"trees.{n}": v[None] if v.ndim == 1 else v[[0, -1]] for n, v in named.items()}
+
+
 def by_name(features):
     ends = np.cumsum(list(features.layout.values()))
     return dict(zip(features.layout, np.split(features.matrix, ends[:-1]), strict=True))
@@ -76,7 +98,7 @@ def add_missing():
     if (simulated := _simulated()).keys() - arrays.keys():
         np.savez_compressed(OBSERVATION, **simulated | arrays)
     values = golden()
-    for name, found in by_name(Features(stored_observation())).items():
+    for name, found in (by_name(Features(stored_observation())) | tree_inputs()).items():
         values.setdefault(name, [[float(f"{x:.6g}") for x in line] for line in found])
     lines = (f'"{name}": {json.dumps(values[name], separators=(",", ":"))}' for name in values)
     GOLDEN.write_text("{\n" + ",\n".join(lines) + "\n}\n")

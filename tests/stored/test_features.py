@@ -5,7 +5,7 @@ import pytest
 
 from shelfcast.models.core.forecasting.features import Features, known_features
 from tests.stored import features as stored
-from tests.stored.features import by_name, golden, stored_observation
+from tests.stored.features import by_name, golden, stored_observation, tree_inputs
 
 ADD = "Run `python -m tests.stored.features`, and commit what it adds."
 
@@ -13,13 +13,13 @@ ADD = "Run `python -m tests.stored.features`, and commit what it adds."
 @pytest.fixture(scope="module")
 def computed():
     try:
-        return by_name(Features(stored_observation()))
+        return by_name(Features(stored_observation())) | tree_inputs()
     except (TypeError, AttributeError, KeyError) as error:
         raise AssertionError(f"A feature may read a field that is not stored yet. {ADD}") from error
 
 
 def test_every_feature_has_golden_values():
-    missing = known_features().keys() - golden().keys()
+    missing = (known_features() | tree_inputs()).keys() - golden().keys()
     assert not missing, f"No golden values for {sorted(missing)}. {ADD}"
 
 
@@ -28,7 +28,9 @@ def test_a_feature_keeps_its_meaning(computed, name, values):
     advice = f"Released bundles need {name} as it was. Put it back, and give a new one a new name."
     assert name in computed, advice
     np.testing.assert_allclose(computed[name], values, rtol=1e-4, atol=1e-5, err_msg=advice)
-    assert np.ptp(values, axis=1).max() > 1e-3, f"{name} is alike in all rows, which pins nothing."
+    assert np.ptp(values, axis=None if name == "trees.lead" else 1).max() > 1e-3, (
+        f"{name} is alike in all rows, which pins nothing."
+    )
 
 
 def test_adding_golden_values_rewrites_none(tmp_path, monkeypatch):
@@ -36,5 +38,5 @@ def test_adding_golden_values_rewrites_none(tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "GOLDEN", tmp_path / "golden")
     monkeypatch.setattr(stored, "_simulated", dict)
     stored.add_missing()
-    assert golden().keys() == known_features().keys()
+    assert golden().keys() == (known_features() | tree_inputs()).keys()
     assert golden()["plan.volume"] == [[7]]
