@@ -59,10 +59,10 @@ class Briefing:
     def of(cls, seen: Observation, recall: Recall) -> "Briefing":
         past, plan, pooled = seen.past, seen.plan, seen.pooled
         before = (seen.sold, seen.exposure, _cut(past.price_ratio), past.promo > 0)
-        week = (past.holiday, past.display, pooled.sold, pooled.baseline)
-        week += (pooled.store_sold, pooled.store_baseline)
-        ahead = (_cut(plan.price_ratio), plan.promo > 0, plan.on_ad, plan.display, plan.holiday)
-        ahead += (seen.is_open, seen.weekday_factor, seen.neighbours["promoted"])
+        week = [past.holiday, past.display, pooled.sold, pooled.baseline]
+        week += [pooled.store_sold, pooled.store_baseline]
+        ahead = [_cut(plan.price_ratio), plan.promo > 0, plan.on_ad, plan.display, plan.holiday]
+        ahead += [seen.is_open, seen.weekday_factor, seen.neighbours["promoted"]]
         purchase = np.clip(np.nan_to_num(seen.line_size, nan=1), 1e-3, 1)
         of_row = (seen.today, seen.baseline, seen.long_baseline, purchase)
         return cls(

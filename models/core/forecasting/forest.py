@@ -69,7 +69,8 @@ def _fingerprints(brief: Briefing) -> Array:
     for place, values in enumerate(vars(brief).values()):
         words = np.atleast_2d(values).view(np.uint32)
         total += np.einsum("dn,d->n", words, _multipliers(place, len(words)))
-    return np.maximum(total, np.uint64(1))
+    total[total == 0] = 1
+    return total
 
 
 @cache

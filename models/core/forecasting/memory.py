@@ -87,26 +87,18 @@ class Memory(Part):
     def recall(self, rows: Array) -> Recall:
         world = self._world
         stores, items = world.rows.store[rows], world.rows.item[rows]
-        return self._recall(rows, stores, items, world.calendar.last_year())
-
-    def _recall(self, rows: Array, stores: Array, items: Array, matches: Array) -> Recall:
-        last_year = matches[..., 0]
+        present, place = np.unique(stores, return_inverse=True)
+        last_year, to_holiday = np.moveaxis(world.calendar.last_year()[present], 2, 0)
+        of_store = self._effects(self.store_year, present, last_year)
         # Stores mostly share a calendar, and so each item's year is read once.
         calendars, calendar = np.unique(last_year, axis=0, return_inverse=True)
-        cases, case = np.unique(
-            items * np.int64(len(calendars)) + calendar[stores], return_inverse=True
-        )
-        owners, of_case = np.divmod(cases, max(len(calendars), 1))
-        of_item = self._effects(self.item_year, owners, calendars[of_case])
-        present, place = np.unique(stores, return_inverse=True)
-        of_store = self._effects(self.store_year, present, last_year[present])
-        return Recall(
-            *(self.of_row[name].take(rows, axis=0) for name in ("sold", "usual", "days")),
-            *(self.of_item[name].take(items, axis=0) for name in ("sold", "usual")),
-            *(values[case] for values in of_item),
-            *(values[place] for values in of_store),
-            matches[stores, :, 1],
-        )
+        count = np.int64(max(len(calendars), 1))
+        cases, case = np.unique(items * count + calendar[place], return_inverse=True)
+        of_item = self._effects(self.item_year, cases // count, calendars[cases % count])
+        found = [self.of_row[name].take(rows, axis=0) for name in ("sold", "usual", "days")]
+        found += [self.of_item[name].take(items, axis=0) for name in ("sold", "usual")]
+        found += [values[case] for values in of_item]
+        return Recall(*found + [values[place] for values in (*of_store, to_holiday)])
 
     def _effects(self, year: _Year, owners: Array, days: Array) -> tuple[Array, Array]:
         around = days[..., None] + _WEEK_AROUND

@@ -67,4 +67,4 @@ class Odds(Columns):
         sure = self.sums**2 / (self.sums**2 + _SIGNIFICANT * self.squares + 1e-12)
         descent = self._rates * say * sure * evidence / np.sqrt(self.squares + pace.floor)
         stepped = optim.SGD(pace.step).step(self.value * pace.memory**say, descent)
-        self.value[:] = np.clip(stepped, -pace.bound, pace.bound)
+        self.value[:] = np.clip(np.asarray(stepped), -pace.bound, pace.bound)

@@ -10,7 +10,15 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.forecasting.forecast import LEVELS, level_index
 from shelfcast.models.core.forecasting.odds import CELLS, Odds, Pace
-from shelfcast.models.core.forecasting.voices import NETWORK, PHASES, SEASONAL, VOICES, Panel
+from shelfcast.models.core.forecasting.voices import (
+    NETWORK,
+    OLD_OUTSIDE,
+    OUTSIDE,
+    PHASES,
+    SEASONAL,
+    VOICES,
+    Panel,
+)
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
@@ -65,7 +73,10 @@ class Trust(Part):
         return share
 
     def _weights(self, prior: Array) -> Array:
-        weights: Array = np.maximum(prior, _LEAST_PRIOR) * np.exp(self.voices.table())
+        odds = self.voices.table()
+        # Only today is judged. If its forecast is always old, the later days' newer ones never are.
+        odds[..., OUTSIDE] += np.maximum(odds[..., OLD_OUTSIDE], 0)
+        weights: Array = np.maximum(prior, _LEAST_PRIOR) * np.exp(odds)
         return weights
 
     def freeze(self, rows: Array, turns: Array, panel: Panel, prior: Array, today: Array) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from shelfcast.models.core.forecasting.voices import OLD_OUTSIDE, OUTSIDE, VOICES
 from shelfcast.models.offline.evaluation.backtest import Trial, backtest
 from shelfcast.models.offline.evaluation.report import report
 from shelfcast.models.offline.evaluation.scores import beside_outside, quantile_loss
@@ -19,11 +20,11 @@ UNITS = (_RNG.lognormal(3, 0.7, (ITEMS, 1)) * _RNG.lognormal(0, 0.5, (ITEMS, DAY
 TRUTH = UNITS * _RNG.normal(1, 0.1, UNITS.shape)
 
 
-def scored(theirs=None, days_ahead=1):
+def scored(theirs=None):
     history = history_of(UNITS)
     if theirs is not None:
         rows = history_of(theirs).sales.select("date", "store_id", "item_id", "units")
-        made_at = pl.col("date").cast(pl.Datetime("ms")) - pl.duration(hours=24 * days_ahead - 1)
+        made_at = pl.col("date").cast(pl.Datetime("ms")) - pl.duration(hours=3)
         history = replace(history, forecasts=rows.with_columns(made_at=made_at))
     return backtest(history, starter(), Trial(START.date() + timedelta(DAYS - 5), (0,), (1,)))
 
@@ -57,10 +58,10 @@ def test_the_latest_statement_for_each_day_holds_in_any_order():
     assert len(shop.advance(60).shard.scoring.ensemble.outside.blocks) == 0
 
 
-def trusting_shop():
+def trusting_shop(voice=OUTSIDE):
     shop = Shop(*trade(range(14), A=2, B=2), model=True).advance(14, 1)
     trust = shop.shard.scoring.ensemble.trust
-    trust.voices.value.reshape(-1, 5)[:, 3] = trust.faith.value[:] = 3
+    trust.voices.value.reshape(-1, len(VOICES))[:, voice] = trust.faith.value[:] = 3
     return shop
 
 
@@ -73,6 +74,11 @@ def test_trust_does_not_extend_to_a_stale_forecast_or_a_slip_of_units():
     shop.feed(theirs(at(14, 1), 14, 72, 72), theirs(at(9), 14, 72, 72, item="B"))
     assert tomorrow(shop) > 60 > 30 > tomorrow(shop, "B")
     assert tomorrow(shop.feed(theirs(at(14, 1), 15, 24_000))) < 10 * 24
+
+
+def test_trust_in_old_forecasts_extends_to_newer_ones():
+    shop = trusting_shop(voice=OLD_OUTSIDE)
+    assert tomorrow(shop.feed(theirs(at(14, 1), 14, 72, 72))) > 60
 
 
 def test_todays_sales_move_a_trusted_forecast():
