@@ -59,17 +59,17 @@ class Listings(Part):
         world, followed, stock = self._world, self.followed, self._inventory.stock
         statements = world.catalog.statements.ranges[0]
         start = followed.rows[0] if followed.ranges[0] == statements else 0
-        rows: Array = np.arange(start, len(world.rows) if statements else 0)
+        rows = np.arange(start, len(world.rows) if statements else 0)
         followed.ranges[0], followed.rows[0] = statements, len(world.rows)
         if not len(rows):
-            return rows
+            return np.empty(0, np.intp)
         rows = rows[np.maximum(stock.levels.counted_at, stock.levels.last_moved_at)[rows] == NEVER]
-        rows = rows[world.catalog_field("listed_from", rows) >= world.today_of(rows)]
-        if len(rows):
+        new: Array = rows[world.catalog_field("listed_from", rows) >= world.today_of(rows)]
+        if len(new):
             # Dated back, so that a delivery which is reported late still adds to it.
-            at, zeros = world.as_of(rows) - (LATE_STOCK_DAYS + 1) * DAY, np.zeros(len(rows), int)
-            stock.count(rows, at, zeros, zeros, np.full(len(rows), NEVER))
-        return rows
+            at, zeros = world.as_of(new) - (LATE_STOCK_DAYS + 1) * DAY, np.zeros(len(new), int)
+            stock.count(new, at, zeros, zeros, np.full(len(new), NEVER))
+        return new
 
     def unsupplied(self) -> Array:
         """The rows whose shelf is probably empty because the item is unavailable."""
