@@ -114,7 +114,10 @@ def test_a_promotion_leads_to_charts_with_axes_and_true_dates_and_nothing_from_e
     assert "old" in page.texts("#stale")[0] and page.texts(".good") == []
     assert "discount at 2.00 · day 2" in page.texts("#promotions tbody tr")[0]
     page.click("#promotions tbody a")
-    assert page.texts("#charts .ytick")[0] == "0" and "Mar" in page.texts("#charts .xtick")[1]
+    assert (
+        page.texts("#charts .ytick text")[0] == "0"
+        and "Mar" in page.texts("#charts .xtick text")[0]
+    )
     # The price fell on Sunday, the fourteenth day.
     page.driver.execute_script(
         "const price = document.querySelectorAll('.chart')[1];"
@@ -217,8 +220,8 @@ def test_settling_on_a_service_that_is_live_and_then_stopped(
         browser.driver.refresh()
         return text in browser.texts("main")[0]
 
+    service.wait_ready("sink")
     with order_placer(kafka_settings, tmp_path / "orders.db") as placed:
-        service.wait_ready("sink")
         assert [line.split(":")[0] for line in placed(2)] == ["review"] * 2
         with serving("--write") as url:
             browser.driver.get(url)

@@ -37,8 +37,8 @@ def test_an_approved_final_is_on_order_and_is_not_published_again():
 
 
 def test_an_approved_top_up_adds_to_what_was_placed_before_the_freeze():
-    shop = frozen(stock("order", at(0, 13), 12, delivery_date=day(1))).feed(decision(13.9))
-    assert outcomes(shop) == ["place"] and shop.order()["on_order"] == 30
+    shop = frozen(stock("order", at(0, 13), 1, delivery_date=day(1))).feed(decision(13.9))
+    assert outcomes(shop) == ["place"] and shop.order()["on_order"] == 19
 
 
 def test_a_rejected_final_is_not_on_order_and_can_still_be_approved():
