@@ -68,6 +68,14 @@ class Reckoning:
     without_recount: Array  # `units` as they would be
 
 
+def stock_if_any(units: Array, deviation: Array, empty: Array) -> Array:
+    """The mean of a stock of about `units`, given that there is some, where it may be `empty`."""
+    scale = 0.575 * deviation + 1e-9  # of the logistic that stands in for the normal distribution
+    scores = np.clip(units / scale, -20, 20)
+    some = scale * np.logaddexp(0, scores) * (1 + np.exp(-scores))
+    return np.where(empty > 0, np.maximum(some, units), np.maximum(units, 0))
+
+
 class Estimate(Part):
     def __init__(self, world: World, stock: Stock, lots: Lots) -> None:
         self._world, self._stock, self._lots = world, stock, lots
@@ -94,7 +102,9 @@ class Estimate(Part):
         gone += rates.shrink * beliefs.sold[rows] / 1000 + beliefs.vanished[rows] * restocked
         carried = position.book - jump - gone
 
-        sold = levels.turnover[rows] / 2000
+        # Errors older than a shelf life have expired with their stock.
+        life = self._world.catalog_field("shelf_life_days", rows)
+        sold = np.fmin(levels.turnover[rows] / 2000, life * self._world.baseline.usual_level(rows))
         steady = (_STEADY_ERROR * sold) ** 2
         variance = rates.miscount + rates.drift * sold
         variance += steady * np.minimum(rates.drift / USUAL_DRIFT, 1)
