@@ -20,7 +20,7 @@ def needed_operations(topics: Topics) -> dict[str, dict[str, list[str]]]:
     outputs = [*topics.json_outputs.values(), topics.tables]
     return {
         "ingest": {
-            "Read": [*topics.feeds, topics.pacer],
+            "Read": [*topics.feeds, topics.pacer, topics.store_log],
             "Write": [topics.store_log, topics.pacer, topics.dead_letters, topics.alerts],
         },
         "updater": {
