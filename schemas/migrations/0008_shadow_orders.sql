@@ -12,13 +12,15 @@ CREATE TABLE IF NOT EXISTS stored_shadow_orders
     case_size Float64,
     hold Bool,
     reasons Array(String) CODEC(ZSTD),
-    need Float64,
-    stock Nullable(Float64),
+    needs Array(Float64) CODEC(ZSTD),
+    stock_step Float64,
+    stock_estimate Nullable(Float64),
     stock_doubt Nullable(Float64),
     sold_today Float64,
     expected Array(Float64) CODEC(ZSTD),
     shelf_life_days Nullable(Int64),
-    unit_cost Nullable(Float64)
+    unit_cost Nullable(Float64),
+    freshest_share Float64
 )
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY toYYYYMM(delivery_date)

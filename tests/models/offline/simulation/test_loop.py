@@ -215,5 +215,5 @@ def test_the_command_reports_every_policy_on_a_history_folder(tmp_path):
         assert policy["cost"] == pytest.approx(policy["waste_cost"] + policy["lost_margin"])
     assert figures["oracle"]["cost"] < figures["shelfcast"]["cost"]
     assert figures["shelfcast"]["cost"] < figures["moving_average"]["cost"]
-    assert page.read_text().count("<svg") >= 4
+    assert page.read_text().count('class="chart"') >= 4
     assert "The winner is" in page.read_text() and "knows the future" in page.read_text()
