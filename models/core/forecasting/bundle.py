@@ -83,9 +83,11 @@ class Bundle:
 
     @property
     def name(self) -> str:
-        """A short hash of the models and their ids. Logs and checkpoints hold it."""
-        decisive = self.manifest.model_dump_json(include={"sha256", "item_keys", "store_keys"})
-        return _digest(decisive.encode())[:12]
+        """A short hash of the models, their ids and weights. Logs and checkpoints hold it."""
+        decisive = {"sha256", "item_keys", "store_keys", "voices", "tree_inputs"}
+        # Without the defaults, a bundle of format 1 keeps the name that it had.
+        described = self.manifest.model_dump_json(include=decisive, exclude_defaults=True)
+        return _digest(described.encode())[:12]
 
     @classmethod
     def build(

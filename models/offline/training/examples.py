@@ -20,6 +20,8 @@ from shelfcast.schemas.history import History
 
 MAX_EXAMPLES = 450_000
 _MAX_MIDNIGHTS = 160_000
+# Older days only fill the long memory: shoppers and promotions have changed since.
+_LEARNT_DAYS = 730
 # A row's weight in the loss is its volume to this power, so that slow movers still count.
 VOLUME_POWER = 0.75
 _PROMOTION_START_WEIGHT = 3
@@ -109,23 +111,23 @@ def collect(
     stops = [stop for stop in stops if stop < (days[-1], 1)]
 
     shard = Shard(outputs=False)
-    world, taken = shard.world, []
+    world, taken, learnt = shard.world, [], min(len(days), _LEARNT_DAYS)
     closed: dict[int, list[tuple[Array, Array, Array]]] = {}
     for (day, hour), rows in replay_to_stops(shard, history, stops, start, until):
         if hour < 1:
             closed.setdefault(day - 1, []).append((rows, *_yesterday(world, rows)))
             on_progress((day - days[0]) / len(days))
-        if day == days[-1] or not len(rows):
+        if not 0 < days[-1] - day <= _LEARNT_DAYS or not len(rows):
             continue
         # Midnight is one stop in four, but as important as the rest together.
         share = 1 if hours.shape[1] == 1 else 0.4 if hour < 1 else 0.2
         stress = _stress(world)
         appeal = np.sqrt(world.baseline.usual_level(slice(None)) + 0.2) * stress
         if midnights is not None and hour < 1:
-            chance = np.minimum(_MAX_MIDNIGHTS / len(days) * appeal[rows] / appeal.sum(), 1)
+            chance = np.minimum(_MAX_MIDNIGHTS / learnt * appeal[rows] / appeal.sum(), 1)
             if (chosen := rng.random(len(rows)) < chance).any():
                 midnights.add(shard, rows[chosen], (chance / stress[rows])[chosen])
-        chance = np.minimum(most * share / len(days) * appeal[rows] / appeal.sum(), 1)
+        chance = np.minimum(most * share / learnt * appeal[rows] / appeal.sum(), 1)
         chosen = rng.random(len(rows)) < chance
         if chosen.any():
             seen = observe(world, rows[chosen])
