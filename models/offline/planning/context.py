@@ -5,7 +5,7 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array, expand_ranges, sum_by
 from shelfcast.models.core.clock import weekday
-from shelfcast.models.core.state.calendar import public_holidays
+from shelfcast.models.core.state.named_days import public_holidays
 from shelfcast.schemas.history import STORE_ITEM, TABLES, History
 
 _MAX_ATTRIBUTES = 20
