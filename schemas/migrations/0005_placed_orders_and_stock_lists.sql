@@ -106,29 +106,39 @@ WHERE o.hold AND o.delivery_date >= today AND NOT (o.final AND coalesce(e.occurr
 
 -- The twenty items of each store whose count is worth most, and all whose order asks for one.
 CREATE OR REPLACE VIEW count_list AS
-SELECT store_id, item_id, name, rank, reason, value, on_hand, stock_estimate, stock_doubt
+SELECT
+    r.store_id AS store_id,
+    r.line.2 AS item_id,
+    i.name AS name,
+    r.rank AS rank,
+    multiIf(
+        r.line.3 != '', r.line.3,
+        r.line.4 IS NULL, 'The stock is unknown.',
+        'The stock may differ from the records by enough to change an order.'
+    ) AS reason,
+    -r.line.1 AS value,
+    r.line.4 AS on_hand,
+    r.line.5 AS stock_estimate,
+    r.line.6 AS stock_doubt
 FROM
 (
-    SELECT
-        r.store_id AS store_id,
-        r.item_id AS item_id,
-        i.name AS name,
-        row_number() OVER (PARTITION BY r.store_id ORDER BY r.count_value DESC, r.item_id) AS rank,
-        arrayFirst(sentence -> endsWith(sentence, 'Count the item.'), r.reasons) AS request,
-        multiIf(
-            request != '', request,
-            r.on_hand IS NULL, 'The stock is unknown.',
-            'The stock may differ from the records by enough to change an order.'
-        ) AS reason,
-        r.count_value AS value,
-        r.on_hand AS on_hand,
-        r.stock_estimate AS stock_estimate,
-        r.stock_doubt AS stock_doubt
-    FROM latest_recommendations AS r
-    LEFT JOIN items AS i ON i.item_id = r.item_id
-    WHERE r.count_value > 0
-)
-WHERE rank <= 20 OR (request != '' AND on_hand IS NOT NULL);
+    -- Grouped, since a filter on the store would not reach the table through a window function.
+    SELECT store_id, line, toUInt64(place) AS rank
+    FROM
+    (
+        SELECT store_id, arraySort(one -> (one.1, one.2), groupArray((
+            -count_value, item_id,
+            arrayFirst(sentence -> endsWith(sentence, 'Count the item.'), reasons),
+            on_hand, stock_estimate, stock_doubt
+        ))) AS lines
+        FROM latest_recommendations
+        WHERE count_value > 0
+        GROUP BY store_id
+    )
+    ARRAY JOIN lines AS line, arrayEnumerate(lines) AS place
+    WHERE place <= 20 OR (line.3 != '' AND line.4 IS NOT NULL)
+) AS r
+LEFT JOIN items AS i ON i.item_id = r.line.2;
 
 CREATE OR REPLACE VIEW expiring_stock AS
 SELECT

@@ -121,28 +121,40 @@ def need_between(
     spread = (totals[high] - totals[low]) / (scores[high] - scores[low])
     stock = np.maximum(supply.on_hand - scores * (np.hypot(spread, supply.doubt) - spread), 0)
 
-    short, left = np.zeros_like(stock), np.zeros_like(stock)
-    picked, picky = np.zeros_like(stock), fresh.share.any()
-    for day in range(int(end.max(initial=0))):
-        in_span, last = (day >= start) & (day < end), np.equal(day, end - 1)
-        wanted, in_date = demand.daily[day] * in_span, supply.in_date[day]
-        if picky:
-            # These shoppers pass the present stock by, for the order or for a later one.
-            from_order = day < fresh.superseded
-            passing = wanted * fresh.share * ~(last & from_order)
-            picked += pace_within * (passing * from_order)
-            wanted = wanted - passing
-            first, after = np.maximum(day + 2 - fresh.shelf_life, 0), np.minimum(day + 1, start)
-            taken = demand.expected_before(after) - demand.expected_before(np.minimum(first, after))
-            in_date = np.maximum(in_date - pace_before * (fresh.share * taken), 0)
-        stock += supply.arriving[day]
-        stock -= pace_within * wanted
-        if (early := day < start).any():
-            stock -= pace_before * (demand.daily[day] * early)
-        short -= np.minimum(stock, 0) * in_span.astype(np.float32)
-        np.maximum(stock, 0, out=stock)
-        if last.any():
-            left += stock * last.astype(np.float32)
-        np.minimum(stock, in_date, out=stock)
-    need = short + picked - left * ((short == 0) & (end <= fresh.superseded))
+    days = np.arange(int(end.max(initial=0)))[:, None]
+    daily, in_span = demand.daily[: len(days)], (days >= start) & (days < end)
+    # Those who take the freshest pass the present stock by, for the order or for a later one.
+    from_order = days < fresh.superseded
+    passing = daily * (in_span & ~((days == end - 1) & from_order)) * fresh.share
+    picked = pace_within * (passing * from_order).sum(axis=0)
+    wanted, early = daily * in_span - passing, daily * (days < start)
+    first = np.clip(days + 2 - fresh.shelf_life, 0, start)
+    taken = demand.expected_before(np.minimum(days + 1, start)) - demand.expected_before(first)
+
+    # Rows are put in order of their last day, so that each day plays only those still running.
+    order = np.argsort(end.astype(np.int16), kind="stable")
+    finished = np.searchsorted(end[order], np.arange(len(days) + 1), "right")
+    stock, within_pace, before_pace, wanted, early, taken, arriving, in_date, in_span = (
+        values.take(order, axis=1)
+        for values in (
+            stock, pace_within, pace_before, wanted, early, fresh.share * taken,
+            supply.arriving[: len(days)], supply.in_date[: len(days)], in_span,
+        )
+    )  # fmt: skip
+    short = np.zeros_like(stock)
+    for day, (done, ending) in enumerate(pairwise(finished)):
+        running = stock[:, done:]
+        running -= within_pace[:, done:] * wanted[day, done:] - arriving[day, done:]
+        if early[day].any():
+            running -= before_pace[:, done:] * early[day, done:]
+        short[:, done:] -= np.minimum(running, 0) * in_span[day, done:].astype(np.float32)
+        lasting = in_date[day, ending:]
+        if taken[day].any():
+            lasting = np.maximum(lasting - before_pace[:, ending:] * taken[day, ending:], 0)
+        np.maximum(running, 0, out=running)
+        np.minimum(stock[:, ending:], lasting, out=stock[:, ending:])
+    left = stock * ((short == 0) & (end <= fresh.superseded)[order])
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    need = (short - left).take(places, axis=1) + picked
     return Need(need[:-1], need[-1], inside, within[:-1])
