@@ -41,7 +41,7 @@ def costly_waits(world: World, rows: Array, finals: pl.DataFrame) -> pl.DataFram
     """For each supplier's order that waits though some of its items will run out."""
     if not (finals["supplier_adjustment"] < 0).any():
         return None
-    subjects = pl.DataFrame(world.ids(rows) | {"at": world.as_of(rows)}).hstack(finals)
+    subjects = finals.with_columns(**world.ids(rows), at=world.as_of(rows))
     waits = pl.col("reasons").list.contains(Reason.SUPPLIER_WAIT.value)
     short = subjects.filter(waits & (pl.col("cover_demand") - pl.col("usable_stock") >= 1))
     orders = short.group_by("store_id", "at", "supplier_id", "delivery_date", maintain_order=True)

@@ -11,7 +11,7 @@ from shelfcast.models.core.shard.hour_close import close_hour
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import CHUNK_ROWS
-from shelfcast.models.core.shard.shadow import hiding_placed, shadow_orders
+from shelfcast.models.core.shard.shadow import rehearse
 from shelfcast.models.core.shard.state import State
 
 # Deeper inside a gap than this, days close without forecasts or orders.
@@ -150,12 +150,11 @@ class TickHandler:
         world, orders, outbox = self._world, self._orders, self._outbox
         for rows in orders.groups.chunks(due, CHUNK_ROWS):
             forecast = self._scoring.forecast(rows)
-            with hiding_placed(world, orders, rows if tick.shadow else rows[:0]):
-                finals = orders.finalize(rows, forecast, wall)
             if tick.shadow:
-                orders.close(rows, finals)
-                outbox.add("shadow_orders", shadow_orders(world, rows, forecast, finals))
+                finals = rehearse(world, orders, rows, forecast, wall)
+                outbox.add("shadow_orders", finals)
             else:
+                finals = orders.finalize(rows, forecast, wall)
                 self._state.finals.issue(rows, self._scoring.describe(rows, forecast, finals), tick)
             if outbox.enabled:
                 outbox.add("alerts", uncovered_days(world, rows, finals))
