@@ -135,7 +135,7 @@ def test_the_page_and_explain_work_for_a_reader(reader, monkeypatch):
             site, paths, kinds = web.stdout.readline().split()[1].decode().rstrip("/"), ["/"], set()
             for path in paths:  # One of each kind of link.
                 try:
-                    page = direct.open(site + path).read().decode()
+                    page = direct.open(site + path).read().decode(errors="replace")
                 except HTTPError as error:
                     pytest.fail(f"{path}: {error.read().decode().partition('<main')[2]}")
                 for link in map(html.unescape, re.findall(r'href="([/?][^"#]*)', page)):
