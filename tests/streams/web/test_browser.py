@@ -118,10 +118,10 @@ def test_a_promotion_leads_to_charts_with_axes_and_true_dates_and_nothing_from_e
         page.texts("#charts .ytick text")[0] == "0"
         and "Mar" in page.texts("#charts .xtick text")[0]
     )
-    # The price fell on Sunday, the fourteenth day.
+    # The price fell on Sunday 16 March.
     page.driver.execute_script(
         "const price = document.querySelectorAll('.chart')[1];"
-        "Plotly.Fx.hover(price, [{curveNumber: 0, pointNumber: 13}])"
+        "Plotly.Fx.hover(price, {xval: Date.UTC(2025, 2, 16)})"
     )
     tip = wait_for(lambda: " ".join(page.texts(".hoverlayer text")), "the tooltip")
     assert "Sun 16 Mar 2025" in tip and "2.00" in tip
@@ -181,6 +181,16 @@ def test_a_mornings_work(page, morning):
         page.find("[name=late]").click()
         page.click(".decide button", "Approve")
         assert page.texts("h1") == ["Whole milk in store s approved"]
+
+
+def test_the_sheet_prints_without_the_pages_controls(browser, url):
+    browser.open(f"{url}/sheet?store=s")
+    browser.click(".links a", "Print")
+    browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    printed = browser.find("body").text
+    browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+    assert "Strawberries" in printed and "Delivery on Tue 18 Mar" in printed
+    assert "All stores" not in printed and "CSV" not in printed
 
 
 def test_a_report_draws_its_charts_from_its_one_file(page, tmp_path):

@@ -121,7 +121,7 @@ def test_a_promotion_shows_the_stores_own_lift_its_units_and_the_cases_that_it_m
     assert "2.9\N{MULTIPLICATION SIGN}" in words(page.get("/promotions"))
     text = words(page.get("/promotions?store=s")).replace("\N{MULTIPLICATION SIGN}", "x")
     assert "day 2 1.5x plan 2.0x 12 +12 +100% 6 ≈ 3 added" in text
-    assert "over discount · ended last night · last day shown 1.3x plan 2.0x 20 -7" in text
+    assert "over discount · ended last night 1.3x plan 2.0x 20 -7" in text
 
 
 def test_results_have_totals(database, page):
