@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from shelfcast.streams.kafka.checkpoints import last_checkpoint
-from shelfcast.streams.kafka.topics import prepare_cluster
+from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.warehouse.client import Warehouse
 from tests.support.kafka import wait_for
 from tests.support.released import TRAINED, Release, unpack
@@ -23,7 +23,7 @@ def test_an_upgrade_loses_and_repeats_no_sale_and_no_final_order(
 ):
     release, (sample, _) = Release(tmp_path / "release"), unpack("bundle", tmp_path)
     monkeypatch.setenv("SHELFCAST_CLICKHOUSE_URL", f"chdb://{tmp_path / 'db'}")
-    cluster, topics = prepare_cluster(kafka_settings), kafka_settings.topics
+    cluster, topics = Cluster(kafka_settings), kafka_settings.topics
     feed = Feed(seed=11, days=5, receipts=800, items=15)
     live, stopped, upgraded = (feed.end - timedelta(hours=hours) for hours in (78, 48, 24))
 
@@ -38,9 +38,10 @@ def test_an_upgrade_loses_and_repeats_no_sale_and_no_final_order(
 
     # The release catches up, goes live, and issues a day's final orders with its own bundle.
     release.set_wall_clock(stopped)
-    produce(kafka_settings, [m for m in feed.messages if m.at <= live])
     with release.installed():
+        # This also creates the topics, with the release's settings.
         shelfcast("model", "activate", sample / "bundle", "--force")
+        produce(kafka_settings, [m for m in feed.messages if m.at <= live])
         ingest, updater, pool, sink = (workers.start(role) for role in ROLES)
     updater.wait(lambda: any(ends(topics.final_orders)), "the release's final orders")
     produce(kafka_settings, between(live, stopped))

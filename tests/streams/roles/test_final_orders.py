@@ -126,6 +126,11 @@ def test_a_slow_updater_gives_the_same_held_orders_as_a_slow_ingest(kafka, delay
     assert service.missed() == ["2025-03-03T14:00"]
 
 
+def test_a_late_order_does_not_count_as_placed(kafka):
+    assert min(on_order(Service(kafka).tick(FREEZE).run(FREEZE)).values()) > 0
+    assert max(on_order(Service(kafka).tick(FREEZE).run(CUTOFF + HOUR)).values()) == 0
+
+
 def test_no_order_comes_for_a_delivery_day_that_is_over(kafka):
     service = Service(kafka)
     for day in range(3):
