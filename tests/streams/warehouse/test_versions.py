@@ -126,9 +126,10 @@ def test_every_view_and_the_history_are_as_on_the_newest_engine(reader, expected
     assert_frame_equal(read.lines, history.lines)
 
 
-def test_the_page_and_explain_work_for_a_reader(reader, monkeypatch):
+def test_the_page_explain_and_the_export_work_for_a_reader(reader, monkeypatch):
     monkeypatch.setenv("SHELFCAST_CLICKHOUSE_URL", f"{reader.url}/shelfcast")
     assert "Äpfel" in shelfcast("explain", "s", "A").stdout
+    assert shelfcast("orders", "--delivery", at(10)[:10]).stdout.count("\n") > 1
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with subprocess.Popen([*COMMAND, "web", "--port", "0"], stdout=subprocess.PIPE) as web:
         try:
