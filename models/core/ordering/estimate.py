@@ -18,8 +18,8 @@ from shelfcast.models.core.ordering.stock import Stock
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
-# A count is doubted above all of: so many times what the records explain, and beyond that by so
-# many usual days, cases and units.
+# A count or a delivery is doubted above all of: so many times what the records explain, and beyond
+# that by so many usual days, cases and units.
 _ODD_TIMES, _ODD_DAYS, _ODD_CASES, _ODD_UNITS = 5, 10, 3, 24
 # The odds that the shelf is empty however much the book holds: after a sale, and after a count or
 # a delivery.
@@ -41,6 +41,7 @@ class Beliefs(Columns):
     last_stock = Column("last_stock", np.float32)
     last_waste = Column("last_waste", np.float32)
     doubted = Column("doubted", np.bool_)  # the count, which the estimate then ignores
+    odd_delivery = Column("odd_delivery", np.bool_)  # since the count
     outsold = Column("outsold", np.bool_)  # since the count, more has sold than we thought possible
 
 
@@ -124,17 +125,35 @@ class Estimate(Part):
 
     def _is_odd(self, rows: Array, entries: Array, book: Array, explained: Array) -> Array:
         """Whether the latest count looks mis-keyed. A second count like it confirms it."""
-        world, recounts = self._world, self._stock.recounts
+        recounts = self._stock.recounts
         others = recounts.number[entries] - 1
         earlier = (recounts.total[entries] - self._stock.levels.counted[rows]) / np.maximum(
             others, 1
         )
         explained = np.maximum(explained, np.maximum(earlier, recounts.before[entries]) / 1000)
+        comparable = (recounts.before_at[entries] != NEVER) | (others > 0)
+        odd: Array = comparable & self._is_far_above(rows, book, explained)
+        return odd
+
+    def _is_far_above(self, rows: Array, units: Array, explained: Array) -> Array:
+        world = self._world
         case = np.nan_to_num(world.catalog_field("case_size", rows), nan=1)
         least = np.maximum(_ODD_DAYS * world.baseline.usual_level(rows), _ODD_CASES * case)
-        odd: Array = (book > _ODD_TIMES * explained) & (book - explained > least.clip(_ODD_UNITS))
-        odd &= (recounts.before_at[entries] != NEVER) | (others > 0)
+        odd: Array = (units > _ODD_TIMES * explained) & (units - explained > least.clip(_ODD_UNITS))
         return odd & (world.baseline.days_known(rows) >= 1)
+
+    def has_odd_delivery(self, rows: Array, position: Position, reckoning: Reckoning) -> Array:
+        """Whether the stock rests on a delivery far above its order and all recent deliveries."""
+        world, odd = self._world, self.beliefs.odd_delivery[rows] & ~reckoning.recounted
+        if len(large := np.flatnonzero(position.received > _ODD_TIMES * position.ordered)):
+            own, today = rows[large], world.today_of(rows[large])
+            earlier = (self._lots.units(own) * (today != self._lots.day[own].T)).max(axis=0)
+            explained = np.maximum(position.ordered[large], earlier)
+            uncounted = self._stock.levels.counted_at[own] < world.shelves.stock_seen_at(own)
+            far_above = self._is_far_above(own, position.received[large], explained)
+            odd[large] |= far_above & (explained > 0) & uncounted
+        odd &= reckoning.units > _ODD_DAYS * world.baseline.usual_level(rows)
+        return np.asarray(odd)
 
     def chance_of_empty(
         self, rows: Array, position: Position, reckoning: Reckoning, judged: Judged

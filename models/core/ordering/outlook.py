@@ -119,13 +119,15 @@ def outlook(
         rates.missing,
     )
     impossible = position.known & (position.book < -reckoning.tolerance)
-    unbelieved = ~position.known | impossible | reckoning.doubted | quiet
+    odd_delivery = estimate.has_odd_delivery(rows, position, reckoning)
+    unbelieved = ~position.known | impossible | reckoning.doubted | odd_delivery | quiet
     # Expired stock that the store has yet to throw away is on the shelf, though of no use.
     lingering = reckoning.expired * np.maximum(1 - rates.unscanned, 0)
     return Outlook(
         supply=supply,
         doubts={
             Reason.ODD_COUNT: reckoning.doubted,
+            Reason.ODD_DELIVERY: odd_delivery,
             Reason.DISPUTED_ORDER: position.disputed,
             Reason.STALE_FEED: stale,
             Reason.NOT_SELLING: quiet,
@@ -141,7 +143,7 @@ def outlook(
         published={
             "on_hand": _if(position.known, np.maximum(position.book - unreported * stale, 0)),
             "on_order": sum_by(position.owners, position.units, size),
-            "stock_estimate": _if(position.known, units + lingering),
+            "stock_estimate": _if(position.known, usable + lingering),
             "stock_doubt": _if(position.known, doubt),
             "count_value": count_value(world, rows, forecast, terms, usable, doubt, unbelieved),
             "expiring_units": expiring,

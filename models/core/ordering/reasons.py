@@ -15,6 +15,7 @@ class Reason(Enum):
     STOCK_UNKNOWN = "The stock is unknown, so the order assumes none. Count the item."
     STOCK_NEGATIVE = "More has sold than the stock records allow. Count the item."
     ODD_COUNT = "The last count is far above the records, so the order ignores it. Count the item."
+    ODD_DELIVERY = "A recorded delivery is far above its order and the usual ones. Count the item."
     STILL_NOT_SELLING = (
         "A delivery has not brought the item's sales back. Check that it is on sale."
     )
@@ -53,6 +54,7 @@ HOLDING = (
     Reason.STOCK_UNKNOWN,
     Reason.STOCK_NEGATIVE,
     Reason.ODD_COUNT,
+    Reason.ODD_DELIVERY,
     Reason.STILL_NOT_SELLING,
     Reason.DISPUTED_ORDER,
     Reason.STALE_FEED,

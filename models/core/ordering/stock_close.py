@@ -73,6 +73,7 @@ class StockClose:
             reckoning.doubted,
         )
         beliefs.last_stock[rows] = np.where(position.known, before_waste, np.nan)
+        beliefs.odd_delivery[rows] = estimate.has_odd_delivery(rows, position, reckoning)
         beliefs.last_waste[rows] = late_waste
         beliefs.outsold[rows] &= ~reckoning.recounted
         beliefs.outsold[rows] |= position.known & (units < -0.5 - 2 * reckoning.deviation)

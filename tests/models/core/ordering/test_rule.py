@@ -24,13 +24,14 @@ PLAIN = {
 }
 
 
-def order(on_hand=0, daily=20, lasts=DAYS, doubt=0, display=0, previous=None, **terms):
+def order(on_hand=0, daily=20, lasts=DAYS, doubt=0, display=0, previous=None, mess=(), **terms):
     """One row for each value of `on_hand`, whose last day of sale is `lasts` days from today."""
     on_hand = np.atleast_1d(on_hand).astype(np.float32)
     rows = np.ones(len(on_hand), int)
     daily = np.ones((len(rows), HORIZON_DAYS)) * daily
     in_date = on_hand * (np.arange(DAYS)[:, None] < lasts)
     supply = Supply(on_hand, rows * np.float32(doubt), np.zeros_like(in_date), in_date)
+    supply = replace(supply, **{name: rows * np.float32(v) for name, v in dict(mess).items()})
     fields = {name: rows * value for name, value in (PLAIN | terms).items()}
     terms = Terms(**fields, display=np.ones_like(daily) * display)
     previous = None if previous is None else rows * previous
@@ -61,6 +62,11 @@ def situations(draw):
         "max_cases": draw(st.sampled_from([4, 30, 10**6])),
         "service_level": draw(st.just(np.nan) | st.floats(0.01, 0.999)),
         "margin_over_cost": draw(st.floats(0.15, 5)),
+        "mess": {
+            "freshest": draw(st.sampled_from([0, 0.4, 1])),
+            "fill": draw(st.sampled_from([1, 0.7])),
+            "missing": draw(st.sampled_from([0, 0.1])),
+        },
         "previous": draw(st.none() | st.integers(0, 12)),
     }
 
@@ -122,6 +128,16 @@ def test_the_order_is_the_count_of_least_cost():
 def test_a_longer_life_carries_more_safety_stock():
     one, two, ten = (cases(daily=4, shelf_life=life) for life in (1, 2, 10))
     assert one < two < ten
+
+
+def test_shoppers_who_take_the_freshest_make_carried_stock_dearer():
+    assert cases(daily=30, shelf_life=2, mess={"freshest": 0.8}) < cases(daily=30, shelf_life=2)
+
+
+def test_missing_trucks_add_stock_only_where_it_keeps():
+    missing = {"missing": 0.1}
+    assert cases(shelf_life=7, mess=missing) > cases(shelf_life=7) + 10
+    assert cases(shelf_life=1, mess=missing) == cases(shelf_life=1)
 
 
 def test_a_case_that_would_mostly_spoil_is_not_ordered():
