@@ -85,11 +85,12 @@ def outlook(
     if position.known.any():
         empty = estimate.chance_of_empty(rows, position, reckoning, judged)
         quiet, still_quiet = estimate.not_selling(rows, judged)
-    doubt = np.sqrt(
-        reckoning.deviation**2
-        + empty * (1 - empty) * units**2
-        + (UNREPORTED_DOUBT * unreported) ** 2
-    )
+    sudden = empty * (1 - empty) * units**2 + (UNREPORTED_DOUBT * unreported) ** 2
+    doubt = np.sqrt(reckoning.deviation**2 + sudden)
+    # A count has its own error, so it removes only what has built up since the last one.
+    since_count = estimate.beliefs.sold_since_count[rows] * ~reckoning.recounted
+    since_count = np.clip(since_count, 0, 2 * terms.shelf_life * forecast.baseline)
+    removable = np.sqrt(rates.drift * since_count + sudden)
     quiet &= (position.book > 2 * reckoning.deviation) & (empty > 0.5)
     units = (1 - empty) * stock_if_any(units, reckoning.deviation, empty)
     life, arrived = terms.shelf_life, position.arrived
@@ -145,7 +146,7 @@ def outlook(
             "on_order": sum_by(position.owners, position.units, size),
             "stock_estimate": _if(position.known, usable + lingering),
             "stock_doubt": _if(position.known, doubt),
-            "count_value": count_value(world, rows, forecast, terms, usable, doubt, unbelieved),
+            "count_value": count_value(world, rows, forecast, terms, usable, removable, unbelieved),
             "expiring_units": expiring,
         },
     )

@@ -26,7 +26,7 @@ def count_value(
     doubt: Array,
     unbelieved: Array,
 ) -> Array:
-    """What the next order would lose less if the stock were known.
+    """What the coming orders would lose less if the stock were known.
 
     An order's loss grows with the spread of its need, to which the stock's doubt adds as a square.
     Where the records are not believed, the doubt is all the demand until the next delivery.
@@ -51,7 +51,8 @@ def count_value(
     price = world.catalog_field("unit_cost", rows) * (1 + terms.margin_over_cost)
     if len(uncosted := np.flatnonzero(~(price > 0))):
         price[uncosted] = np.nan_to_num(world.prices.in_force(rows[uncosted])[0], nan=1)
-    value: Array = at_stake * price
+    # An error misleads every order until its stock has expired.
+    value: Array = at_stake * price * spans.clip(1)
     return value
 
 
