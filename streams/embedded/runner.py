@@ -155,8 +155,8 @@ class Runner:
         for table in list(self._waiting):
             self._insert(table)
         arrays = self.shard.export()
-        for name, table in self._read_tables().items():
-            arrays |= {name: table["key"], f"{name}.content": table["content"]}
+        for name, read in self._read_tables().items():
+            arrays |= {name: read["key"], f"{name}.content": read["content"]}
         notes = {
             "pacer": asdict(self.playback.pacer),
             "drafted": self._drafted,

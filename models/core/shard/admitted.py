@@ -8,6 +8,8 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.schemas.fields import MAX_QUANTITY
 
+_PER_EVENT = ("stores", "at", "local", "contents")
+
 
 @dataclass(frozen=True)
 class Admitted:
@@ -52,17 +54,18 @@ class Admitted:
         if kept.all():
             return self
         mentioned = kept[self.events]
+        own = {name: getattr(self, name)[kept] for name in _PER_EVENT}
+        own |= {n: getattr(self, n)[mentioned] for n in ("barcodes", "items", "factors", "rows")}
         return Admitted(
-            self.frame.filter(kept),
-            *(values[kept] for values in (self.stores, self.at, self.local, self.contents)),
-            self.lines.filter(mentioned) if self.lines.width else self.lines,
-            (np.cumsum(kept) - 1)[self.events[mentioned]],
-            *(v[mentioned] for v in (self.barcodes, self.items, self.factors, self.rows)),
+            frame=self.frame.filter(kept),
+            lines=self.lines.filter(mentioned) if self.lines.width else self.lines,
+            events=(np.cumsum(kept) - 1)[self.events[mentioned]],
+            **own,
         )
 
     def one_per_mention(self) -> "Admitted":
         """Each event once for each of its mentions."""
         if len(self.events) == self.frame.height:
             return self
-        own = {n: getattr(self, n)[self.events] for n in ("stores", "at", "local", "contents")}
+        own = {name: getattr(self, name)[self.events] for name in _PER_EVENT}
         return replace(self, frame=self.lines, events=np.arange(len(self.events)), **own)

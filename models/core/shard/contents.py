@@ -19,7 +19,8 @@ def _mixed(values: Array) -> Array:
 
 
 def _short(hashes: Array) -> Array:
-    return np.maximum(hashes >> np.uint64(48), UNKNOWN_CONTENT + 1).astype(np.uint16)
+    short: Array = np.maximum(hashes >> np.uint64(48), UNKNOWN_CONTENT + 1).astype(np.uint16)
+    return short
 
 
 def _goods(batch: Admitted) -> Array:

@@ -39,7 +39,10 @@ class Quotas(Part):
         self, rows: Rows, prices: Prices, displays: Displays, calendar: StoreCalendar
     ) -> None:
         self._rows, self._calendar = rows, calendar
-        self._schedules = {Statement.PRICE: prices, Statement.DISPLAY: displays}
+        self._schedules: dict[Statement, Prices | Displays] = {
+            Statement.PRICE: prices,
+            Statement.DISPLAY: displays,
+        }
         self.used = _Used("quotas")
 
     def take(self, kind: Statement, stores: Array, items: Array) -> Array:

@@ -80,7 +80,8 @@ class Recipes(Part):
             beyond = made & ((sizes > MAX_RECIPE_ITEMS) | (depth == MAX_RECIPE_DEPTH))
             items[beyond], made = -1, made & ~beyond
             places, owners = expand_ranges(first, np.where(made, count, 1))
-            sources, items, factors, made = (v[owners] for v in (sources, items, factors, made))
+            sources, made = sources[owners], made[owners]
+            items, factors = items[owners], factors[owners]
             places, where = places[made], stores[sources[made]]
             items[made], packs = self._catalog.sold_as(where, self.ingredients.item[places])
             factors[made] *= self.ingredients.factor[places] * packs
