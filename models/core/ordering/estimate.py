@@ -13,7 +13,7 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.ages import UNDATED, Count, Lots, in_date_after
 from shelfcast.models.core.ordering.deliveries import ASSUMED_ARRIVAL, Coming
 from shelfcast.models.core.ordering.quiet import UNLIKELY, Judged, Quiet
-from shelfcast.models.core.ordering.rates import USUAL_DRIFT, RowRates
+from shelfcast.models.core.ordering.rates import USUAL_DRIFT, RowRates, count_size
 from shelfcast.models.core.ordering.stock import Stock
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
@@ -107,10 +107,18 @@ class Estimate(Part):
         life = self._world.catalog_field("shelf_life_days", rows)
         sold = np.fmin(levels.turnover[rows] / 2000, life * self._world.baseline.usual_level(rows))
         steady = (_STEADY_ERROR * sold) ** 2
-        variance = rates.miscount + rates.drift * sold
+        miscount = rates.miscount * count_size(carried)
+        variance = miscount + rates.drift * sold
         variance += steady * np.minimum(rates.drift / USUAL_DRIFT, 1)
         tolerance = 1 + 2 * np.sqrt(np.maximum(variance, USUAL_DRIFT * sold + steady))
         units = np.where(recounted, position.book, carried)
+        # Where counts have proved noisy, one that is near the estimate meets it part of the way.
+        if len(noisy := np.flatnonzero(recounted & (miscount > 0))):
+            own, gap = rows[noisy], (carried - units)[noisy]
+            both = 2 * miscount[noisy] + rates.drift[noisy] * beliefs.sold_since_count[own].clip(0)
+            near = (gap**2 < 9 * both) & (levels.counted[own] > 0)
+            near &= recounts.before_at[entries[noisy]] != NEVER
+            units[noisy] += gap * near * miscount[noisy] / both
         return Reckoning(
             units=units,
             on_sale=np.where(beliefs.outsold[rows] | (units < -tolerance), position.book, units),

@@ -37,13 +37,21 @@ def _coefficients(moments: Array, most: tuple[float, float]) -> tuple[Array, Arr
     return first, np.clip((by - ab * first) / bb, 0, most[1])
 
 
-def _count_moments(sold: Array, expired: Array, missing: Array, error: Array) -> Array:
+def count_size(units: Array) -> Array:
+    """What the variance of a count is in proportion to: more stock is harder to count."""
+    size: Array = (1 + np.maximum(units, 0) / 10) ** 2
+    return size
+
+
+def _count_moments(
+    sold: Array, expired: Array, missing: Array, error: Array, stock: Array
+) -> Array:
     # One wild count must not move a rate.
     usual, weight = 3 + 0.3 * sold, 1 / (sold + 20)
     missing = np.clip(missing, -usual, expired + usual)
     squared = np.minimum(np.abs(error), usual) ** 2
     losses = _regression_moments(sold, expired, missing, weight)
-    return np.hstack([losses, _regression_moments(np.ones(len(sold)), sold, squared, weight**2)])
+    return np.hstack([losses, _regression_moments(count_size(stock), sold, squared, weight**2)])
 
 
 def _waste_moments(scanned: Array, reckoned: Array, lot: Array) -> Array:
@@ -51,7 +59,9 @@ def _waste_moments(scanned: Array, reckoned: Array, lot: Array) -> Array:
 
 
 _SOLD, _EXPIRED = np.array([0.0, 60, 60]), np.array([0.0, 0, 6])
-_TIDY_COUNTS = _count_moments(_SOLD, _EXPIRED, _EXPIRED, np.sqrt(USUAL_DRIFT * _SOLD)).mean(axis=0)
+_TIDY_COUNTS = _count_moments(
+    _SOLD, _EXPIRED, _EXPIRED, np.sqrt(USUAL_DRIFT * _SOLD), 0 * _SOLD
+).mean(axis=0)
 _TIDY_WASTE = _waste_moments(np.ones(1), 1 + 2 * SHARES[:, None] ** 2, np.full(1, 10))[0]
 
 
@@ -83,7 +93,7 @@ class _Learnt(Columns):
 class RowRates:
     shrink: Array  # units that vanish unrecorded, per unit sold
     unscanned: Array  # units thrown away unrecorded, per unit that we reckon to have expired
-    miscount: Array  # the variance of a count
+    miscount: Array  # the variance of a count, per unit of `count_size`
     drift: Array  # the variance that each unit sold adds to the stock's error
     freshest: Array  # the share of shoppers who take the freshest
     fill: Array  # the share of an order that arrives, if any does
@@ -113,11 +123,11 @@ class Rates(Part):
         return self._world.rows.store[rows], labels.astype(np.int64)
 
     def observe_counts(
-        self, rows: Array, sold: Array, expired: Array, missing: Array, error: Array
+        self, rows: Array, sold: Array, expired: Array, missing: Array, error: Array, stock: Array
     ) -> None:
         """Since the count before: what sold, and what expired with no waste event. `missing` is
-        the book less the count, and `error` our estimate less the count."""
-        moments = _count_moments(sold, expired, missing, error)
+        the book less the count, and `error` our estimate, `stock`, less the count."""
+        moments = _count_moments(sold, expired, missing, error, stock)
         self.counts.observe(*self._groups("category", rows), moments)
 
     def observe_waste(self, rows: Array, scanned: Array, reckoned: Array, lot: Array) -> None:
@@ -137,6 +147,7 @@ class Rates(Part):
             means, which = self.counts.means(*groups, _TIDY_COUNTS, _COUNT_WEIGHTS, by_store=True)
             shrink, unscanned = _coefficients(means[:5], (_MOST_SHRINK, _MOST_UNSCANNED))
             both_counts, drift = _coefficients(means[5:], (100, 10))
+            drift = np.maximum(drift, shrink)  # units vanish by chance, one by one
             learnt.shrink[rows], learnt.unscanned[rows] = shrink[which], unscanned[which]
             learnt.miscount[rows], learnt.drift[rows] = both_counts[which] / 2, drift[which]
 

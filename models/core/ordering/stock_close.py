@@ -142,4 +142,6 @@ class StockClose:
         tonight = (expected - self._lasting(rows, expected, life, rates)) * (hour >= _CLOSING_HOUR)
         expired = np.maximum(levels.spoiled[rows] - beliefs.late_waste[rows], 0) / 1000 + tonight
         error = expected - tonight - np.maximum(position.book, 0)
-        self._rates.observe_counts(*(v[telling] for v in (rows, sold, expired, missing, error)))
+        self._rates.observe_counts(
+            *(v[telling] for v in (rows, sold, expired, missing, error, expected))
+        )
