@@ -95,23 +95,3 @@ def _needs(
 def _lists(values: Array, lengths: Array) -> pl.Series:
     ends = np.append(0, lengths.cumsum())
     return pl.Series(pa.LargeListArray.from_arrays(ends, rounded(values).to_arrow()))
-
-
-hiding_placed = _hiding_placed
-
-
-def shadow_orders(
-    world: World, rows: Array, forecast: Forecast, finals: pl.DataFrame
-) -> pl.DataFrame:
-    """For ticks.py, until it calls `rehearse`."""
-    today = world.today_of(rows)
-    return finals.with_columns(
-        *pl.DataFrame(world.ids(rows)),
-        ordered_on=today,
-        sold_today=world.ledger.net_on(rows, today, today) / 1000,
-        expected=_lists(forecast.daily[:, :2].ravel(), np.full(len(rows), 2)),
-        stock_step="case_size",
-        needs=pl.concat_list(["units"] * len(OTHER_STOCKS)),
-        freshest_share=0.0,
-        shelf_life_days=rounded(world.catalog_field("shelf_life_days", rows)),
-    )

@@ -41,7 +41,7 @@ class Streamed(Policy):
         self._playback, self._on_outputs = Playback(shard), on_outputs
         batches = history_events(replace(history, lines=_priced_lines(history)))
         tables = Events.concat(batches).tables
-        catalog = {
+        catalog: dict[str, pl.DataFrame] = {
             kind: tables.pop(kind) for kind in ("store", "supplier", "item") if kind in tables
         }
         self._playback.apply(Record(Events(catalog), Tick(market.midnight(0))))

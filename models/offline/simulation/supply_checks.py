@@ -75,7 +75,7 @@ def projected_weeks(
         return sum_by(market.item[frame["row"].to_numpy()], units, items)
 
     for day in projected_days(market):
-        promoted = market.promo[:, day : day + WEEK + 1].any(axis=1)
+        promoted = market.promo[:, day : day + WEEK + 1].sum(axis=1)
         made_today = projections.filter(made == day)
         week = {
             "day": np.full(items, day),

@@ -1,0 +1,1 @@
+"""Shadow orders beside the old system's, and what the differences would have cost."""
