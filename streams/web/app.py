@@ -93,13 +93,13 @@ def build_app(source: Source, access: Access) -> Starlette:
     return Starlette(routes=routes, middleware=middleware, exception_handlers={404: _not_found})
 
 
-def _html(template: str, status: int = 200, **values: Any) -> Response:
+def _html(template: str, values: dict[str, Any], status: int = 200) -> Response:
     page = environment(_FOLDER).get_template(f"{template}.html")
     return HTMLResponse(page.render(values, day_label=day_label, duration=duration_label), status)
 
 
 def _notice(status: int, title: str, text: str, retry_seconds: int = 0) -> Response:
-    response = _html("notice", status, title=title, subtitle=text)
+    response = _html("notice", {"title": title, "subtitle": text}, status)
     if retry_seconds:
         response.headers["Refresh"] = str(retry_seconds)
     return response
@@ -148,7 +148,7 @@ def _page(source: Source, access: Access, request: Request) -> Response:
     frame |= {"title": f"Store {selection.store}" if selection.store else "All stores"}
     frame |= {"user": user, "is_signed_in": bool(access.user_header), "can_write": user is not None}
     frame |= {"token": request.state.token, "nonce": secrets.token_urlsafe(12)}
-    return _html(template, **frame | values, script=chart_script().digest)
+    return _html(template, {**frame, **values, "script": chart_script().digest})
 
 
 def _download(source: Source, request: Request) -> Response:
@@ -195,7 +195,7 @@ async def _enter(source: Source, access: Access, request: Request) -> Response:
     is_unsure = is_surprising(form, event) and "sure" not in form
     if is_unsure or not user:
         asked = {"form": form, "event": event, "user": user, "is_unsure": is_unsure}
-        return _html("confirm", back=back.link(page=back.page), **asked)
+        return _html("confirm", {**asked, "back": back.link(page=back.page)})
     await run_in_threadpool(enter, source, event)
     sent = event["event_id"] if event["type"] == "decision" else "count"
     response = RedirectResponse(back.link(page=back.page, sent=sent), 303)

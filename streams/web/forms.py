@@ -22,7 +22,8 @@ class BadForm(ShelfcastError):
 def event_of(form: Mapping[str, str], user: str) -> dict[str, Any]:
     """The same form, sent twice, gives the same `event_id`."""
     about = {"store_id": form.get("store"), "item_id": form.get("item"), "user": user}
-    event = about | (_count(form) if form.get("action") == "count" else _decision(form))
+    stated = _count(form) if form.get("action") == "count" else _decision(form)
+    event: dict[str, Any] = {**about, **stated}
     content = json.dumps([form.get("nonce"), event])
     event["event_id"] = f"page-{hashlib.sha256(content.encode()).hexdigest()[:24]}"
     try:

@@ -40,14 +40,15 @@ class Selection:
             chosen["delivery"] = min(max(day, FIRST_DAY), LAST_DAY)
         with suppress(ValueError):
             chosen["page"] = int(given.get("page", ""))
-        return cls(**chosen | {"path": path})
+        chosen["path"] = path
+        return cls(**chosen)
 
     def parameters(self, *without: str) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if v and k not in ("path", *without)}
 
     def link(self, **changes: Any) -> str:
         """This view with some changes, from its first page unless another is named."""
-        changed = replace(self, **{"page": 0, "sent": ""} | changes)
+        changed = replace(replace(self, page=0, sent=""), **changes)
         return f"{changed.path}?{urlencode(changed.parameters())}".rstrip("?")
 
     def to(self, path: str, **chosen: Any) -> str:
