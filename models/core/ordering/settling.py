@@ -17,6 +17,7 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.log.events import logged_schema
 from shelfcast.models.core.ordering.ranges import Ranges
+from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.ordering.replenishment import Replenishment, order_ids
 from shelfcast.models.core.state.columns import Column
 from shelfcast.models.core.state.names import Keyed, pair_keys
@@ -50,6 +51,7 @@ class _Open(Keyed):
     approved_cases = Column("approved_cases", np.int32, fill=-1)
     # The rest is set for a held final only.
     order_by = Column("order_by", np.int64, fill=NEVER)
+    came_late = Column("came_late", np.bool_)
     case_size = Column("case_size", np.float64)
     # What the order system had placed before the freeze. The final is on top of it.
     stated = Column("stated", np.int64)
@@ -82,6 +84,7 @@ class Settling(Part):
         days = finals["delivery_date"].to_physical().to_numpy()
         entries = self.open.add(pair_keys(rows, days))
         self.open.order_by[entries] = finals["order_by"].to_physical().to_numpy()
+        self.open.came_late[entries] = finals["reasons"].list.contains(Reason.LATE.value).to_numpy()
         self.open.case_size[entries] = finals["case_size"].to_numpy()
         self.open.stated[entries] = self._in_book(rows, days)["stated"]
 
@@ -172,7 +175,8 @@ class Settling(Part):
 
 def _refusal(event: dict[str, Any], known: dict[str, Any], is_final: bool) -> Refusal | None:
     placed = known["placed"] or event["delivered"] or event["stated"] > known["stated"]
-    too_late = event["now"] > known["order_by"] and not event["late"]
+    # A decision waits behind a late final, so it comes out late too, whenever it was made.
+    too_late = (known["came_late"] or event["now"] > known["order_by"]) and not event["late"]
     applies = {
         Refusal.OVER: event["is_over"],
         Refusal.NOT_HELD: not (is_final or event["is_draft"]),
