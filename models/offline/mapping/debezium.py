@@ -80,8 +80,8 @@ def read_changes(feed: Feed, rows: Rows) -> pl.DataFrame:
     for faults in old_rows.faults:
         old = old.join(faults, on="message", how="anti")
         faults = faults.filter(pl.col("message").is_in(needed))
-        why = pl.col("why") + f", before the change. {_FULL_ROWS}"
-        rows.faults.append(faults.with_columns(why))
+        told = pl.col("why") + f", before the change. {_FULL_ROWS}"
+        rows.faults.append(faults.with_columns(told))
 
     if additive:
         old, new = _differences(feed, old, new, rows.only(changed))
