@@ -1,7 +1,8 @@
 """Messages framed by a Schema Registry (Avro, Protobuf or JSON Schema), turned into plain JSON."""
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -22,6 +23,7 @@ _LAST_ID = 2**31 - 1
 _REFUSALS = (400, 403, 404, 410, 422)
 _REMEMBER_REFUSAL_SECONDS = 30
 _MAX_REMEMBERED = 10_000
+_MAX_REFUSALS_PER_BATCH = 20
 _INSTALL = "Install Shelfcast with its extra: pip install '.[registry]'"
 
 _Reader = Callable[[bytes], Any]
@@ -83,11 +85,30 @@ class Unframer:
             ) from None
         self._readers: dict[bytes, tuple[str, _Reader]] = {}
         self._refusals: dict[bytes, tuple[float, str]] = {}
+        self._passed_over: set[bytes] = set()
 
     @classmethod
     def from_env(cls) -> Self | None:
         settings = RegistrySettings()
         return cls(settings) if settings.url else None
+
+    def look_up(self, values: Iterable[bytes], topic: str) -> None:
+        """Fetches a batch's new schemas, the most used first, until too many prove to be junk.
+
+        Junk can name another schema in every message, and asking for each would stall ingest.
+        """
+        uses = Counter(value[: _HEADER_LENGTH[value[:1]]] for value in values if is_framed(value))
+        self._passed_over, refused = set(), 0
+        for header in sorted(uses.keys() - self._readers.keys(), key=lambda h: (-uses[h], h)):
+            if len(header) < _HEADER_LENGTH[header[:1]] or self._refusal(header):
+                continue
+            if refused == _MAX_REFUSALS_PER_BATCH:
+                self._passed_over.add(header)
+                continue
+            try:
+                self._learn(header, topic)
+            except UnreadableMessage:
+                refused += 1
 
     def unframe(self, value: bytes, topic: str) -> bytes:
         """Plain JSON passes through untouched, so a feed can change format while it runs."""
@@ -127,9 +148,15 @@ class Unframer:
             ),
         }
 
-    def _learn(self, header: bytes, topic: str) -> tuple[str, _Reader]:
+    def _refusal(self, header: bytes) -> str:
+        """Why the registry is not to be asked about this schema now, or nothing."""
+        if header in self._passed_over:
+            return "message: Its schema was not looked up, as too many others were unknown"
         until, reason = self._refusals.get(header, (0, ""))
-        if until <= time.monotonic():
+        return reason if time.monotonic() < until else ""
+
+    def _learn(self, header: bytes, topic: str) -> tuple[str, _Reader]:
+        if not (reason := self._refusal(header)):
             try:
                 self._readers[header] = self._reader(header, topic)
                 return self._readers[header]

@@ -159,6 +159,25 @@ def test_a_plain_404_from_a_registry_that_works_is_the_fault_of_the_message(
     assert as_event(unframer.unframe(avro_sale(), "pos.sales")) == as_event(PLAIN)
 
 
+def test_junk_that_names_a_new_schema_in_each_message_costs_few_requests(registry):
+    unframer = Unframer(RegistrySettings(url=registry.url))
+    junk = [framed(100 + number, b"x") for number in range(4_000)]
+    junk += [b"\1" + number.to_bytes(16) + b"x" for number in range(4_000)]
+    batch = [*junk, b"\0", avro_sale(), PLAIN]
+    unframer.look_up(batch, "pos.sales")
+    for message in batch[:-2]:
+        with pytest.raises(UnreadableMessage):
+            unframer.unframe(message, "pos.sales")
+    assert as_event(unframer.unframe(avro_sale(), "pos.sales")) == as_event(PLAIN)
+    assert registry.requests == 21
+
+    # What was passed over is asked for in a calmer batch.
+    unframer.look_up([junk[0], junk[99]], "pos.sales")
+    with pytest.raises(UnreadableMessage, match="Schema 199 is not in the registry"):
+        unframer.unframe(junk[99], "pos.sales")
+    assert registry.requests == 22
+
+
 @pytest.mark.parametrize("status", [403, 404, 502])
 def test_a_proxy_that_fails_for_a_while_costs_no_message(registry, status):
     unframer = Unframer(RegistrySettings(url=registry.url))
