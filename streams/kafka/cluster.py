@@ -104,10 +104,12 @@ class Cluster:
                 )
 
     def partition_counts(self) -> dict[str, int]:
+        own = self.settings.topics
+
         def ask(seconds: float) -> dict[str, int]:
             topics = self.admin.list_topics(timeout=seconds).topics
             counts = {name: len(topic.partitions) for name, topic in topics.items()}
-            for name in self.settings.topics.model_dump(exclude={"prefix"}).values():
+            for name in (*own.model_dump(exclude={"prefix"}).values(), *own.feeds):
                 if counts.get(name) == 0:
                     raise _no_answer(f"topic {name}")
             return counts

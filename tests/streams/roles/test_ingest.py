@@ -86,6 +86,14 @@ def test_no_placeholder_offset_is_taken_for_an_answer(kafka):
         kafka.leaderless_until.clear()
 
 
+def test_a_mapped_feed_that_is_listed_without_partitions_is_not_taken_for_empty(kafka):
+    cluster = Ingest(kafka).cluster
+    cluster.settings.topics._mapped = {"tills": None}
+    kafka.configs["tills"] = {}
+    with pytest.raises(KafkaException, match="tills"):
+        cluster.partitions(cluster.settings.topics.feeds)
+
+
 def test_a_leaderless_feed_is_waited_for_and_not_taken_for_a_shrunken_one(kafka):
     ingest = Ingest(kafka)
     kafka.leaderless_until[SALES] = kafka.now + 180
