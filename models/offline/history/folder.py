@@ -11,7 +11,7 @@ import polars as pl
 from shelfcast.models.offline.history.layout import LAYOUT_FILE, Layout, read_layout
 from shelfcast.models.offline.history.sheet import Sheet
 from shelfcast.models.offline.history.source_file import SUFFIXES
-from shelfcast.models.offline.history.spill import Spill
+from shelfcast.models.offline.history.spill import Spill, detached
 from shelfcast.models.offline.history.table import joined, read_pieces
 from shelfcast.models.offline.mapping.fields import lists_as_text
 from shelfcast.schemas.errors import ShelfcastError
@@ -111,7 +111,7 @@ def _move_to_disk(held: dict[str, list[pl.DataFrame]], spill: Spill) -> Iterator
         for piece in held[name]:
             spill.add(name, piece, pl.struct(STORE_ITEM).hash() % _BUCKETS)
             tables = {"sales": empty.sales, "lines": empty.lines, name: piece}
-            yield summarise_days(tables["sales"], tables["lines"])
+            yield detached(summarise_days(tables["sales"], tables["lines"]))
         held[name] = [pl.concat([piece.clear() for piece in held[name]], how="diagonal")]
 
 

@@ -11,6 +11,7 @@ from shelfcast.models.core.state.prices import IMPLAUSIBLE_FACTOR, is_implausibl
 from shelfcast.models.offline.history.folder import LARGE_TABLES, Parts
 from shelfcast.models.offline.history.offers import is_promoted
 from shelfcast.models.offline.history.quality_days import gaps_in, judge_days
+from shelfcast.models.offline.history.spill import detached
 from shelfcast.schemas.history import STORE_DAY, STORE_ITEM, TABLES, History
 
 # Each kind of finding: its heading, and what it means for the forecast.
@@ -78,9 +79,9 @@ def check_history(history: History | Parts, today: date) -> Quality:
     outliers, prices, sold, offers, examples = [], [], [], [], []
     for number, part in enumerate(parts):
         lines = _counted_lines(part).filter(~is_future)
-        outliers.append(_outliers(lines))
-        prices.append(_prices(part))
-        sold.append(lines.select(STORE_ITEM).unique())
+        outliers.append(detached(_outliers(lines)))
+        prices.append(detached(_prices(part)))
+        sold.append(detached(lines.select(STORE_ITEM).unique()))
         shares = {"priced": pl.col("price").count(), "promoted": is_promoted().sum()}
         offers.append(part.sales.group_by("date").agg(pl.len(), **shares))
         latest = [
@@ -88,7 +89,9 @@ def check_history(history: History | Parts, today: date) -> Quality:
             for each in (outliers, prices)
         ]
         shown = pl.concat(latest)
-        examples.append([rows.join(shown, STORE_ITEM, "semi") for rows in (part.sales, part.lines)])
+        examples.append(
+            [detached(rows.join(shown, STORE_ITEM, "semi")) for rows in (part.sales, part.lines)]
+        )
         for name in LARGE_TABLES if number else TABLES:
             values[name].update(getattr(part, name).count().row(0, named=True))
 

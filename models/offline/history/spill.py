@@ -62,3 +62,8 @@ class Spill:
                 self._file.seek(start)
                 frames.append(pl.read_ipc(io.BytesIO(self._file.read(length))))
         return frames
+
+
+def detached(frame: pl.DataFrame) -> pl.DataFrame:
+    """A copy to keep. A few rows of a large frame otherwise hold on to all of its text."""
+    return pl.DataFrame(frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
