@@ -84,13 +84,15 @@ def unframe(
     if unframer is None:
         return values, {}
     plain, unreadable = list(values), {}
-    for index, value in enumerate(values):
-        try:
-            plain[index] = unframer.unframe(value, topic)
-        except UnreadableMessage as error:
-            unreadable[index] = str(error)
-        except RegistryUnavailable as error:
-            raise KafkaUnavailableError(str(error)) from None
+    try:
+        unframer.look_up(values, topic)
+        for index, value in enumerate(values):
+            try:
+                plain[index] = unframer.unframe(value, topic)
+            except UnreadableMessage as error:
+                unreadable[index] = str(error)
+    except RegistryUnavailable as error:
+        raise KafkaUnavailableError(str(error)) from None
     return plain, unreadable
 
 

@@ -57,7 +57,11 @@ def test_interleaved_partitions_keep_their_own_events_and_letters():
 
 def test_a_framed_message_that_cannot_be_read_keeps_the_registrys_reason():
     class Registry:
+        def look_up(self, values, topic):
+            self.known = values
+
         def unframe(self, value, topic):
+            assert value in self.known
             if value == b"\0bad":
                 raise UnreadableMessage("schema: unknown id")
             return SALE
