@@ -185,8 +185,8 @@ class Estimate(Part):
         near_zero = np.exp(np.clip(1.7 * scores, -200, 20)) * (
             position.book >= -reckoning.tolerance
         )
-        odds = (near_zero + gross) * np.exp(np.minimum(surprise, 50))
-        chance: Array = odds / (1 + odds) * position.known
+        odds = (near_zero * position.known + gross) * np.exp(np.minimum(surprise, 50))
+        chance: Array = odds / (1 + odds) * (position.known | (reckoning.units > 0))
         return np.where(chance > _NEGLIGIBLE_CHANCE, chance, 0)
 
     def not_selling(self, rows: Array, judged: Judged) -> tuple[Array, Array]:

@@ -100,8 +100,8 @@ class StockAndOrders(Part):
         if not placed.any():
             return None
         sizes = or_default("case_size", world.catalog_field("case_size", rows[placed]))
-        stated = {"delivery_date": due, "occurred_at": at, "units": quantity / 1000}
-        columns = {name: values[placed] for name, values in stated.items()}
+        fields = {"delivery_date": due, "occurred_at": at, "units": quantity / 1000}
+        columns = {name: values[placed] for name, values in fields.items()}
         return pl.DataFrame(world.ids(rows[placed]) | columns | {"case_size": sizes})
 
     def record_overrides(self, events: pl.DataFrame, rows: Array) -> None:

@@ -82,7 +82,7 @@ def outlook(
     # Stock that was written off for lack of sales is the first to have sold unreported.
     units = np.maximum(reckoning.units - np.maximum(unreported - reckoning.expired, 0), 0)
     empty, quiet, still_quiet = np.zeros(size), *np.zeros((2, size), bool)
-    if position.known.any():
+    if (position.known | (units > 0)).any():
         empty = estimate.chance_of_empty(rows, position, reckoning, judged)
         quiet, still_quiet = estimate.not_selling(rows, judged)
     sudden = empty * (1 - empty) * units**2 + (UNREPORTED_DOUBT * unreported) ** 2

@@ -99,6 +99,10 @@ class Freshness:
     share: Array  # of shoppers who take the freshest
 
 
+def _in_order(values: Array, order: Array) -> Array:
+    return values.take(order, axis=1)
+
+
 def need_between(
     demand: Demand, supply: Supply, start: Array, end: Array, fresh: Freshness
 ) -> Need:
@@ -135,7 +139,7 @@ def need_between(
     order = np.argsort(end.astype(np.int16), kind="stable")
     finished = np.searchsorted(end[order], np.arange(len(days) + 1), "right")
     stock, within_pace, before_pace, wanted, early, taken, arriving, in_date, in_span = (
-        values.take(order, axis=1)
+        _in_order(values, order)
         for values in (
             stock, pace_within, pace_before, wanted, early, fresh.share * taken,
             supply.arriving[: len(days)], supply.in_date[: len(days)], in_span,

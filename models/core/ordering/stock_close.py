@@ -24,8 +24,9 @@ def is_excused(world: World, rows: Array, on_order: Array) -> Array:
     """Whether a lack of sales can still be put down to the shelf."""
     last_sale = world.ledger.last_sale(rows)
     recent = (last_sale == NEVER) | (world.as_of(rows) - last_sale < LONGEST_EXCUSED_RUN)
-    excused: Array = world.catalog_field("status", rows) != ItemStatus.DELISTED
-    return excused & (recent | on_order)
+    listed = world.catalog_field("status", rows) != ItemStatus.DELISTED
+    excused: Array = listed & (recent | on_order)
+    return excused
 
 
 class StockClose:
@@ -41,7 +42,8 @@ class StockClose:
         estimate.quiet.fix_habits(rows, judged)
         reckoning = estimate.reckon(rows, position, rates)
         empty = estimate.chance_of_empty(rows, position, reckoning, judged)
-        self._hide_empty_hours(rows, position, empty, judged)
+        in_stock = (position.known & (position.book > 0)) | (reckoning.units > 0)
+        self._hide_empty_hours(rows, position, in_stock, empty, judged)
         self._learn_from_waste(rows, life, beliefs.last_waste[rows] + waste - late_waste)
         self._learn_from_counts(rows, position, reckoning, life, rates)
 
@@ -84,7 +86,7 @@ class StockClose:
         return np.asarray(np.minimum(in_date, units))
 
     def _hide_empty_hours(
-        self, rows: Array, position: Position, empty: Array, judged: Judged
+        self, rows: Array, position: Position, in_stock: Array, empty: Array, judged: Judged
     ) -> None:
         world, stores = self._world, self._world.rows.store[rows]
         last_sale = world.ledger.last_sale(rows)
@@ -98,7 +100,7 @@ class StockClose:
         world.shelves.hide(rows[likely], first_hour, np.full(len(likely), 24), empty[likely])
 
         unlikely = self._estimate.not_selling(rows, judged)[0]
-        unlikely &= position.awaited | (position.known & (position.book > 0))
+        unlikely &= position.awaited | in_stock
         unlikely &= is_excused(world, rows, np.zeros(len(rows), bool))
         rows, since = rows[unlikely], last_sale[unlikely]
         world.shelves.hide(rows, np.zeros(len(rows)), np.full(len(rows), 24))

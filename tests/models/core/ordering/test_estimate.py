@@ -43,6 +43,13 @@ def test_a_delivery_replaces_phantom_stock_and_a_second_silence_is_held():
     assert order["hold"] and Reason.STILL_NOT_SELLING.value in order["reasons"]
 
 
+def test_an_uncounted_item_is_not_left_empty_on_the_strength_of_an_old_delivery():
+    shop = selling(8, stock("delivery", at(6, 6), 200))
+    assert shop.order()["cases"] == 0
+    order = shop.feed(*only_b(range(8, 14))).order()
+    assert order["cases"] > 0 and order["hold"]
+
+
 def test_an_item_that_sells_on_one_weekday_keeps_its_stock_in_between():
     mondays = trade((0, 7, 14), hours=HOURS, A=15)
     events = in_order(only_b(range(21)), mondays, [stock("count", at(14, 1), 100)])
