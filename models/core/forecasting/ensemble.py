@@ -1,11 +1,11 @@
 """Gathers the voices on some rows, and makes one forecast of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting import voices
@@ -13,6 +13,7 @@ from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.forest import ForestCache
+from shelfcast.models.core.forecasting.intraday import FADE, reaction, say_left
 from shelfcast.models.core.forecasting.memory import AFTER_DAYS, Memory
 from shelfcast.models.core.forecasting.outside import Outside
 from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
@@ -27,12 +28,11 @@ _MOSTLY_WEEKLY = 0.7
 # The seasonal voice's odds are multiplied by these. It remembers earlier promotions, forgets the
 # last one's surprise, and is the only voice that expects an item to sell on one weekday alone.
 _BY_PHASE, _IF_WEEKLY = np.array([1, 2, 1, 4]), 60
-# The daily voices know nothing of today's sales. Their odds fall to this once all are in.
-_AT_DAYS_END = 0.2
+# With other stores' sales the network knows far more than the seasonal voice.
+_IF_IN_A_CHAIN = np.float32(0.35)
 # An outside forecast that is older is another voice, which has to earn its own weight.
 _FRESH_MINUTES = 3 * 24 * 60
 _MOST_TIMES_OURS = 8
-_SURPRISE_LASTS = 0.6 ** np.arange(HORIZON_DAYS, dtype=np.float32)[:, None]
 _TINY = np.float32(1e-6)
 
 
@@ -41,7 +41,7 @@ class Hearing:
     """What the voices said of some rows."""
 
     network: Forecast
-    simple: Seasonal
+    surprise: Array  # [HORIZON_DAYS, rows]: what sales have added to the seasonal voice
     panel: Panel
     prior: Array  # [GROUPS, PHASES, VOICES]
     has_offer: Array  # [HORIZON_DAYS, rows]
@@ -54,7 +54,9 @@ class Hearing:
 class Ensemble(Part):
     """Only `Memory`, `Outside` and `Trust` have state, and forecasting changes none of it."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, expected: Callable[[Array], Array]) -> None:
+        """`expected` gives what was forecast for some rows' day at its midnight, or NaN."""
+        self._expected = expected
         self.memory = Memory(world)
         self.outside = Outside(world)
         self.trust = Trust()
@@ -64,9 +66,12 @@ class Ensemble(Part):
         network, brief = forecaster.predict(seen), Briefing.of(seen, self.memory.recall(rows))
         simple, to_come = seasonal(brief), brief.is_open.copy()
         to_come[0] *= np.maximum(1 - seen.elapsed, 0)
-        heard = (1 - (1 - _AT_DAYS_END) * seen.exposure[:, 0]).astype(np.float32)
-        spread = simple.spread(simple.plain * to_come)
-        others = {voices.SEASONAL: Voice(simple.daily * to_come, spread, heard)}
+        group, phase = _cells(brief, simple)
+        live, say = reaction(seen, brief, self._expected(rows)), say_left(seen)
+        in_chain = np.where(brief.chain_usual.any(axis=0), _IF_IN_A_CHAIN, np.float32(1))
+        own_say = np.where(group == voices.WEEKLY, np.float32(1), say * in_chain)
+        spread, moved = simple.spread(simple.plain * to_come), to_come * live
+        others = {voices.SEASONAL: Voice(simple.daily * moved, spread, own_say)}
         # A stand-in that can only `predict` speaks alone, until learning says otherwise.
         weights, forest = getattr(forecaster, "voices", {}), getattr(forecaster, "forest", None)
         if forest:
@@ -76,15 +81,12 @@ class Ensemble(Part):
                 running_sum(v[:TREE_DAYS].copy()) + _TINY for v in (to_come, brief.is_open)
             )
             spread *= (whole / left) ** 0.35
-            others[voices.TREES] = Voice(daily * to_come[:TREE_DAYS], spread, heard)
+            others[voices.TREES] = Voice(daily * moved[:TREE_DAYS], spread, say)
         if len(self.outside.blocks):
             others |= self._outside(rows, seen, brief, simple, network, to_come)
-        panel = Panel(
-            network.quantiles.T, network.daily.T, others, to_come > 0, *_cells(brief, simple)
-        )
-        return Hearing(
-            network, simple, panel, _prior(weights), (brief.promoted > 0) | (brief.cut > 0.01)
-        )
+        panel = Panel(network.quantiles.T, network.daily.T, others, to_come > 0, group, phase)
+        has_offer = (brief.promoted > 0) | (brief.cut > 0.01)
+        return Hearing(network, simple.surprise * live, panel, _prior(weights), has_offer)
 
     def forecast(self, hearing: Hearing, learnt: bool = True) -> Forecast:
         """Without `learnt`, the voices have the model's own weights and nothing is corrected."""
@@ -121,7 +123,7 @@ class Ensemble(Part):
         # Today's sales make it live.
         prior = units[0] / 2 + 2 * brief.purchase
         surprise = (seen.sold[:, 0] + prior) / (units[0] * seen.exposure[:, 0] + prior)
-        units *= to_come * (1 + (surprise - 1) * _SURPRISE_LASTS)
+        units *= to_come * (1 + (surprise - 1) * FADE)
         spread = simple.spread(units)
         # One slip of units in a trusted feed must not become an order.
         ours = np.maximum(network.daily.T, simple.daily) + brief.purchase
@@ -157,7 +159,7 @@ def _explained(
     """The network's terms, moved so that they multiply to the mix. The seasonal voice brings its
     own surprise, and the rest is put down to the day's offer or else to the calendar."""
     network, share = hearing.network, shares[voices.SEASONAL]
-    own = network.own.T ** (1 - share) * hearing.simple.surprise**share
+    own = network.own.T ** (1 - share) * hearing.surprise**share
     chain = network.chain.T ** (1 - share)
     rest = (
         (daily + _TINY)

@@ -29,7 +29,7 @@ class Voice:
     daily: Array
     # The standard deviation of demand up to each day's end, as a share of its mean.
     spread: Array
-    # What its weight is multiplied by, by row or by day and row; 0 where it is silent.
+    # What its weight is multiplied by, on every day of the network's; 0 where it is silent.
     say: Array
 
     def quantiles(self, weight: Array | float = 1.0) -> Array:
@@ -57,7 +57,7 @@ class Panel:
 
     def first(self, days: int) -> "Panel":
         others = {
-            number: Voice(voice.daily[:days], voice.spread[:days], np.atleast_2d(voice.say)[:days])
+            number: Voice(voice.daily[:days], voice.spread[:days], voice.say[:days])
             for number, voice in self.others.items()
         }
         return Panel(

@@ -44,8 +44,12 @@ class Scoring(Part):
     def __init__(self, world: World, outbox: Outbox, learn_online: bool) -> None:
         self._world, self._outbox, self._learn_online = world, outbox, learn_online
         self.forecaster: Forecaster | None = None
-        self.ensemble, self.drift = Ensemble(world), Drift(world)
         self.expectations = Expectations("expectations", Per.STORE_ITEM)
+        self.ensemble = Ensemble(world, self._expected)
+        self.drift = Drift(world)
+
+    def _expected(self, rows: Array) -> Array:
+        return self.expectations.expected.take(rows)
 
     @property
     def model_name(self) -> str:

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shelfcast.models.core.demand.observation import observe
+from shelfcast.models.core.forecasting.voices import SEASONAL
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
@@ -153,3 +154,11 @@ def test_a_new_item_starts_from_the_one_it_is_like():
     listing = event("item", at(20), item_id="NEW", like_item_id="FAST")
     shop = steady_shop(*fast, listing, price(at(20, 1), 2) | {"item_id": "NEW"}).advance(21, 6)
     assert three_days(shop, "NEW") == pytest.approx(three_days(shop, "FAST"), rel=0.3)
+
+
+def test_a_busy_morning_moves_the_daily_voices_too_and_fades():
+    shop = steady_shop(*trade([21], hours=range(8, 14), A=6, B=2)).advance(21, 14)
+    heard = shop.shard.scoring.ensemble.hear(starter(), shop.rows("A", "B"), shop.observe("A", "B"))
+    busy, usual = heard.panel.others[SEASONAL].daily.T
+    assert busy[1] > 1.15 * usual[1]
+    assert busy[14] == pytest.approx(usual[14], rel=0.01)
