@@ -19,8 +19,12 @@ def reaction(seen: Observation, brief: Briefing, expected: Array) -> Array:
     """[HORIZON_DAYS, rows]: a multiplier from how today's sales, here and in the other stores,
     compare with what was `expected` at midnight. No later price changes that. It is 1 for NaN."""
     pooled, times_usual = seen.pooled, expected / (brief.baseline * brief.weekday_factor[0])
-    own = log_ratio(seen.sold[:, 0], expected * seen.exposure[:, 0], 0.3 * expected + brief.purchase)
-    chain = log_ratio(pooled.sold[:, 0], pooled.baseline[:, 0] * times_usual, expected + brief.purchase)
+    own = log_ratio(
+        seen.sold[:, 0], expected * seen.exposure[:, 0], 0.3 * expected + brief.purchase
+    )
+    chain = log_ratio(
+        pooled.sold[:, 0], pooled.baseline[:, 0] * times_usual, expected + brief.purchase
+    )
     logs = np.nan_to_num(_OF_OWN * own + _OF_CHAIN * chain).clip(-_LARGEST_LOG, _LARGEST_LOG)
     factor: Array = np.exp(logs.astype(np.float32) * _LASTS)
     return factor
