@@ -29,20 +29,41 @@ ORDER BY (store_id, item_id);
 
 CREATE VIEW IF NOT EXISTS projections AS SELECT * FROM stored_projections FINAL;
 
--- A final order takes the place of what was projected for its delivery.
+-- Where an order is final, what was really placed takes the place of what was projected, and a held
+-- one counts until it is settled. Before that, the projection is on top of any `order` event.
 CREATE OR REPLACE VIEW order_projection AS
-WITH coming_finals AS
+WITH
+    coming AS
+    (
+        SELECT o.store_id AS store_id, o.item_id AS item_id, o.delivery_date AS delivery_date,
+            o.units + if(o.hold, coalesce(o.final_units, 0), 0) AS known_units,
+            o.case_size AS known_size, toBool(o.final_units IS NOT NULL) AS is_final,
+            s.made_on AS store_day
+        FROM placed_orders AS o
+        INNER JOIN (SELECT store_id, max(made_on) AS made_on FROM projections GROUP BY store_id) AS s
+            ON s.store_id = o.store_id
+        WHERE o.delivery_date >= (SELECT min(made_on) FROM projections)
+            AND o.delivery_date BETWEEN s.made_on + 1 AND s.made_on + 14
+    )
+SELECT store_id, item_id, delivery_date, supplier_id,
+    toInt64(ceil(known_units / known_size - 1e-6)) + planned AS cases,
+    round(known_units + planned * planned_size, 3) AS units, is_final AS final, store_day AS made_on
+FROM
 (
-    SELECT f.store_id AS store_id, f.item_id AS item_id, f.delivery_date AS delivery_date,
-        f.supplier_id AS supplier_id, f.cases AS cases, f.units AS units, s.made_on AS made_on
-    FROM final_orders AS f
-    INNER JOIN (SELECT store_id, max(made_on) AS made_on FROM projections GROUP BY store_id) AS s
-        ON s.store_id = f.store_id
-    WHERE f.delivery_date >= (SELECT min(made_on) FROM projections)
-        AND f.delivery_date BETWEEN s.made_on + 1 AND s.made_on + 14
+    SELECT c.store_id AS store_id, c.item_id AS item_id, c.delivery_date AS delivery_date,
+        if(c.is_final, f.supplier_id, p.supplier_id) AS supplier_id,
+        if(c.is_final, 0, p.cases[indexOf(p.days_ahead, toInt64(c.delivery_date - p.made_on))]) AS planned,
+        p.case_size AS planned_size, c.known_units AS known_units, c.known_size AS known_size,
+        c.is_final AS is_final, c.store_day AS store_day
+    FROM coming AS c
+    LEFT JOIN
+    (
+        SELECT store_id, item_id, delivery_date, supplier_id
+        FROM final_orders
+        WHERE delivery_date >= (SELECT min(made_on) FROM projections)
+    ) AS f ON f.store_id = c.store_id AND f.item_id = c.item_id AND f.delivery_date = c.delivery_date
+    LEFT JOIN projections AS p ON p.store_id = c.store_id AND p.item_id = c.item_id
 )
-SELECT store_id, item_id, delivery_date, supplier_id, cases, units, true AS final, made_on
-FROM coming_finals
 UNION ALL
 SELECT store_id, item_id, delivery_date, supplier_id, planned AS cases, units, false AS final, made_on
 FROM
@@ -54,7 +75,7 @@ FROM
     WHERE days > 0
 )
 WHERE (store_id, item_id, delivery_date) NOT IN
-    (SELECT store_id, item_id, delivery_date FROM coming_finals);
+    (SELECT store_id, item_id, delivery_date FROM coming);
 
 CREATE OR REPLACE VIEW projection_totals AS
 SELECT

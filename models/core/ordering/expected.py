@@ -64,7 +64,10 @@ class ExpectedStock:
     """Busy days sell out and slow ones leave waste, so each day loses the expected part of both.
     Plain expected demand would show neither."""
 
-    def __init__(self, supply: Supply, demand: LaterDemand, life: Array) -> None:
+    def __init__(self, supply: Supply, demand: LaterDemand, life: Array, shrink: Array) -> None:
+        self._shrink = shrink
+        # The day of the order that the stock rests on.
+        self._ordered_on = np.zeros(len(life), np.intp)
         self._demand, self._life, self._arriving = demand, life, supply.arriving
         self._freshest = np.broadcast_to(supply.freshest, len(life)).astype(np.float32)
         self._delivered = supply.fill * (1 - supply.missing)
@@ -99,22 +102,26 @@ class ExpectedStock:
             "in_date": in_date,
         }
 
-    def pass_day(self, day: int, ordered: Array) -> None:
-        """The usual share of `ordered` units arrives in the morning."""
+    def pass_day(self, day: int, ordered: Array, lead: Array, is_due: Array) -> None:
+        """The usual share of `ordered` units arrives in the morning, where a delivery `is_due`."""
         demand, in_date = self._demand.daily[day], self._in_date[day + 1 :]
         ordered = (ordered * self._delivered).astype(np.float32)
         in_date += ordered * (np.arange(len(in_date))[:, None] < self._life - 1)
         arrived = self._arriving[day] + ordered
         stock = self._stock + arrived
-        lost = _mean_excess(demand - stock, self._demand.spread(demand))
+        # An order cannot answer what has sold since its cutoff, so the stock is as unsure as that.
+        self._ordered_on[is_due] = np.maximum(day - lead[is_due], 0)
+        since, rows = np.maximum(day + 1 - self._life, 0), np.arange(len(stock))
+        unanswered = self._sold[day] - self._sold[np.maximum(self._ordered_on, since), rows]
+        lost = _mean_excess(demand - stock, self._demand.spread(demand + unanswered))
         sold = np.clip(demand - lost, 0, stock)
         self._sold[day + 1] = self._sold[day] + sold
 
         # What expires tonight has met the ups and downs of all its days on the shelf.
-        since = np.maximum(day + 1 - self._life, 0)
-        offered = self._sold[day + 1] - self._sold[since, np.arange(len(since))]
+        offered = self._sold[day + 1] - self._sold[since, rows]
         expiring = np.maximum(self._in_date[day] + arrived - in_date[0], 0)
         np.maximum(in_date - self._freshest * sold, 0, out=in_date)
-        excess = stock - sold - in_date[0]
+        left = stock - sold * (1 + self._shrink)
+        excess = left - in_date[0]
         waste = np.minimum(_mean_excess(excess, self._demand.spread(offered)), expiring)
-        self._stock = np.maximum(stock - sold - waste * (expiring > 0.001), 0)
+        self._stock = np.maximum(left - waste * (expiring > 0.001), 0)

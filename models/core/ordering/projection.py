@@ -56,7 +56,8 @@ class _Walk:
         self._supply = outlook(world, orders.inventory, rows, forecast, self.terms, days).supply
         demand = Demand(forecast.quantiles, forecast.daily, days)
         self._demand = LaterDemand(demand, np.minimum(due.second, HORIZON_DAYS))
-        self._stock = ExpectedStock(self._supply, self._demand, self.terms.shelf_life)
+        shrink = orders.inventory.rates.of(rows).shrink
+        self._stock = ExpectedStock(self._supply, self._demand, self.terms.shelf_life, shrink)
 
     def step(self, day: int) -> Array:
         """The cases delivered on this day, which then passes."""
@@ -67,7 +68,7 @@ class _Walk:
         idle &= (self._accounts < 0) & ~self._displayed
         if len(places := np.flatnonzero((self.gap[day] > 0) & ~idle)):
             cases[places] = self._order(day, places, override[places])
-        self._stock.pass_day(day, cases * self.terms.case_size)
+        self._stock.pass_day(day, cases * self.terms.case_size, self.lead[day], self.gap[day] > 0)
         return cases
 
     def _order(self, day: int, places: Array, override: Array) -> Array:

@@ -31,6 +31,7 @@ class TickHandler:
     def advance(self, tick: Tick) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing."""
         tick = self._state.finals.heed(tick)
+        self._state.projector.heed(tick)
         world, clocks = self._world, self._world.stores.clocks
         world.progress.last_tick[0] = tick.at
         # One that has not takes any time it is given, but on a live feed no short step back.
@@ -60,7 +61,7 @@ class TickHandler:
             self._outbox.version = first_version + min(days_closed, HISTORY_DAYS + 2)
             hour_ended = clocks.hours_through[stores] < stop // HOUR * HOUR
             self._close_hour(stores[hour_ended | (midnight <= stop)])
-            self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP, tick)
+            self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP)
             self._freeze(stores[freeze <= stop], stop, tick)
             # Once a store's history has run out, closing more empty days changes nothing.
             drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
@@ -121,7 +122,7 @@ class TickHandler:
             self._drafts.mark_stale(world.rows.of_stores(stores[new_status]))
             self._drafts.touch(world.prices.changing(stores, since))
 
-    def _turn_day(self, stores: Array, with_model: bool, tick: Tick) -> None:
+    def _turn_day(self, stores: Array, with_model: bool) -> None:
         if not len(stores):
             return
         world, rows = self._world, self._world.rows.of_stores(stores)
@@ -130,7 +131,6 @@ class TickHandler:
         close_day(self._state, stores, waste, self._outbox)
         open_day(world, stores)
         self._scoring.open_day(rows, with_model)
-        self._state.projector.day_turned(stores, tick)
         self._intake.book_due_sales()
         self._drafts.mark_stale(rows)
 

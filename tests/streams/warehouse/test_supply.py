@@ -101,6 +101,27 @@ def test_the_projection_keeps_only_its_latest_days_and_yields_to_a_final(warehou
     ]
 
 
+def test_the_projection_follows_what_was_really_placed(warehouse):
+    about = {"store_id": "s", "supplier_id": "v", "case_size": 6.0}
+    names = ("changed", "held", "off its days", "on top", "rejected")
+    days = {name: [2] if name == "off its days" else [1] for name in names}
+    plans = [about | {"item_id": n, "days_ahead": days[n], "cases": [1]} for n in names]
+    store(warehouse, "projections", *plans)
+    held = [final(name, 2, hold=True) for name in ("held", "rejected")]
+    store(warehouse, "recommendations", final("changed", 2), *held)
+    units = {"changed": 60, "off its days": 18, "on top": 24, "rejected": 0}
+    events = [placed(name, number, 1) | {"case_size": 6.0} for name, number in units.items()]
+    store(warehouse, "order_events", *events)
+    tomorrow = f"FROM order_projection WHERE delivery_date = '{TOMORROW}' ORDER BY item_id"
+    assert select(warehouse, f"SELECT item_id, supplier_id, cases, units, final {tomorrow}") == [
+        ("changed", "v", 10, 60, True),
+        ("held", "v", 2, 12, True),
+        ("off its days", "v", 3, 18, False),
+        ("on top", "v", 5, 30, False),
+        ("rejected", "v", 0, 0, True),
+    ]
+
+
 def test_explain_shows_the_suppliers_part_as_a_step_of_its_own(warehouse):
     parts = {"cover_demand": 6.0, "adjustment": 18.0, "supplier_adjustment": 12.0}
     store(warehouse, "recommendations", final("a", 4, **parts))

@@ -1,8 +1,10 @@
 import pytest
 
+from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.core.log.record import Record, Tick
-from tests.support.events import at, event, ms, sale
-from tests.support.ordering import PER_DAY, Grocer, day, item, stock
+from shelfcast.models.core.shard.shard import Shard
+from tests.support.events import at, encoded, event, ms, sale
+from tests.support.ordering import PER_DAY, FixedForecaster, Grocer, day, item, stock
 
 
 def shop_with(*events, **terms):
@@ -33,6 +35,13 @@ def test_a_short_life_orders_more_than_sells():
     assert lasting == pytest.approx(12 * PER_DAY, rel=0.05) and fresh > 1.3 * lasting
 
 
+def test_it_replaces_what_vanishes_unrecorded():
+    tidy, leaky = (shop_with(service_level=0.9) for _ in range(2))
+    leaky.shard.orders.inventory.rates.learnt.shrink[:] = 0.2
+    totals = [sum(list(projected(shop).values())[2:]) for shop in (tidy, leaky)]
+    assert totals[1] == pytest.approx(1.2 * totals[0], rel=0.03)
+
+
 def test_it_counts_on_finals_and_follows_overrides_and_the_range():
     about = {"store_id": "s", "item_id": "A", "delivery_date": day(3)}
     changes = [event("override", at(0, 9), cases=40, **about), item(at(0, 9), listed_to=day(10))]
@@ -59,3 +68,18 @@ def test_a_live_feed_gets_one_a_day_and_a_replay_or_a_backlog_none():
         shop.shard.apply(Record(tick=Tick(now, wall)))
         counts.append(len(shop.feed().table("projections")))
     assert counts == [0, 0, 1, 1, 2]
+
+
+def made_at(shard, hour):
+    shard.apply(Record(tick=Tick(ms(0, hour), ms(0, hour))))
+    return len(shard.drain().get("projections", []))
+
+
+def test_a_service_that_starts_or_gets_its_range_does_not_wait_for_midnight():
+    shop = shop_with()
+    assert [made_at(shop.shard, hour) for hour in (9, 10)] == [1, 0]
+    restarted = Shard(FixedForecaster(), learn_online=False)
+    restarted.restore({name: values.copy() for name, values in shop.shard.export().items()})
+    assert [made_at(restarted, hour) for hour in (11, 12)] == [1, 0]
+    shop.playback.apply(Record(parse(encoded([sale(at(0, 10), B=1)]), "test", range(1))[0]))
+    assert [made_at(shop.shard, hour) for hour in (11, 12)] == [2, 0]
