@@ -81,7 +81,7 @@ class Access:
         peer = ip_address(request.client.host) if request.client else None
         is_trusted = peer is not None and any(peer in network for network in self.proxies)
         if not self.user_header:
-            if not is_trusted or any(header in request.headers for header in _RELAYED):
+            if not is_trusted or _is_relayed(request):
                 raise Forbidden(f"This request comes from another machine. {_NEEDS_PROXY}")
             return unquote(request.cookies.get(NAME_COOKIE, ""))
         users = request.headers.getlist(self.user_header)
@@ -100,6 +100,17 @@ class Access:
         expected = request.cookies.get(TOKEN_COOKIE, "")
         if not (is_own and expected and secrets.compare_digest(token.encode(), expected.encode())):
             raise Forbidden("This form did not come from this page. Reload the page and try again.")
+
+
+def _is_relayed(request: Request) -> bool:
+    """A tunnel or a bare proxy adds no header, but the browser names the address that it asked."""
+    headers = request.headers
+    asked = [f"//{headers.get('host', 'localhost')}", *headers.getlist("origin")]
+    with suppress(ValueError):
+        # An origin with no host is no page's own, which `check_form` says.
+        is_local = all(is_loopback(urlsplit(url).hostname or "localhost") for url in asked)
+        return not is_local or any(header in headers for header in _RELAYED)
+    return True
 
 
 def is_loopback(host: str) -> bool:

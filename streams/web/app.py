@@ -30,7 +30,7 @@ from shelfcast.streams.web.feeds import alerts_page, feeds_page
 from shelfcast.streams.web.forms import BadForm, event_of, is_surprising
 from shelfcast.streams.web.holds import today_page
 from shelfcast.streams.web.kept import NotYet
-from shelfcast.streams.web.order import item_page, order_page
+from shelfcast.streams.web.order import item_page, order_page, sent_decision
 from shelfcast.streams.web.promotions import promotions_page
 from shelfcast.streams.web.results import results_page
 from shelfcast.streams.web.search import search_page
@@ -62,9 +62,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _MAX_FORM_BYTES = 32_768
-_SENT = (
-    "SELECT * FROM decisions WHERE decision_id = {id:String} ORDER BY outcome = 'refused' LIMIT 1"
-)
 
 
 def build_app(source: Source, access: Access) -> Starlette:
@@ -143,8 +140,8 @@ def _page(source: Source, access: Access, request: Request) -> Response:
     with source.open() as warehouse:
         view = View(source, warehouse, selection)
         values = build(view)
-        sent = view.scope.rows(_SENT, id=selection.sent) if selection.sent else []
-    frame = {"view": view, "selection": selection, "sent": next(iter(sent), None)}
+        sent = sent_decision(view) if selection.sent else None
+    frame = {"view": view, "selection": selection, "sent": sent}
     frame |= {"title": f"Store {selection.store}" if selection.store else "All stores"}
     frame |= {"user": user, "is_signed_in": bool(access.user_header), "can_write": user is not None}
     frame |= {"token": request.state.token, "nonce": secrets.token_urlsafe(12)}

@@ -11,7 +11,8 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.events import EVENT_TYPES
 
 # What is placed cannot be taken back, so a much larger number is asked for twice.
-_SURPRISING_FACTOR, _SURPRISING_CASES = 3, 10
+# So is a much larger count, which would stop the item's orders and raise no hold.
+_SURPRISING_FACTOR, _SURPRISING_CASES, _SURPRISING_UNITS = 3, 10, 50
 _CONTRACTS = {kind: TypeAdapter[Any](EVENT_TYPES[kind]) for kind in ("decision", "inventory")}
 
 
@@ -42,10 +43,12 @@ def event_of(form: Mapping[str, str], user: str) -> dict[str, Any]:
 
 def is_surprising(form: Mapping[str, str], event: Mapping[str, Any]) -> bool:
     shown = form.get("shown", "")
-    before = int(shown) if shown.isdecimal() and len(shown) < 10 else 0
-    return bool(
-        event.get("cases", 0) > max(_SURPRISING_FACTOR * before, before + _SURPRISING_CASES)
-    )
+    is_known = shown.isdecimal() and len(shown) < 10
+    before = int(shown) if is_known else 0
+    usual = _SURPRISING_FACTOR * before
+    if event["type"] == "inventory":
+        return is_known and bool(event["quantity"] > max(usual, before + _SURPRISING_UNITS))
+    return bool(event.get("cases", 0) > max(usual, before + _SURPRISING_CASES))
 
 
 def _count(form: Mapping[str, str]) -> dict[str, Any]:

@@ -76,11 +76,13 @@ def _left_edge(day: date) -> datetime:
 
 
 def _promotions(offers: list[Row]) -> list[tuple[datetime, datetime, str]]:
-    spans = []
+    """A kind is named where it changes, since a phone has no room for a label on each."""
+    spans, last = [], None
     for kind, run in groupby(offers, lambda r: r["promo_type"] or (r["promo_day"] and "price cut")):
         days = [row["day"] for row in run]
         if kind:
-            spans.append((_left_edge(days[0]), _left_edge(days[-1] + _DAY), kind.replace("_", " ")))
+            label, last = "" if kind == last else kind.replace("_", " "), kind
+            spans.append((_left_edge(days[0]), _left_edge(days[-1] + _DAY), label))
     return spans
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from shelfcast.streams.warehouse.explanation import Step, UnknownOrder, explain
 from shelfcast.streams.web.holds import add_alerts, add_names
 from shelfcast.streams.web.item_charts import STORE_ITEM, item_charts
-from shelfcast.streams.web.paging import Paged
+from shelfcast.streams.web.paging import Paged, Row
 from shelfcast.streams.web.standing import standing
 from shelfcast.streams.web.view import Elsewhere, Nothing, View
 
@@ -24,6 +24,15 @@ WHERE {_RECENT} ORDER BY delivery_date
 _DECISIONS = f"""
 SELECT * FROM decisions WHERE {STORE_ITEM} AND delivery_date = {{last:Date}}
 ORDER BY revision, outcome = 'refused', decided_at
+"""
+_SENT = """
+SELECT * FROM decisions WHERE decision_id = {id:String} ORDER BY outcome = 'refused' LIMIT 1
+"""
+# A draft from before the decision says nothing about it.
+_STILL_HELD = f"""
+SELECT 1 FROM latest_recommendations
+WHERE {STORE_ITEM} AND delivery_date = {{last:Date}} AND hold
+  AND version >= {{version:Int64}} AND override_cases = {{cases:Int64}}
 """
 
 
@@ -80,6 +89,19 @@ def order_page(view: View) -> dict[str, Any]:
         "bars": waterfall(why.steps()),
         "charts": item_charts(scope, why.order, orders),
     }
+
+
+def sent_decision(view: View) -> Row | None:
+    """The outcome of what was just entered, once there is one."""
+    if not (found := view.scope.rows(_SENT, id=view.selection.sent)):
+        return None
+    add_names(view, found)
+    sent = found[0]
+    key = {"item": sent["item_id"], "last": sent["delivery_date"]}
+    held = sent["outcome"] == "draft_set" and view.scope_of(sent["store_id"]).rows(
+        _STILL_HELD, version=sent["version"], cases=sent["cases"], **key
+    )
+    return sent | {"is_held": bool(held)}
 
 
 def waterfall(steps: list[Step]) -> list[Bar]:

@@ -36,7 +36,7 @@ _VERDICT = {
 class Refusal(Enum):
     OVER = "The delivery day is over."
     OVERTAKEN = "Another decision on this order came first. Look at it, then decide again."
-    NOT_HELD = "There is no draft or held final for that day. Other finals are already placed."
+    NOT_HELD = "Shelfcast has no open order for that day. Look it up in the order system."
     PLACED = "This order is already placed. Change it in the order system."
     STOPPED = "The item is blocked, unavailable or out of the range, so it cannot be ordered."
     TOO_LATE = "The cutoff has passed. Ask the supplier, and if they agree, approve it as late."

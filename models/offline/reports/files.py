@@ -23,8 +23,8 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
 
 
 def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """A spreadsheet would run a cell that starts like a formula, even after white space."""
     text = pl.col(pl.String)
-    is_formula = text.str.contains(r"^[=+\-@]") & text.cast(pl.Float64, strict=False).is_null()
+    is_formula = text.str.contains(r"^\s*[=+\-@]") & text.cast(pl.Float64, strict=False).is_null()
     quoted = text.str.replace(r"^", "'")
     return frame.with_columns(pl.when(is_formula).then(quoted).otherwise(text))

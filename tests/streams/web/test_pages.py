@@ -9,7 +9,7 @@ from openpyxl import load_workbook
 
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.streams.warehouse.client import Warehouse
-from shelfcast.streams.web import source, view
+from shelfcast.streams.web import item_charts, source, view
 from tests.support.kafka import wait_for
 from tests.support.warehouse import NOON, TODAY, empty, store
 from tests.support.web import client, names, words
@@ -122,6 +122,15 @@ def test_a_promotion_shows_the_stores_own_lift_its_units_and_the_cases_that_it_m
     text = words(page.get("/promotions?store=s")).replace("\N{MULTIPLICATION SIGN}", "x")
     assert "day 2 1.5x plan 2.0x 12 +12 +100% 6 ≈ 3 added" in text
     assert "over discount · ended last night 1.3x plan 2.0x 20 -7" in text
+
+
+def test_a_chart_names_a_kind_of_promotion_only_where_it_changes():
+    kinds = ["discount", None, "discount", "multibuy"]
+    offers = [
+        {"day": TODAY + timedelta(n), "promo_type": kind, "promo_day": 0}
+        for n, kind in enumerate(kinds)
+    ]
+    assert [span[2] for span in item_charts._promotions(offers)] == ["discount", "", "multibuy"]
 
 
 def test_results_have_totals(database, page):

@@ -9,7 +9,7 @@ for (const chart of document.querySelectorAll(".chart")) {
   const look = {
     font: { family: "system-ui, sans-serif", size: 12, color: colour("--muted") },
     hoverlabel: { bgcolor: colour("--card"), font: { color: colour("--ink") }, namelength: -1 },
-    margin: { l: 50, r: 12, t: 18, b: 24 },
+    margin: { l: 50, r: 24, t: 18, b: 24 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     showlegend: false,
