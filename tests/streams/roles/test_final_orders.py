@@ -22,7 +22,7 @@ from shelfcast.streams.roles.updater import Updater
 from shelfcast.streams.settings import Settings, Topics
 from tests.support.events import at, event, ms, parsed, sale
 from tests.support.memory_kafka import Crash
-from tests.support.ordering import FixedForecaster, stock
+from tests.support.ordering import FixedForecaster, day, stock
 
 TOPICS = Topics()
 LOG, FINALS = (TOPICS.store_log, 0), (TOPICS.final_orders, 0)
@@ -133,8 +133,8 @@ def test_a_late_order_does_not_count_as_placed(kafka):
 
 def test_no_order_comes_for_a_delivery_day_that_is_over(kafka):
     service = Service(kafka)
-    for day in range(3):
-        service.tick(FREEZE + day * DAY)
+    for days in range(3):
+        service.tick(FREEZE + days * DAY)
     service.run(ms(3, 9))
     assert {(o["delivery_date"], is_late(o)) for o in service.finals()} == {("2025-03-06", True)}
     assert service.missed() == [f"2025-03-0{day}T14:00" for day in (3, 4, 5)]
@@ -249,3 +249,14 @@ def test_the_updater_watches_cutoffs_and_drops_a_shard_with_unset_metrics(kafka,
     assert service.missed() == ["2025-03-03T14:00"]
     updater.keep_only(set())
     assert updater.next_offsets() == {}
+
+
+@pytest.mark.parametrize(("late", "outcome"), [(False, "refused"), (True, "place")])
+def test_an_approval_from_before_the_cutoff_does_not_release_a_late_order(kafka, late, outcome):
+    """Someone approves the last draft that they saw, while the updater is down."""
+    about = {"store_id": "s", "item_id": "A", "delivery_date": day(1), "user": "Ada"}
+    approval = event("decision", at(0, 13.9), action="approve", cases=3, late=late, **about)
+    service = Service(kafka).tick(FREEZE).tick(ms(0, 13.9), parsed([approval]))
+    shard = service.run(CUTOFF + HOUR)
+    (decision,) = (json.loads(m.value()) for m in kafka.messages(TOPICS.decisions))
+    assert (decision["outcome"], on_order(shard)["A"]) == (outcome, 3 * late)
