@@ -60,7 +60,7 @@ def test_scaling_freezes_and_a_rolling_restart(kafka_settings, workers, clickhou
         ]
 
     def while_sending(condition, what):
-        wait_for(lambda: chaos.send(0.001) or condition(), what)
+        wait_for(lambda: chaos.send(0.0003) or condition(), what)
 
     added = [chaos.start("updater"), chaos.start("updater"), chaos.start("ingest")]
     while_sending(lambda: all(w.get("/readyz") for w in added) and len(holders()) == 2, "3 workers")

@@ -5,6 +5,7 @@ import signal
 import time
 from datetime import timedelta
 
+from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.roles.process import EXIT_RESTART
 from shelfcast.streams.warehouse.client import Warehouse
@@ -26,7 +27,7 @@ class Chaos:
         self._workers, self._url = workers, clickhouse_url
         self._sent = self.kills = 0
         self.running = {role: [] for role in ROLES}
-        self._cluster = prepare_cluster(settings)
+        self._cluster, self._writer = prepare_cluster(settings), Writer(settings)
 
     def start(self, role):
         worker = self._workers.start(role, clickhouse_url=self._url, log_level="DEBUG")
@@ -49,13 +50,13 @@ class Chaos:
         end = min(
             self._sent + max(int(share * len(self.feed.messages)), 1), len(self.feed.messages)
         )
-        produce(self.settings, self.feed.messages[self._sent : end])
+        produce(self.settings, self.feed.messages[self._sent : end], self._writer)
         self._sent = end
 
     def send_until(self, moment):
         unsent = self.feed.messages[self._sent :]
         count = next((n for n, message in enumerate(unsent) if message.at >= moment), len(unsent))
-        produce(self.settings, unsent[:count])
+        produce(self.settings, unsent[:count], self._writer)
         self._sent += count
 
     def kill(self, role):

@@ -84,13 +84,17 @@ class LiveChaos(Chaos):
     def wait_for_finals(self):
         due = self.feed.orders_due(FIRST_FREEZE, self.freeze + STEP)
         assert due
+        topic = self.settings.topics.final_orders
 
         def arrived():
             self.revive()
             self.send(1)
             time.sleep(0.5)
             with suppress(KafkaException):
-                orders = read_json(self.settings, self.settings.topics.final_orders)
+                # This waits for live leaders. The plain reader would wait a minute for a dead one.
+                if self.published(topic) < len(due):
+                    return False
+                orders = read_json(self.settings, topic)
                 return due <= {(o["store_id"], o["item_id"], o["delivery_date"]) for o in orders}
 
         wait_for(arrived, f"the final orders of {self.freeze}", 300)

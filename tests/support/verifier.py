@@ -131,8 +131,9 @@ class Feed:
         return due
 
 
-def produce(settings, messages):
-    writer = Writer(settings)
+def produce(settings, messages, writer=None):
+    """A new writer waits half a second for its id, so a caller that sends often keeps one."""
+    writer = writer or Writer(settings)
     for message in messages:
         topic = getattr(settings.topics, message.topic)
         writer.write(topic, message.value, partition=message.partition)
