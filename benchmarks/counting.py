@@ -11,17 +11,18 @@ from shelfcast.models.offline.history.folder import read_history
 from shelfcast.models.offline.simulation.comparison import Scenario
 from shelfcast.models.offline.simulation.counting import CountingByList
 from shelfcast.models.offline.simulation.loop import run_loop
+from shelfcast.models.offline.simulation.mess import Mess
 from shelfcast.models.offline.simulation.streamed import Streamed
 
 
 def main(
     folder: Annotated[Path | None, typer.Argument(help="A history folder, as demand.")] = None,
     seeds: int = 3,
-    stores: int = 20,
+    every: Annotated[int, typer.Option(help="Days between an item's counts on the rota.")] = 7,
 ) -> None:
     forecaster, demand = Forecaster.load(None), read_history(folder) if folder else None
     for seed in range(seeds):
-        market = Scenario(seed, stores, demand=demand).market(seed)
+        market = Scenario(seed, demand=demand, mess=Mess(count_every=every)).market(seed)
         by_list, by_rota = (
             run_loop(market, policy(market, Shard(forecaster)), seed).cost.sum(axis=1)
             for policy in (CountingByList, Streamed)

@@ -16,8 +16,6 @@ from shelfcast.models.offline.simulation.market import (
 )
 from shelfcast.models.offline.simulation.shelves import Luck, SimulatedShelves
 
-COUNT_EVERY_DAYS = 7
-
 
 @dataclass(frozen=True)
 class Closing:
@@ -111,7 +109,7 @@ def run_loop(
                 wanted = market.lines.between(midnight + start, midnight + end)
                 policy.see_sales(day, shelves.sell(day, wanted))
             shelves.close(day)
-            counted = policy.to_count(day, rows[(rows + day) % COUNT_EVERY_DAYS == 0])
+            counted = policy.to_count(day, rows[(rows + day) % market.mess.count_every == 0])
             counts = shelves.count(day, counted)
         scanned = shelves.wasted[:, day] * luck.scanned[:, day]
         policy.see_closing(day, Closing(scanned, counted, counts))

@@ -10,6 +10,7 @@ class Mess:
     scanned: float = 0.7  # the chance that a night's waste of an item is recorded
     short_lines: float = 0.05  # the chance that an order comes halved or, as often, not at all
     count_error: float = 0.1  # the standard deviation, as a share of the stock plus five units
+    count_every: int = 7  # days
 
     def describe(self) -> str:
         if self == TIDY:
