@@ -7,7 +7,7 @@ import polars as pl
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.warehouse.client import Warehouse
 
-MAX_ORDERS = 3_000_000  # about 3 GB
+MAX_ORDERS = 3_000_000
 
 _IN_STORES = "(empty({stores:Array(String)}) OR has({stores:Array(String)}, store_id))"
 _CHOSEN = f"{_IN_STORES} AND ordered_on >= {{start:Date}} AND ordered_on < {{until:Date}}"

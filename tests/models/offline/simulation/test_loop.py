@@ -15,6 +15,7 @@ from shelfcast.models.offline.simulation.averages import MovingAverage, Smoothin
 from shelfcast.models.offline.simulation.baselines import Factors, Oracle, Rival, tune
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.models.offline.simulation.comparison import Comparison
+from shelfcast.models.offline.simulation.counting import CountingByList
 from shelfcast.models.offline.simulation.loop import run_loop
 from shelfcast.models.offline.simulation.lots import Lots
 from shelfcast.models.offline.simulation.market import WARM_UP_DAYS, SoldLines, build_market
@@ -169,6 +170,22 @@ def test_the_grocers_forecast_counts_only_once_it_is_made(history, market):
     assert (coverage(early), coverage(late), coverage(market)) == (1, 0, 0)
     informed, too_late = (run_loop(m, rival(m, OwnForecast), 0).cost.sum() for m in (early, late))
     assert informed < too_late == run_loop(market, rival(market), 0).cost.sum()
+
+
+def test_the_list_gets_as_many_counts_as_the_rota_and_spends_them_on_other_items(history):
+    market, nights = build_market(history, 1, 2, seed=0), []
+
+    class Watching(CountingByList):
+        def to_count(self, day, rota):
+            nights.append((rota, super().to_count(day, rota)))
+            return nights[-1][1]
+
+    run_loop(market, Watching(market, Shard(starter())), 0)
+    for rota, listed in nights:
+        assert market.store[listed].tolist() == market.store[rota].tolist()
+    by_rota, by_list = (np.concatenate(rows) for rows in zip(*nights, strict=True))
+    pace = market.demand.mean(axis=1)
+    assert pace[by_list].mean() > pace[by_rota].mean()
 
 
 def test_the_verdict_names_a_rival_that_wins_but_never_the_oracle(market):
