@@ -73,6 +73,12 @@ class Pacer:
             numbers, default=names.index(DEFAULT_ZONE), return_dtype=pl.Int64
         )
         offsets = utc_offsets(names, zones.to_numpy(), times, on_wall_clock=True)
+        if self.zones and (for_all := frame["store_id"].is_null().to_numpy()).any():
+            # A wall-clock time for every store has come once it has come for the first of them.
+            names, own = sorted(set(self.zones.values())), times[for_all]
+            each = np.repeat(np.arange(len(names)), len(own))
+            found = utc_offsets(names, each, np.tile(own, len(names)), on_wall_clock=True)
+            offsets[for_all] = found.reshape(len(names), -1).max(axis=0)
         return np.where(frame["occurred_at_local"].to_numpy(), times - offsets, times)
 
     def pace(self, events: Events, wall: int) -> tuple[list[Record], pl.DataFrame]:

@@ -129,7 +129,11 @@ class _Fitting:
         filling, waiting = (self._total(each - costs[0]) for each in costs[1:])
         # A full order also serves the next deliveries, so its cost is spread over them.
         lasts = self._total(np.minimum(filled, lines.per_life) * free)
-        cycles = np.maximum(lasts / np.maximum(self._total(lines.per_cycle * free), _SLACK), 1)
+        cycles = lasts / np.maximum(self._total(lines.per_cycle * free), _SLACK)
+        # But what cannot wait is needed again when it expires, however long the rest lasts.
+        urgency = np.maximum(costs[2] - costs[0], 0)
+        keeps = self._total(urgency * lines.per_life / np.maximum(lines.per_cycle, _SLACK))
+        cycles = np.maximum(np.minimum(cycles, keeps / np.maximum(self._total(urgency), _SLACK)), 1)
         bound = np.where(lines.adjustable, lines.required, cases)
         may_wait = self._total(bound) + self._limits.placed_cases == 0
         added = self._total((filled - cases) * np.nan_to_num(lines.case_value, nan=1e9))

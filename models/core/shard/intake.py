@@ -141,23 +141,29 @@ class Intake:
             self._world.displays.update(batch.rows, batch.items, batch.at, batch.frame)
         )
 
-    def _inventory(self, batch: Admitted) -> None:
+    def _inventory(self, batch: Admitted, is_whole: bool = False) -> None:
         batch = batch.one_per_mention()
         used = (batch.frame["kind"] == "usage").to_numpy()
         self._sales.usage(batch.where(used))
         if not used.all():
             batch = batch.where(~used)
-            self._stock(batch, *self._over_barcodes(batch))
+            self._stock(batch, *self._over_barcodes(batch, is_whole))
 
-    def _over_barcodes(self, batch: Admitted) -> tuple[Array, Array]:
+    def _over_barcodes(self, batch: Admitted, is_whole: bool) -> tuple[Array, Array]:
         """Instants and units, with counts and orders added up over an item's barcodes."""
         at, units, kinds = batch.at.copy(), batch.units, batch.frame["kind"]
         stated = np.flatnonzero(kinds.is_in(["count", "order"]))
         if len(stated):
             due = batch.frame["delivery_date"].to_physical().fill_null(COUNT).to_numpy()
             days = np.where((kinds == "order").to_numpy(), due, COUNT)
-            columns = (batch.rows, days, batch.barcodes, at, units)
-            at[stated], units[stated] = self._world.barcodes.add_up(*(c[stated] for c in columns))
+            at[stated], units[stated] = self._world.barcodes.add_up(
+                batch.rows[stated],
+                days[stated],
+                batch.barcodes[stated],
+                at[stated],
+                units[stated],
+                is_whole,
+            )
         return at, units
 
     def _stock(self, batch: Admitted, at: Array, quantity: Array) -> None:
@@ -186,17 +192,16 @@ class Intake:
     def _decisions(self, batch: Admitted) -> None:
         settled = self._state.settling.settle(batch.frame, batch.rows, batch.at)
         self._outbox.add("decisions", settled.records)
-        for handle, frame in (
-            (self._overrides, settled.overrides),
-            (self._inventory, settled.orders),
-        ):
-            if frame.height:
-                rows, at = frame["row"].to_numpy(), frame["occurred_at"].to_numpy()
-                stores = self._world.rows.store[rows]
-                local = self._world.stores.to_local(stores, at)
-                handle(
-                    Admitted.of_rows(frame, stores, at, local, rows, self._world.rows.item[rows])
-                )
+        if settled.overrides.height:
+            self._overrides(self._derived(settled.overrides))
+        if settled.orders.height:
+            self._inventory(self._derived(settled.orders), is_whole=True)
+
+    def _derived(self, frame: pl.DataFrame) -> Admitted:
+        world, rows, at = self._world, frame["row"].to_numpy(), frame["occurred_at"].to_numpy()
+        stores = world.rows.store[rows]
+        local = world.stores.to_local(stores, at)
+        return Admitted.of_rows(frame, stores, at, local, rows, world.rows.item[rows])
 
     def book_due_sales(self) -> None:
         self._sales.book_due()

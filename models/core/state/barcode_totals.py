@@ -26,10 +26,10 @@ class BarcodeTotals(Part):
         self.stated = _Statements("barcode_statements")
 
     def add_up(
-        self, rows: Array, days: Array, barcodes: Array, at: Array, units: Array
+        self, rows: Array, days: Array, barcodes: Array, at: Array, units: Array, is_whole: bool
     ) -> tuple[Array, Array]:
-        """Each statement as one about the whole item: its instant, and its units together with
-        the latest that each other barcode had stated by then."""
+        """Each statement as one about the whole item: its instant, and the sum of the latest that
+        each barcode had stated by then. With `is_whole`, the units are that sum already."""
         table, start = self.stated, len(self.stated)
         table.append(row=rows, day=days, barcode=barcodes, at=at, units=units)
         near = np.flatnonzero(np.isin(table.row, rows, kind="table"))
@@ -38,14 +38,18 @@ class BarcodeTotals(Part):
         new = np.flatnonzero(mixed & (near >= start))
         own, other = matches(groups[new], groups)
         own, other = near[new[own]], near[other]
-        counts = (other < own) & (table.barcode[other] != table.barcode[own])
+        counts = other <= own
         counts &= (table.day[own] != COUNT) | (abs(table.at[other] - table.at[own]) <= COUNT_SPAN)
-        own, other = own[counts] - start, other[counts]
-        latest = last_per_group(own.astype(np.int64) << 32 | table.barcode[other], table.at[other])
-        own, other, at = own[latest], other[latest], at.copy()
-        # A moment later, so that the total replaces its parts even where it is the smaller.
-        np.maximum.at(at, own, table.at[other] + 1)
-        return at, units + sum_by(own, table.units[other], len(units))
+        counts &= np.isin(own, own[counts & (table.barcode[other] != table.barcode[own])])
+        own, other, at, totals = own[counts] - start, other[counts], at.copy(), units.copy()
+        # A moment later for each part, so that a total replaces its parts and the totals before it.
+        np.maximum.at(at, own, table.at[other] + np.bincount(own)[own] - 1)
+        keys = own.astype(np.int64) << 32 | table.barcode[other]
+        latest = last_per_group(keys, table.at[other], other)
+        totals[own] = sum_by(own[latest], table.units[other[latest]], len(units))[own]
+        if is_whole:
+            table.units[start:] -= totals - units
+        return at, units if is_whole else totals
 
     def forget_old(self, today: int) -> None:
         table = self.stated

@@ -23,6 +23,9 @@ class _Statements(Columns):
     # A hash of its name, or 0. It plays no part beside an item.
     category = Column("category", np.uint32)
     identity = Column("identity", np.uint64)
+    # A hash of `uplift_id` alone, or 0, and whether the statement withdraws all that have it.
+    name = Column("name", np.uint64)
+    recalls = Column("recalls", bool)
     stated_at = Column("stated_at", np.int64)
     start = Column("start", np.int64)
     end = Column("end", np.int64)
@@ -47,12 +50,18 @@ class Uplifts(Part):
         # An id is the planner's own, and may stand on the lines of many stores and items.
         scope = pl.col("store_id", "item_id", "category").fill_null("")
         name = pl.coalesce("uplift_id", pl.concat_str("valid_from", "valid_to", separator=" "))
-        identity = events.select(pl.concat_str(scope, name, separator="\n")).to_series()
+        named = events["uplift_id"].is_not_null().to_numpy()
+        recalls = named & (stores == _ANY) & (items == _ANY) & ~by_category
+        recalls &= events["factor"].to_numpy() == 1
+        parts = pl.concat_str(scope, name, pl.Series(recalls), separator="\n")
+        identity = events.select(parts).to_series()
         table.append(
             store=stores,
             item=items,
             category=stable_hashes(events["category"]).astype(np.uint32) * by_category,
             identity=stable_hashes(identity),
+            name=stable_hashes(events["uplift_id"]) * named,
+            recalls=recalls,
             factor=events["factor"].to_numpy(),
             **span_columns(events, at),
         )
@@ -60,7 +69,15 @@ class Uplifts(Part):
         reached = [places for places, _ in self._pairs(everyone, np.arange(start, len(table)))]
         groups = np.unique(table.identity, return_inverse=True)[1]
         table.keep(np.sort(last_per_group(groups, table.stated_at)))
+        self._drop_recalled()
         return np.concatenate([everyone[:0], *reached])
+
+    def _drop_recalled(self) -> None:
+        table = self.stated
+        recalls = np.flatnonzero(table.recalls)
+        older, which = matches(table.name, table.name[recalls])
+        turn = np.argsort(np.argsort(table.stated_at, kind="stable"))
+        table.keep(~np.isin(np.arange(len(table)), older[turn[older] < turn[recalls[which]]]))
 
     def factors(self, rows: Array, first: int, days: int) -> Array | None:
         """[rows, days] from today + `first`; None if no uplift is about any of the rows."""

@@ -37,6 +37,15 @@ def test_a_factor_of_one_withdraws_it_and_an_id_moves_it():
     assert factors(chain.feed(uplift(1, 22, 23, at(20, 23), category="b")), "A") == [1, 1, 2, 3]
 
 
+def test_an_id_alone_withdraws_all_of_its_lines_and_no_others():
+    fair = [uplift(3, 22, 23, item_id=name, uplift_id="fair") for name in "AC"]
+    chain = shop(uplift(2, 23, 24, category="b"), fair[0])
+    chain.feed(uplift(1, 22, 23, at(20, 22), uplift_id="fair"), fair[1])
+    assert [factors(chain, name) for name in "AC"] == [[1, 1, 2, 1], [1, 1, 1, 1]]
+    chain.feed(uplift(4, 22, 23, at(20, 23), item_id="C", uplift_id="fair"))
+    assert factors(chain, "C") == [1, 4, 1, 1]
+
+
 def test_a_category_that_no_item_has_raises_an_alert():
     assert shop(uplift(2, 22, 24, category="Berries")).alerts() == ["unknown_category"]
 
