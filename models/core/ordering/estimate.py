@@ -26,7 +26,9 @@ _ODD_TIMES, _ODD_DAYS, _ODD_CASES, _ODD_UNITS = 5, 10, 3, 24
 _GONE_AFTER_SALE, _GONE_AFTER_SIGHTING = np.exp(-UNLIKELY), 1e-5
 _NEGLIGIBLE_CHANCE = 0.05
 # The error that grows steadily with the units sold, in a store whose counts have shown no better.
-_STEADY_ERROR = 0.02
+_STEADY_ERROR, _LONGEST_DRIFT_DAYS = 0.02, 90
+# Of the logistic distribution that stands in for a standard normal one.
+_LOGISTIC_SCALE = 0.575
 
 
 class Beliefs(Columns):
@@ -69,12 +71,13 @@ class Reckoning:
     without_recount: Array  # `units` as they would be
 
 
-def stock_if_any(units: Array, deviation: Array, empty: Array) -> Array:
-    """The mean of a stock of about `units`, given that there is some, where it may be `empty`."""
-    scale = 0.575 * deviation + 1e-9  # of the logistic that stands in for the normal distribution
-    scores = np.clip(units / scale, -20, 20)
-    some = scale * np.logaddexp(0, scores) * (1 + np.exp(-scores))
-    return np.where(empty > 0, np.maximum(some, units), np.maximum(units, 0))
+def _odds_of_last_purchase(reckoning: Reckoning, line_size: Array) -> Array:
+    """That a purchase took the last units, given that there were some for it."""
+    size = np.nan_to_num(line_size, nan=1).clip(1e-3)
+    scale = _LOGISTIC_SCALE * np.maximum(reckoning.deviation, 0.01)
+    none_left = np.minimum(size, 1) / 2 - reckoning.on_sale
+    log_odds = np.logaddexp(0, none_left / scale) - np.logaddexp(0, (none_left - size) / scale)
+    return np.asarray(np.expm1(np.minimum(log_odds, 20)))
 
 
 class Estimate(Part):
@@ -104,8 +107,10 @@ class Estimate(Part):
         carried = position.book - jump - gone
 
         # Errors older than a shelf life have expired with their stock.
-        life = self._world.catalog_field("shelf_life_days", rows)
-        sold = np.fmin(levels.turnover[rows] / 2000, life * self._world.baseline.usual_level(rows))
+        life = np.fmin(self._world.catalog_field("shelf_life_days", rows), _LONGEST_DRIFT_DAYS)
+        sold = np.minimum(
+            levels.turnover[rows] / 2000, life * self._world.baseline.usual_level(rows)
+        )
         steady = (_STEADY_ERROR * sold) ** 2
         miscount = rates.miscount * count_size(carried)
         variance = miscount + rates.drift * sold
@@ -135,9 +140,7 @@ class Estimate(Part):
         """Whether the latest count looks mis-keyed. A second count like it confirms it."""
         recounts = self._stock.recounts
         others = recounts.number[entries] - 1
-        earlier = (recounts.total[entries] - self._stock.levels.counted[rows]) / np.maximum(
-            others, 1
-        )
+        earlier = (recounts.total[entries] - self._stock.levels.counted[rows]) / others.clip(1)
         explained = np.maximum(explained, np.maximum(earlier, recounts.before[entries]) / 1000)
         comparable = (recounts.before_at[entries] != NEVER) | (others > 0)
         odd: Array = comparable & self._is_far_above(rows, book, explained)
@@ -180,14 +183,20 @@ class Estimate(Part):
             is_latest = levels.counted_at[rows[found]] >= seen[found]
             gross[found[is_latest & (whole - surprise[found] > UNLIKELY)]] = 0
 
-        purchase = np.minimum(np.nan_to_num(world.baseline.line_size(rows), nan=1), 1)
-        scores = (purchase / 2 - reckoning.on_sale) / np.maximum(reckoning.deviation, 0.01)
-        near_zero = np.exp(np.clip(1.7 * scores, -200, 20)) * (
-            position.book >= -reckoning.tolerance
-        )
-        odds = (near_zero * position.known + gross) * np.exp(np.minimum(surprise, 50))
+        near_zero = _odds_of_last_purchase(reckoning, world.baseline.line_size(rows))
+        near_zero *= position.known & (position.book >= -reckoning.tolerance)
+        odds = (near_zero + gross) * np.exp(np.minimum(surprise, 50))
         chance: Array = odds / (1 + odds) * (position.known | (reckoning.units > 0))
         return np.where(chance > _NEGLIGIBLE_CHANCE, chance, 0)
+
+    def stock_if_any(self, rows: Array, units: Array, deviation: Array, empty: Array) -> Array:
+        """The mean of a stock of about `units`, given that there is some, where it may be `empty`.
+        Doubt alone adds less than half a usual day."""
+        deviation = np.minimum(deviation, self._world.baseline.usual_level(rows) / 2)
+        scale = _LOGISTIC_SCALE * deviation + 1e-9
+        scores = np.clip(units / scale, -20, 20)
+        some = scale * np.logaddexp(0, scores) * (1 + np.exp(-scores))
+        return np.maximum(units, some * (empty > 0))
 
     def not_selling(self, rows: Array, judged: Judged) -> tuple[Array, Array]:
         """Whether the run since the last sale is too long to be chance, and whether the part of it
@@ -217,14 +226,6 @@ class Estimate(Part):
             counted_on = self.day_of(rows, levels.counted_at[rows])
             count = Count(levels.counted[rows] / 1000, counted_on, levels.count_expires[rows])
             first = self._world.today_of(rows).astype(np.int64) + days.start
-            in_date[:, held] += in_date_after(
-                self._lots,
-                rows,
-                (units - fresh)[held],
-                count,
-                life[held],
-                picking,
-                first,
-                len(days),
-            )
+            stock = (self._lots, rows, (units - fresh)[held], count, life[held])
+            in_date[:, held] += in_date_after(*stock, picking, first, len(days))
         return in_date

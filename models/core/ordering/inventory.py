@@ -49,6 +49,8 @@ class StockAndOrders(Part):
     def record_sales(self, rows: Array, at: Array, thousandths: Array) -> None:
         self.stock.move(rows, at, -thousandths)
         np.add.at(self.estimate.beliefs.sold, rows, thousandths)
+        if len(voided := np.flatnonzero(thousandths < 0)):
+            self.stock.account_for_surplus(rows[voided], at[voided], -thousandths[voided])
         if len(doubted := np.flatnonzero(self.stock.levels.spoiled[rows])):
             late = doubted[self._day_of(rows[doubted], at[doubted]) < self._today(rows[doubted])]
             self.stock.account_for_spoiled(rows[late], at[late], thousandths[late])

@@ -9,7 +9,6 @@ from shelfcast.models.core.clock import DAY, HISTORY_DAYS
 from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
-from shelfcast.models.core.ordering.estimate import stock_if_any
 from shelfcast.models.core.ordering.inventory import StockAndOrders
 from shelfcast.models.core.ordering.quiet import Judged
 from shelfcast.models.core.ordering.reasons import Reason
@@ -92,7 +91,7 @@ def outlook(
     since_count = np.clip(since_count, 0, 2 * terms.shelf_life * forecast.baseline)
     removable = np.sqrt(rates.drift * since_count + sudden)
     quiet &= (position.book > 2 * reckoning.deviation) & (empty > 0.5)
-    units = (1 - empty) * stock_if_any(units, reckoning.deviation, empty)
+    units = (1 - empty) * estimate.stock_if_any(rows, units, reckoning.deviation, empty)
     life, arrived = terms.shelf_life, position.arrived
     in_date = estimate.in_date(rows, units, arrived, life, rates.freshest, range(-1, days))
     usable, in_date = in_date[0], in_date[1:]

@@ -93,7 +93,7 @@ class Stock(Part):
         spoiled[rows] = np.maximum(spoiled[rows], 0)
 
     def account_for_surplus(self, rows: Array, at: Array, quantity: Array) -> None:
-        """What sold beyond the book turns out to have been delivered."""
+        """What sold beyond the book turns out to have been delivered, or to be void."""
         lost = self.levels.lost
         wanted = (lost[rows] < 0) & (quantity > 0) & (at > self._standing_count_at(rows))
         rows = rows[wanted]

@@ -7,7 +7,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, NEVER
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.ages import Lots
-from shelfcast.models.core.ordering.estimate import Estimate, Position, Reckoning, stock_if_any
+from shelfcast.models.core.ordering.estimate import Estimate, Position, Reckoning
 from shelfcast.models.core.ordering.quiet import Judged
 from shelfcast.models.core.ordering.rates import SHARES, Rates, RowRates
 from shelfcast.models.core.ordering.stock import Stock
@@ -59,7 +59,8 @@ class StockClose:
         spoiled = np.maximum(spoiled - earlier + np.minimum(units, 0), 0)
         usable = np.maximum(units, 0)
         lasting = self._lasting(rows, usable, life, rates)
-        if_any = self._lasting(rows, stock_if_any(units, reckoning.deviation, empty), life, rates)
+        if_any = estimate.stock_if_any(rows, units, reckoning.deviation, empty)
+        beliefs.vanished[rows] = lasting - (1 - empty) * self._lasting(rows, if_any, life, rates)
         lost = position.book - usable - spoiled * extra
         # Far below zero the book may lack a delivery that is still to be reported.
         lost = np.where(position.known, np.maximum(lost, -reckoning.tolerance), lost)
@@ -70,10 +71,7 @@ class StockClose:
         self._lots.exposed[rows] = self._lots.exposed_after(rows, sold).T
         since_count = beliefs.sold_since_count[rows] + sold
         beliefs.sold_since_count[rows] = since_count * ~reckoning.recounted
-        beliefs.vanished[rows], beliefs.doubted[rows] = (
-            lasting - (1 - empty) * if_any,
-            reckoning.doubted,
-        )
+        beliefs.doubted[rows] = reckoning.doubted
         beliefs.last_stock[rows] = np.where(position.known, before_waste, np.nan)
         beliefs.odd_delivery[rows] = estimate.has_odd_delivery(rows, position, reckoning)
         beliefs.last_waste[rows] = late_waste

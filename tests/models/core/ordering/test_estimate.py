@@ -96,6 +96,14 @@ def test_a_mis_keyed_count_is_ignored_until_a_second_one(again, estimate, recoun
     assert order["stock_estimate"] == estimate and Reason.ODD_COUNT.value not in order["reasons"]
 
 
+@pytest.mark.parametrize(("opening", "least"), [("count", 40), ("delivery", 0)])
+def test_a_mis_keyed_sale_that_is_voided_the_next_day_invents_no_stock(opening, least):
+    wrong = sale(at(3, 19), A=5000)
+    shop = selling(4, stock(opening, at(3, 1), 58), wrong)
+    shop.feed(sale(at(4, 8), A=-5000, voids_event_id=wrong["event_id"]))
+    assert least < shop.order()["usable_stock"] <= 50 - 9
+
+
 def test_a_count_that_an_open_order_explains_is_believed():
     opening = [stock("count", at(2, 21), 12), stock("delivery", at(2, 22), 1)]
     shop = selling(3, *opening, stock("order", at(2, 22), 300, delivery_date=day(3)))
