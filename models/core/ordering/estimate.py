@@ -196,7 +196,7 @@ class Estimate(Part):
         scale = _LOGISTIC_SCALE * deviation + 1e-9
         scores = np.clip(units / scale, -20, 20)
         some = scale * np.logaddexp(0, scores) * (1 + np.exp(-scores))
-        return np.maximum(units, some * (empty > 0))
+        return np.asarray(np.maximum(units, some * (empty > 0)))
 
     def not_selling(self, rows: Array, judged: Judged) -> tuple[Array, Array]:
         """Whether the run since the last sale is too long to be chance, and whether the part of it
