@@ -15,7 +15,7 @@ _FEW_WINDOWS = 10
 _FADE = 0.05
 # A step is halved where the square of the evidence's t-statistic is this.
 _SIGNIFICANT = 8
-_PHASE_PACE = 0.7
+_PHASE_PACE, _DOUBTED_DAYS = 0.7, 0.5
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Pace:
     # The share of what was learnt that outlasts a day.
     memory: float
     bound: float
+    # Steps are halved where the evidence varies from day to day by the root of this.
+    unrest: float
 
 
 class Odds(Columns):
@@ -35,9 +37,10 @@ class Odds(Columns):
     """
 
     value = Column("value", np.float64)
-    # Fading sums of each day's evidence, and of its square.
+    # Fading sums of each day's evidence, of its square, and of the days.
     sums = Column("sums", np.float64)
     squares = Column("squares", np.float64)
+    days = Column("days", np.float64)
 
     def __init__(self, stored_as: str, width: int, pace: Pace) -> None:
         super().__init__(stored_as, size=(CELLS + GROUPS) * width)
@@ -64,7 +67,13 @@ class Odds(Columns):
         evidence = np.clip(pooled(gradient) / (pooled(mass) + 1e-9), -2, 2)
         self.sums[:] += say * (evidence - _FADE * self.sums)
         self.squares[:] += say * (evidence**2 - _FADE * self.squares)
+        self.days[:] += say * (1 - _FADE * self.days)
+        # A few days that agree may still be luck.
+        mean = self.sums / (self.days + _DOUBTED_DAYS)
+        variance = np.maximum(self.squares / (self.days + 1e-9) - mean**2, 0)
         sure = self.sums**2 / (self.sums**2 + _SIGNIFICANT * self.squares + 1e-12)
         descent = self._rates * say * sure * evidence / np.sqrt(self.squares + pace.floor)
+        # Evidence that has long pointed one way outweighs its unrest.
+        descent /= 1 + variance / (pace.unrest + (_FADE * self.sums) ** 2)
         stepped = optim.SGD(pace.step).step(self.value * pace.memory**say, descent)
         self.value[:] = np.clip(np.asarray(stepped), -pace.bound, pace.bound)

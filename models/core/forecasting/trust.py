@@ -53,10 +53,10 @@ class Trust(Part):
 
     def __init__(self) -> None:
         self.windows = _Windows("trust_windows", Per.STORE_ITEM)
-        self.voices = Odds("voice_odds", len(VOICES), Pace(0.9, 0.05, 0.995, 6))
+        self.voices = Odds("voice_odds", len(VOICES), Pace(1.3, 0.05, 0.995, 6, 0.3))
         # In spreads: each quantile of one day, then of several days.
-        self.shifts = Odds("quantile_shifts", 2 * len(LEVELS), Pace(0.15, 0.1, 0.99, 3))
-        self.faith = Odds("learning_odds", 1, Pace(1, 0.003, 0.99, 3))
+        self.shifts = Odds("quantile_shifts", 2 * len(LEVELS), Pace(0.4, 0.1, 0.98, 3, 0.015))
+        self.faith = Odds("learning_odds", 1, Pace(1, 0.003, 0.99, 3, np.inf))
 
     def shares(self, panel: Panel, prior: Array) -> dict[int, Array]:
         """As `Panel.shares` gives them."""
