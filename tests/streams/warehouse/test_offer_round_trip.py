@@ -10,10 +10,12 @@ import pytest
 from shelfcast.models.core.state.codes import Promotion
 from shelfcast.models.offline.history.events import history_events
 from shelfcast.models.offline.history.folder import read_history as read_folder
-from shelfcast.streams.warehouse.explanation import explain
 from shelfcast.streams.warehouse.history import read_history
-from shelfcast.streams.web import queries
-from shelfcast.streams.web.order import order_view
+from shelfcast.streams.web.order import order_page
+from shelfcast.streams.web.promotions import promotions
+from shelfcast.streams.web.selection import Selection
+from shelfcast.streams.web.source import Source
+from shelfcast.streams.web.view import Scope, View
 from tests.support.events import START, Shop, at, event, in_order, trade
 
 DAYS, OFFERED = 12, range(6, 9)
@@ -92,11 +94,12 @@ def test_an_unnamed_cut_has_no_type_and_still_counts(warehouse, day):
     shop.shard.redraft()
     warehouse.insert("recommendations", shop.shard.recommend())
     save(warehouse, shop)
-    asked = {"store": "", "today": START.date() + timedelta(day), "limit": 99}
-    running = dict(warehouse.frame(queries.PROMOTIONS, asked).select("item_id", "promotion").rows())
+    listed = promotions(Scope(warehouse, "", START.date() + timedelta(day)))
+    running = dict(listed.filter(pl.col("stores") > 0).select("item_id", "promotion").rows())
     wanted = ["price cut", "discount", None, None, None] if day in OFFERED else [None] * 5
     assert [running.get(i) for i in ("CUT", "NAMED", "AD", "SLIGHT_CUT", "MARKDOWN")] == wanted
-    assert "price cut" in str(order_view(warehouse, explain(warehouse, "s", "CUT", None)))
+    view = View(Source(None), warehouse, Selection("/order", store="s", item="CUT"))
+    assert "price cut" in order_page(view)["charts"]["units"]
     closed = warehouse.frame(
         "SELECT promo_type, promo_day FROM promo_performance WHERE item_id = 'CUT' ORDER BY day"
     )

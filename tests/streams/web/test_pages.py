@@ -154,6 +154,11 @@ def test_only_fresh_data_is_green(database, page):
     assert "Sales feeds 1 of 2" in words(page.get("/"))
 
 
+def test_a_decision_that_the_service_has_not_read_warns_of_the_cutoff(page):
+    said = words(page.get("/?sent=unread"))
+    assert "not yet confirmed" in said and "after the cutoff, check in the order system" in said
+
+
 def test_the_sheet_pages_on_screen_and_is_whole_in_print_and_in_a_file(database, page):
     orders = [
         ORDER | {"item_id": f"i{n:02}", "final": n % 2 == 0, "unit_cost": 2} for n in range(60)
