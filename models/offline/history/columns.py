@@ -7,9 +7,10 @@ import polars as pl
 
 from shelfcast.models.offline.history.countries import read_countries
 from shelfcast.models.offline.history.dates import parse_times
-from shelfcast.models.offline.history.layout import LAYOUT_FILE, TableLayout, plain_name
+from shelfcast.models.offline.history.id_cells import read_ids
+from shelfcast.models.offline.history.layout import LAYOUT_FILE, TableLayout
 from shelfcast.models.offline.history.numbers import learn_decimal_mark, parse_numbers
-from shelfcast.models.offline.history.sheet import TOTAL_WORD, Habits, Sheet
+from shelfcast.models.offline.history.sheet import Habits, Sheet
 from shelfcast.models.offline.history.source_file import SourceFile
 from shelfcast.models.offline.history.zones import utc_to_wall
 from shelfcast.models.offline.mapping.fields import check_bounds, is_id, read_words
@@ -17,8 +18,7 @@ from shelfcast.models.offline.mapping.values import evaluate, kept_by, placed
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import LOCAL_TIME, Table
 
-_LARGEST_EXACT_FLOAT: dict[pl.DataType, int] = {pl.Float32(): 2**24, pl.Float64(): 2**53}
-_TIME_HEADING = re.compile("time(?!zone)|zeit|heure|hora|hour|tijd|^ora$")
+_OFFSET_CODE = re.compile(r"%[:#]*z|%\+")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def read_columns(
             columns[name] = source.numbers(name, cells)
             check_bounds(source, name, cells, columns[name], table.field_type(name))
         elif not dtype.is_temporal():
-            cells = _read_ids(sheet, name, habits) if is_id(name) else cells
+            cells = read_ids(sheet, name, habits) if is_id(name) else cells
             columns[name] = read_words(source, name, cells, dtype, table.field_type(name))
     if "country" in columns:
         columns["country"] = read_countries(sheet, columns["country"])
@@ -94,7 +94,10 @@ def read_columns(
             and _dates_alone(sheet, times, file, habits)
         ):
             columns["day_total"] = pl.repeat(True, times.height, eager=True)
-        columns |= _on_store_clocks(sheet, name, types[name], times, columns, stores)
+            times = times.with_columns(offset=pl.lit(None, pl.Duration("ms")))
+        # A format gives its times in UTC, whatever their offset was.
+        had_offset = bool(_OFFSET_CODE.search(file.rules[name].format or ""))
+        columns |= _on_store_clocks(sheet, name, types[name], times, columns, stores, had_offset)
     for name in table.required:
         sheet.refuse(name, columns[name].is_null(), "cannot stand here: a value is needed")
     return sheet.cells.with_columns(**columns), sheet
@@ -112,7 +115,7 @@ def _wanted_rows(raw: Sheet, file: SourceFile, layout: TableLayout, habits: Habi
         source = source.only(kept_by(where, naming, "where"))
     if layout.articles.never_ordered and "item_id" in file.rules:
         ids = evaluate(file.rules["item_id"], source, "item_id", pl.String())
-        ids = _read_ids(source.sheet({"item_id": ids}), "item_id", habits)
+        ids = read_ids(source.sheet({"item_id": ids}), "item_id", habits)
         source = source.only(layout.articles.are_ordered(ids))
     return source
 
@@ -127,52 +130,22 @@ def _can_hold(found: pl.DataType, column: str, wanted: pl.DataType) -> bool:
     return found in (pl.String, wanted) or found.is_numeric()
 
 
-def _read_ids(sheet: Sheet, name: str, habits: Habits) -> pl.Series:
-    cells = sheet.cells[name]
-    if cells.dtype.is_float():
-        largest = _LARGEST_EXACT_FLOAT.get(cells.dtype, 0)
-        inexact = (cells != cells.round()) | (cells.abs() > largest)
-        sheet.refuse(name, inexact, "is a floating-point number. Export ids as text")
-        cells = cells.cast(pl.Int64)
-    ids = cells.cast(pl.String)
-    if cells.dtype != pl.String:
-        return ids
-    distinct = ids.drop_nulls().unique()
-    faults = {
-        r"^[0-9][.,][0-9]+[eE]\+?[0-9]+$|^[0-9][eE]\+[0-9]+$": (
-            "is an id that a spreadsheet has rounded. Export it again with ids as text"
-        ),
-        r"\p{Cc}": "holds a line break or a control character",
-    }
-    if name in ("store_id", "item_id") and {"units", "quantity"} & sheet.headings.keys():
-        faults[TOTAL_WORD] = (
-            "marks a sum of other rows, which would count twice. Remove such rows, or leave them "
-            f"out with `where` in {LAYOUT_FILE}"
-        )
-    for pattern, why in faults.items():
-        if distinct.str.contains(pattern).any():
-            sheet.refuse(name, ids.str.contains(pattern), why)
-    # A tool that took a column of whole numbers for floats writes 42 as 42.0.
-    if len(distinct) and name not in habits.ids_as_floats:
-        habits.ids_as_floats[name] = distinct.str.contains(r"^[0-9]+\.0$").all()
-    return ids.str.strip_suffix(".0") if habits.ids_as_floats.get(name) else ids
-
-
 def _dates_alone(sheet: Sheet, times: pl.DataFrame, file: SourceFile, habits: Habits) -> bool:
     """Lines with no time of day count for their day, and say nothing about its hours."""
     at_midnight = times["clock"] == times["clock"].dt.truncate("1d")
     if habits.dates_alone is None and at_midnight.count():
-        habits.dates_alone = at_midnight.all() and not times["offset"].count()
+        # Databases write a date as midnight in UTC. One such time alone may be a real one.
+        is_instant = times["offset"].count() and times["clock"].n_unique() == 1
+        habits.dates_alone = at_midnight.all() and not is_instant
     if not (habits.dates_alone and at_midnight.all()):
         return False
-    for heading in file.unused:
-        if _TIME_HEADING.search(plain_name(heading)):
-            why = (
-                f"has no time of day, which the column {heading!r} seems to hold. Join them in "
-                f'{LAYOUT_FILE}: [lines] ts = ["{sheet.headings["ts"]}", "{heading}"]. '
-                "If it does not, write day_total = { value = true } there"
-            )
-            sheet.refuse("ts", at_midnight & ("day_total" not in file.rules), why)
+    if heading := file.unused_time:
+        why = (
+            f"has no time of day, which the column {heading!r} seems to hold. Join them in "
+            f'{LAYOUT_FILE}: [lines] ts = ["{sheet.headings["ts"]}", "{heading}"]. '
+            "If it does not, write day_total = { value = true } there"
+        )
+        sheet.refuse("ts", at_midnight & ("day_total" not in file.rules), why)
     return "day_total" not in file.rules
 
 
@@ -183,6 +156,7 @@ def _on_store_clocks(
     times: pl.DataFrame,
     columns: dict[str, pl.Series],
     stores: pl.DataFrame,
+    had_offset: bool,
 ) -> dict[str, pl.Series]:
     clock, offset = times["clock"], times["offset"]
     if dtype != LOCAL_TIME:
@@ -195,7 +169,7 @@ def _on_store_clocks(
     zoned = store_ids.is_in(stores.drop_nulls("time_zone")["store_id"].implode())
     sheet.refuse(
         name,
-        (offset.dt.total_minutes() != 0) & ~zoned,
+        ((offset.dt.total_minutes() != 0) | (offset.is_not_null() & had_offset)) & ~zoned,
         "is not in UTC, and its store has no time zone, so its day is unknown. "
         "Add stores.csv with the columns store_id and time_zone",
     )

@@ -17,6 +17,15 @@ _PARTS = (
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]{1,9})?))?\s*(?<half>[ap]m)?"
     r"\s*(?<zone>Z|UTC|GMT|(?<sign>[+-])(?<hours>[01][0-9]):?(?<minutes>[0-5][0-9])?)?)?$"
 )
+# A date and a time from columns of their own, respelled as one.
+_JOINED = {
+    # Databases give a date a midnight, and a time their own first day.
+    r"(?i)[T ](?:00?:00(?::00(?:\.0+)?)?|12:00:00 AM)( [0-9])": "$1",
+    r" (?:1899-12-3[01]|1900-01-01|1970-01-01|30[./]12[./]1899|12/30/1899)[T ]": " ",
+    r"^([0-9]{5}) 0([.,][0-9]+)$": "$1$2",
+    r"^([0-9./-]{8,10})[T ]([0-9]{2})([0-9]{2})([0-9]{2})$": "$1 $2:$3:$4",
+    r"^([0-9./-]{8,10})[T ]([0-9]{2})([0-9]{2})$": "$1 $2:$3",
+}
 _CERTAIN = ("%Y-%m-%d", "%d-%B-%Y", "%B-%d-%Y", "%Y-%B-%d", "%d-%B-%y")
 _BY_ORDER = {
     "dmy": ("%d-%m-%Y", "%d-%m-%y"),
@@ -67,7 +76,10 @@ def _split(cells: pl.Series) -> pl.DataFrame:
     texts = as_text(cells).drop_nulls().unique(maintain_order=True)
     absent = texts.str.to_lowercase().is_in([*NO_VALUE, "nat"]) | texts.str.contains(_NO_DATE)
     text = texts.filter(~absent).to_frame("text")
-    return text.with_columns(parts=pl.col("text").str.extract_groups(_PARTS)).unnest("parts")
+    usual = pl.col("text")
+    for pattern, replacement in _JOINED.items():
+        usual = usual.str.replace(pattern, replacement)
+    return text.with_columns(parts=usual.str.extract_groups(_PARTS)).unnest("parts")
 
 
 def _clock() -> list[pl.Expr]:

@@ -12,10 +12,11 @@ from shelfcast.schemas.errors import ShelfcastError
 
 MAX_TITLE_ROWS = 50
 # What a spreadsheet or a report writes beside a sum.
-TOTAL_WORD = (
-    r"(?i)^(\*+|(grand |sub-? ?|sous-|zwischen|gesamt|end|eind)?"
-    r"(totals?|totale|totaal|totaux|sum|summe|somme|suma|gesamt|ergebnis)( g[eé]n[eé]ral)? ?:?)$"
+TOTALS = (
+    r"(grand |sub-? ?|sous-|zwischen|gesamt|end|eind)?"
+    r"(totals?|totale|totaal|totaux|sum|summe|somme|suma|gesamt|ergebnis)( g[eé]n[eé]ral)?"
 )
+TOTAL_WORD = rf"(?i)^(\*+|{TOTALS} ?:?)$"
 
 # A piece of a file: its columns, named by their places, and its rows' numbers.
 Pieces = Iterator[tuple[pl.DataFrame, pl.Series]]

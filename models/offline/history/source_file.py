@@ -1,7 +1,10 @@
 """A CSV, Parquet or Excel file as sheets of the columns that a table needs."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -12,7 +15,7 @@ from shelfcast.models.offline.history.layout import (
     plain_name,
     readable_columns,
 )
-from shelfcast.models.offline.history.sheet import TOTAL_WORD, Pieces, Sheet
+from shelfcast.models.offline.history.sheet import TOTAL_WORD, TOTALS, Pieces, Sheet
 from shelfcast.models.offline.history.text_file import TextFile
 from shelfcast.models.offline.history.workbook import Workbook
 from shelfcast.models.offline.mapping.rules import Rule
@@ -24,6 +27,8 @@ MAX_COLUMNS = 1_000
 PIECE_ROWS = 1_000_000
 # An apostrophe before a cell keeps a spreadsheet from reading it. Dutch names have their own.
 _GUARDED = r"^'(?:(.+)'|((?:[^stn]|[stn](?:[^ -]|$)).*))$"
+_TIME_HEADING = re.compile("time(?!zone)|zeit|heure|hora|hour|tijd|^ora$")
+_TIME_OF_DAY = r"(?i)^[0-2]?[0-9](:[0-5][0-9]){1,2}( ?[ap]m)?$"
 
 
 class _Parquet:
@@ -57,7 +62,8 @@ class SourceFile:
         where = layout.options.where
         filtered_by = where.inputs if where else ()
         names = [*filtered_by, *(name for rule in rules.values() for name, _ in rule.inputs())]
-        self._file = _open(path, layout, set(map(plain_name, names)))
+        needed = {plain_name(name) for key in table.required for name, _ in rules[key].inputs()}
+        self._file = _open(path, layout, set(map(plain_name, names)), needed)
         self.header, self.point_is_decimal = self._file.header, self._file.point_is_decimal
         if len(self.header) > MAX_COLUMNS:
             raise ShelfcastError(
@@ -106,6 +112,19 @@ class SourceFile:
             last = replace(last, cells=last.cells[:-1], rows=last.rows[:-1])
         yield last
 
+    @cached_property
+    def unused_time(self) -> str | None:
+        """The heading of an unused column that seems to hold times of day."""
+        if named := [each for each in self.unused if _TIME_HEADING.search(plain_name(each))]:
+            return named[0]
+        places = [place for place, each in enumerate(self.header) if each.strip() in self.unused]
+        for cells, _ in islice(self._file.pieces(places), 1) if places else ():
+            for place, column in zip(places, cells.head(100), strict=True):
+                text = _tidy(column) if column.dtype == pl.String else pl.Series(dtype=pl.String)
+                if column.dtype == pl.Time or text.str.contains(_TIME_OF_DAY).any():
+                    return self.header[place].strip()
+        return None
+
     def _is_totals(self, row: pl.DataFrame) -> bool:
         """It says "Total" where a date or an id should be, or has numbers and nothing else."""
         naming = {
@@ -115,9 +134,9 @@ class SourceFile:
             for name, _ in self.rules[key].inputs()
         }
         given = [cell for cell in row if not cell.has_nulls()]
-        labels = [
-            c.name for c in given if c.dtype == pl.String and c.str.contains(TOTAL_WORD).all()
-        ]
+        # A row that lacks a date or an id is no record, so its label may go on: "Total (3 items)".
+        label = rf"{TOTAL_WORD}|^{TOTALS}\b" if naming - {c.name for c in given} else TOTAL_WORD
+        labels = [c.name for c in given if c.dtype == pl.String and c.str.contains(label).all()]
         others = {cell.name for cell in given} - set(labels)
         return bool(naming) and not others & naming and (bool(labels) or others <= self.numeric)
 
@@ -143,13 +162,17 @@ class SourceFile:
         raise ShelfcastError(f"{self.path} has no column {name!r} (its columns: {seen}). {advice}")
 
 
-def _open(path: Path, layout: TableLayout, known: set[str]) -> TextFile | Workbook | _Parquet:
+def _open(
+    path: Path, layout: TableLayout, known: set[str], needed: set[str]
+) -> TextFile | Workbook | _Parquet:
     suffix = path.suffix.lower()
     if suffix not in (*SUFFIXES, ".txt"):
         raise ShelfcastError(f"{path} is not .csv, .xlsx or .parquet. Save it as one of these.")
     if suffix == ".parquet":
         return _Parquet(path)
-    return (Workbook if suffix == ".xlsx" else TextFile)(path, layout, known)
+    if suffix == ".xlsx":
+        return Workbook(path, layout, known, needed)
+    return TextFile(path, layout, known)
 
 
 def _tidy(column: pl.Series) -> pl.Series:
@@ -158,6 +181,8 @@ def _tidy(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return column.fill_nan(None) if column.dtype.is_float() else column
     text = column.str.strip_chars()
+    if text.str.starts_with('"').any():  # After a space, the CSV reader leaves a cell its quotes.
+        text = column.str.replace(r'^\s+"([^"]*)"\s*$', "$1").str.strip_chars()
     if text.str.starts_with("'").any():
         text = text.str.replace(_GUARDED, "$1$2").str.strip_chars()
     if text.str.starts_with('="').any():  # Another guard: ="0042".

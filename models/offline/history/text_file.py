@@ -28,7 +28,9 @@ class TextFile:
         self._path, self._layout = path, layout
         self._encoding = layout.options.encoding
         # A folder's files often differ, and UTF-8 read as cp1252 is garbled without any error.
-        if codecs.lookup(self._encoding).name != "utf-8" and _is_utf8(path):
+        if _is_marked_utf16(path):
+            self._encoding = "utf-16"
+        elif codecs.lookup(self._encoding).name != "utf-8" and _is_utf8(path):
             self._encoding = "utf-8"
         self._delimiter, self._header_row, self.header = self._find_header(known)
         self.point_is_decimal = self._delimiter == ","
@@ -159,6 +161,12 @@ class TextFile:
                     f"opens and takes in the rows below it: {column[found[0]][:80]!r}. Remove it, "
                     "or the line breaks in that cell."
                 )
+
+
+def _is_marked_utf16(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(4)
+    return start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and start != codecs.BOM_UTF32_LE
 
 
 def _is_utf8(path: Path) -> bool:

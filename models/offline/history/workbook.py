@@ -25,7 +25,7 @@ _PIECE_ROWS = 100_000
 class Workbook:
     point_is_decimal = False
 
-    def __init__(self, path: Path, layout: TableLayout, known: set[str]) -> None:
+    def __init__(self, path: Path, layout: TableLayout, known: set[str], needed: set[str]) -> None:
         self._path, self._decimal = path, layout.options.decimal or "."
         with self._opened() as book:
             sheets = {each.title: each for each in book.worksheets}
@@ -37,7 +37,12 @@ class Workbook:
                 name: _header(sheets[name], known) for name in ([wanted] if wanted else shown)
             }
             best = max(score for score, _, _ in headers.values())
-        fitting = [name for name, (score, _, _) in headers.items() if score == best]
+        # Another month's sheet may lack an optional column. An id or two say little, though.
+        fitting = [
+            name
+            for name, (score, _, header) in headers.items()
+            if score == best or (len(needed) > 2 and needed <= set(map(plain_name, header)))
+        ]
         if len(fitting) > 1 and best:
             raise ShelfcastError(
                 f"{path} has this table on the sheets {', '.join(fitting)}. Put all rows on one, "

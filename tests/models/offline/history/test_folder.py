@@ -81,7 +81,7 @@ def test_a_bad_row_is_named(read, row, message):
         (HEADER + '2024-03-01,1,a,"1,234",,', 'decimal = ","', "units", 1.234),
         ("date;store_id;item_id;units\n2024-03-01;1;a;1.234", 'decimal = ","', "units", 1234),
         (CLEAN.encode("cp1252"), 'encoding = "cp1252"', "item_id", "Crème"),
-        (CLEAN.encode("utf-16"), 'encoding = "utf-16"', "item_id", "Crème"),
+        (CLEAN.encode("utf-16-le"), 'encoding = "utf-16-le"', "item_id", "Crème"),
     ],
 )
 def test_a_doubtful_file_is_refused_until_its_format_is_named(read, text, setting, column, value):

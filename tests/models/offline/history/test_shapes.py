@@ -219,3 +219,91 @@ def test_a_workbook_that_is_broken_or_unpacks_too_far(tmp_path, monkeypatch):
     monkeypatch.setattr("shelfcast.models.offline.history.workbook.MAX_HELD_BYTES", 1_000)
     with pytest.raises(ShelfcastError, match="too large"):
         read_history(tmp_path)
+
+
+def test_quotes_after_a_space_are_no_part_of_an_id(read):
+    assert read(sales=SALES, items='name, item_id\n"x", "a"\n').items["item_id"].to_list() == ["a"]
+
+
+def test_invisible_marks_are_no_part_of_an_id(read):
+    sales = read(sales=SALES + "2024-03-03,\u202a1\u202c,a\u200b,2\n").sales
+    assert sales["store_id", "item_id"].unique().rows() == [("1", "a")]
+
+
+@pytest.mark.parametrize("word", ["NULL", "\\N", "NA", "#N/A", "-"])
+def test_a_word_for_no_value_names_no_supplier_and_no_other_item(read, word):
+    items = read(sales=SALES, items=f"item_id,sells_as,supplier_id\na,{word},{word}\n").items
+    assert items["sells_as", "supplier_id"].rows() == [(None, None)]
+
+
+@pytest.mark.parametrize(
+    ("item", "why"),
+    [
+        ("NULL", "a value is needed"),
+        ("#REF!", "spreadsheet's error"),
+        ("CrÃ¨me", "another encoding"),
+        ("a Total", "count twice"),
+        ("Total for a", "count twice"),
+    ],
+)
+def test_what_an_export_left_in_place_of_an_id_is_refused(read, item, why):
+    with pytest.raises(ShelfcastError, match=f"row 4.*{why}"):
+        read(sales=SALES + f"2024-03-02,1,{item},5\n")
+
+
+def test_ids_may_resemble_totals_and_empty_values(read):
+    sales = read(sales=SALES + "2024-03-02,NA,Paste Total,5\n2024-03-02,SÃO,Total 0%,5\n").sales
+    assert sales.height == 4
+
+
+def test_a_last_row_of_totals_may_say_more(read):
+    assert read(sales=SALES + "Total (2 rows),,,5\n").sales["units"].sum() == 5
+
+
+def test_utf16_is_known_by_its_mark_whatever_the_other_files_are(read):
+    history = read('[format]\nencoding = "cp1252"', sales=SALES.encode("utf-16"))
+    assert history.sales["units"].sum() == 5
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "20250310,091500",
+        "10.03.2025,0915",
+        "45726,0.385416667",
+        "2025-03-10 00:00:00.000,09:15",
+        "2025-03-10,1899-12-30 09:15:00",
+    ],
+)
+def test_dates_and_times_join_as_databases_write_them(read, cells):
+    lines = f"d,t,store_id,item_id,quantity\n{cells},1,a,2\n"
+    history = read('[lines]\nts = ["d", "t"]', lines=lines)
+    assert history.lines["ts"].to_list() == [datetime(2025, 3, 10, 9, 15)]
+
+
+def test_a_time_column_is_known_by_its_cells(read):
+    with pytest.raises(ShelfcastError, match="'Godzina' seems to hold"):
+        read(lines="ts,Godzina,store_id,item_id,quantity\n2025-03-10,09:15,1,a,2\n")
+
+
+def test_dates_written_as_midnight_in_utc_stay_on_their_day(read):
+    rows = "".join(f"2025-03-{day}T00:00:00Z,1,a,x,2\n" for day in (10, 11))
+    lines = read(lines=LINES + rows, stores="store_id,time_zone\n1,America/Chicago\n").lines
+    assert lines.select(pl.col("ts").dt.day(), "day_total").rows() == [(10, True), (11, True)]
+
+
+def test_an_offset_that_a_format_reads_needs_the_stores_zone_too(read):
+    toml = '[lines]\nts = { from = "ts", format = "%d/%m/%Y %H:%M %z" }'
+    lines = LINES + "10/03/2025 18:40 -0700,1,a,x,2\n"
+    with pytest.raises(ShelfcastError, match="no time zone"):
+        read(toml, lines=lines)
+    history = read(toml, lines=lines, stores="store_id,time_zone\n1,America/Los_Angeles\n")
+    assert history.lines["ts"].to_list() == [datetime(2025, 3, 10, 18, 40)]
+
+
+def test_a_sheet_that_lacks_an_optional_column_is_not_passed_over(tmp_path):
+    header = ["date", "store_id", "item_id", "units"]
+    march = [[*header, "price"], [date(2025, 3, 1), "1", "a", 1, 2]]
+    workbook(tmp_path / "sales.xlsx", Mar=march, Apr=[header, [date(2025, 4, 1), "1", "a", 1]])
+    with pytest.raises(ShelfcastError, match="sheets Mar, Apr"):
+        read_history(tmp_path)
