@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +16,7 @@ from shelfcast.streams.kafka.feed_writer import FeedWriter
 from shelfcast.streams.kafka.letters import whole_letters
 from shelfcast.streams.kafka.outputs import from_json
 from shelfcast.streams.kafka.reading import PartitionReader
+from shelfcast.streams.registry import Unframer, UnreadableMessage, is_framed
 from shelfcast.streams.settings import Settings
 from shelfcast.streams.warehouse.client import Warehouse
 
@@ -77,9 +80,13 @@ def count_by_reason(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 def export(batches: Iterable[pl.DataFrame], file: BinaryIO) -> int:
     """Writes an events file: one letter a line, with the `type` that its topic implied."""
-    written = 0
+    written, registry = 0, cache(Unframer.from_env)
     for batch in batches:
-        for kind, payload in batch.select("type", "payload").iter_rows():
+        for kind, origin, payload in batch.select("type", "origin", "payload").iter_rows():
+            # Avro could be neither mended nor kept on one line.
+            if is_framed(payload) and (unframer := registry()):
+                with suppress(UnreadableMessage):
+                    payload = unframer.unframe(payload, origin.partition(":")[0])
             file.write(_as_line(kind, payload) + b"\n")
             written += 1
     return written

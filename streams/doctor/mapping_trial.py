@@ -13,7 +13,12 @@ import polars as pl
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.offline.events_file import read_batches
 from shelfcast.models.offline.mapping.files import topic_of_file
-from shelfcast.models.offline.mapping.samples import with_sample
+from shelfcast.models.offline.mapping.samples import (
+    is_named,
+    nearest_value,
+    with_sample,
+    written_paths,
+)
 from shelfcast.models.offline.mapping.topics import Mapped, MappedTopic
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.warehouse.terminal import printable
@@ -33,9 +38,13 @@ def try_mapping(
     topic = topic_of_file(mapping, sample, name)
     read = used = given = 0
     refused, examples = Counter[str](), dict[str, str]()
+    unseen = [(feed.name, *each) for feed in topic.feeds for each in written_paths(feed)]
+    first = b""
     with out.open("wb") if out else nullcontext() as file:
         for places, messages, mapped in _of_file(topic, sample) if sample else _of_topic(topic):
             faults = {number: (reason, value) for number, reason, value in mapped.faults.rows()}
+            unseen = [each for each in unseen if not is_named(each[2], messages)]
+            first = first or next(filter(None, messages), b"")
             events = _as_json(mapped.events) if file or read < show else []
             for number, message in enumerate(messages[: max(show - read, 0)]):
                 text = message[:_SHOWN_BYTES].decode(errors="replace")
@@ -61,6 +70,10 @@ def try_mapping(
     )
     for reason, count in refused.most_common(_REASONS_SHOWN):
         print(printable(f"{count:>9,}  such as {examples[reason]}"))
+    # A path that may be absent is never refused, so a typo in it shows nowhere else.
+    for feed, key, path in unseen[:_REASONS_SHOWN] if read else ():
+        note = f"No message has {path}, which {key} reads ({mapping.name}, feeds.{feed})"
+        print(printable(note + nearest_value(path, first)))
     return given > 0 and not refused
 
 

@@ -61,7 +61,7 @@ def _decode_topic(
     plain, unreadable = unframe(values, topic, unframer)
     cuts, example = np.cumsum(sizes)[:-1], None
     if isinstance(feed, MappedTopic):
-        mapped = feed.read(plain, origins, offsets)
+        mapped = feed.read(plain, origins, offsets, values if unframer else None)
         events, letters, cuts = mapped.events, mapped.letters, mapped.messages.searchsorted(cuts)
         for number, reason, value in mapped.faults.head(1).rows():
             example = unreadable.get(number) or with_sample(reason, value, plain[number])

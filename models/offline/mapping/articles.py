@@ -1,6 +1,7 @@
 """In-store barcodes that hold a weight or a price, and items that are never ordered."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Self
 
 import polars as pl
@@ -47,6 +48,22 @@ class Articles(Section):
     def are_ordered(self, item_ids: pl.Series) -> pl.Series:
         if not self.never_ordered:
             return pl.repeat(True, len(item_ids), eager=True)
+        kept = self._are_unlisted(item_ids)
+        if self._may_list_a_label and (labels := self.read_labels(item_ids)) is not None:
+            kept &= self._are_unlisted(labels["item_id"])
+        return kept
+
+    @cached_property
+    def _may_list_a_label(self) -> bool:
+        """Reading the labels a second time is spared where only words are listed."""
+        starts = {barcode.item.partition("{")[0] for barcode in self.barcodes}
+        return any(
+            each.removeprefix(start)[:1].isdigit() or start.startswith(each.removesuffix("*"))
+            for start in starts
+            for each in self.never_ordered
+        )
+
+    def _are_unlisted(self, item_ids: pl.Series) -> pl.Series:
         dropped = item_ids.is_in([each for each in self.never_ordered if not each.endswith("*")])
         if starts := [re.escape(each[:-1]) for each in self.never_ordered if each.endswith("*")]:
             dropped |= item_ids.str.contains(f"^(?:{'|'.join(starts)})".replace("\\ ", " "))

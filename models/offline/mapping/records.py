@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shelfcast.models.offline.mapping.articles import with_labels
 from shelfcast.models.offline.mapping.feeds import Feed, Record
-from shelfcast.models.offline.mapping.fields import check_bounds, read_words
+from shelfcast.models.offline.mapping.fields import check_bounds, is_id, read_words
 from shelfcast.models.offline.mapping.rows import Rows
 from shelfcast.models.offline.mapping.rules import Rule
 from shelfcast.models.offline.mapping.values import (
@@ -23,6 +23,7 @@ from shelfcast.schemas.history import LOCAL_TIME, field_type
 
 _ISO_FORMS = ("%F %T%.f", "%FT%T%.f", "%F", "%FT%R", "%F %R")
 _ZONED = r"^(?<clock>.+:[0-9.]+) ?(?:Z|(?<hours>[+-][01][0-9]):?(?<minutes>[0-5][0-9])?)$"
+_NESTED = r'\{"|^\[.*\]$'
 _NO_END = date(9999, 1, 1)
 
 
@@ -72,7 +73,12 @@ def _cells(record: Record, rows: Rows, name: str) -> pl.Series:
     for path, may_lack in rule.inputs():
         if not may_lack:
             rows.require(key, path)
-    return evaluate(rule, rows, key, columns_of(record.contract)[name])
+    cells = evaluate(rule, rows, key, columns_of(record.contract)[name])
+    if rule.sql and not rule.optional and cells.has_nulls():
+        # An expression may test for an absent path, but a sum that came to nothing needed it.
+        for path in sorted(rule.sql.numeric):
+            rows.only(cells.is_null()).require(key, path)
+    return cells
 
 
 def _read_lines(feed: Feed, record: Record, receipts: Rows) -> pl.Series:
@@ -126,6 +132,9 @@ def _read_fields(
             check_bounds(rows, key, cells, numbers, hint)
             columns[name] = numbers.cast(dtype, strict=False)
         else:
+            if is_id(name) and cells.dtype == pl.String:
+                why = "is an object or a list. Name the path of the id in it"
+                rows.refuse(key, cells, cells.str.contains(_NESTED), why)
             columns[name] = read_words(rows, key, cells, dtype, hint)
     return columns
 

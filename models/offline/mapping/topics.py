@@ -68,20 +68,28 @@ class MappedTopic:
         self._shape = debezium.with_payload(shape) if self.is_debezium else shape
 
     def read(
-        self, messages: Sequence[bytes], origin: str | pl.Series, positions: Sequence[int] | Array
+        self,
+        messages: Sequence[bytes],
+        origin: str | pl.Series,
+        positions: Sequence[int] | Array,
+        originals: Sequence[bytes] | None = None,
     ) -> Mapped:
-        """What one message gives never depends on the others."""
+        """What one message gives never depends on the others.
+
+        `originals` are the messages as they came, if that was not as JSON. Dead letters keep those.
+        """
+        raw = pl.Series("raw", messages, pl.Binary)
         envelopes = pl.DataFrame(
             {
                 "origin": origin,
                 "position": np.asarray(positions, np.int64),
-                "raw": pl.Series(messages, dtype=pl.Binary),
+                "raw": raw if originals is None else pl.Series(originals, dtype=pl.Binary),
             }
         )
         try:
-            frames, faults = self._translate(envelopes["raw"])
+            frames, faults = self._translate(raw)
         except _POLARS_ERRORS:
-            frames, faults = self._translate_around_errors(envelopes["raw"])
+            frames, faults = self._translate_around_errors(raw)
         faults = faults.unique("message", keep="first", maintain_order=True).sort("message")
         events, numbers = _in_order(frames, faults, envelopes)
         letters = no_letters()
