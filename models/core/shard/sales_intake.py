@@ -59,7 +59,7 @@ class SalesIntake:
         in_one = lines.whole_day | lines.usage
         odd = is_miskeyed(units, baseline.line_size(rows), baseline.usual_level(rows), in_one)
         if odd.any():
-            message = "A line of " + pl.Series(units[odd]).cast(pl.String)
+            message = "A line of " + pl.Series(units[odd]).cast(pl.String).str.strip_suffix(".0")
             message += " units looks mis-keyed. It moves the stock, but does not count as demand."
             self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)
         is_demand = world.ledger.record(lines, lags, ~(odd | lines.markdown))
