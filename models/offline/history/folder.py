@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from shelfcast.models.offline.history.id_cells import Spellings
 from shelfcast.models.offline.history.layout import LAYOUT_FILE, Layout, read_layout
 from shelfcast.models.offline.history.sheet import Sheet
 from shelfcast.models.offline.history.source_file import SUFFIXES
@@ -68,7 +69,13 @@ def open_history(path: Path) -> Iterator[Parts]:
         yield _read(path, None, False, spill)
 
 
-def _read(folder: Path, columns: Path | None, allow_weekly: bool, spill: Spill | None) -> Parts:
+def _read(
+    folder: Path,
+    columns: Path | None,
+    allow_weekly: bool,
+    spill: Spill | None,
+    composed: bool = False,
+) -> Parts:
     if not folder.is_dir():
         raise ShelfcastError(
             f"{folder} is not a folder. History is a folder with a table of sales or lines."
@@ -76,9 +83,16 @@ def _read(folder: Path, columns: Path | None, allow_weekly: bool, spill: Spill |
     layout, empty = read_layout(folder, columns), History()
     held: dict[str, list[pl.DataFrame]] = {}
     sheets, stores, days = {}, empty.stores, empty.store_days
+    spellings = Spellings()
     for name, table in TABLES.items():
         file = _find_file(folder, name, layout)
-        for piece, sheet in read_pieces(file, table, layout.of(name), stores) if file else ():
+        own = replace(layout.of(name), composed_ids=composed)
+        for piece, sheet in read_pieces(file, table, own, stores) if file else ():
+            if not composed and spellings.clash(piece):
+                held.clear()
+                if spill:
+                    spill.clear()
+                return _read(folder, columns, allow_weekly, spill, composed=True)
             held.setdefault(name, []).append(piece)
             sheets[name] = replace(sheet, cells=pl.DataFrame(), rows=sheet.rows.clear())
             large = sum(len(each) for key in LARGE_TABLES for each in held.get(key, ()))

@@ -1,5 +1,7 @@
 """Ids in a file's cells. One that an export has damaged would become an item of its own."""
 
+from unicodedata import normalize
+
 import polars as pl
 
 from shelfcast.models.offline.history.layout import LAYOUT_FILE
@@ -38,6 +40,8 @@ def read_ids(sheet: Sheet, name: str, habits: Habits) -> pl.Series:
         if distinct.str.contains(pattern).any():
             sheet.refuse(name, ids.str.contains(pattern), why)
     meant = distinct.str.replace_all(_INVISIBLE, "").str.strip_chars().replace("", None)
+    if habits.composed_ids:
+        meant = meant.str.normalize("NFC")
     if name in ("store_id", "item_id"):
         absent = meant.is_in(_NO_STORE_OR_ITEM)
         if {"units", "quantity"} & sheet.headings.keys():
@@ -51,6 +55,22 @@ def read_ids(sheet: Sheet, name: str, habits: Habits) -> pl.Series:
     if habits.ids_as_floats.get(name):
         meant = meant.str.strip_suffix(".0")
     return ids if meant.equals(distinct) else ids.replace(distinct, meant)
+
+
+class Spellings:
+    """Accents have two forms in Unicode. A folder that keeps to one matches its own live feed."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, str] = {}
+
+    def clash(self, table: pl.DataFrame) -> bool:
+        """Whether an id has been spelled in both, here or in an earlier table."""
+        for name in {"store_id", "item_id", "supplier_id", "sells_as"} & set(table.columns):
+            ids = table[name]
+            for each in ids.filter(ids.str.len_bytes() != ids.str.len_chars()).unique():
+                if self._seen.setdefault(normalize("NFC", each), each) != each:
+                    return True
+        return False
 
 
 def _refuse_subtotals(sheet: Sheet, name: str, ids: pl.Series) -> None:

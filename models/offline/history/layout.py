@@ -56,6 +56,8 @@ class TableLayout:
     options: FileOptions
     rules: dict[str, Rule]
     articles: Articles
+    # Whether an accent and its letter become one character (Unicode's NFC).
+    composed_ids: bool = False
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Habits:
     date_order: str | None = None
     # Where commas part the cells, 1.234 is no thousand.
     point_is_decimal: bool = True
+    composed_ids: bool = False
     ids_as_floats: dict[str, bool] = field(default_factory=dict)
     dates_alone: bool | None = None
 

@@ -25,6 +25,11 @@ class Spill:
     def __exit__(self, *exception: object) -> None:
         self._file.close()
 
+    def clear(self) -> None:
+        self._file.truncate(0)
+        self._blocks.clear()
+        self.rows.clear()
+
     def add(self, table: str, frame: pl.DataFrame, number: pl.Expr) -> None:
         groups = frame.with_columns(number.alias("(number)")).partition_by(
             "(number)", as_dict=True, include_key=False

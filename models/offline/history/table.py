@@ -34,7 +34,7 @@ def read_pieces(
 ) -> Iterator[tuple[pl.DataFrame, Sheet]]:
     """At least one piece. Those that hold all rows of their store-items then go to `joined`."""
     file, options = SourceFile(path, table, layout), layout.options
-    habits = Habits(options.decimal, options.date_order, file.point_is_decimal)
+    habits = Habits(options.decimal, options.date_order, file.point_is_decimal, layout.composed_ids)
 
     def read(raw: Sheet) -> tuple[pl.DataFrame, Sheet]:
         frame, sheet = read_columns(raw, file, table, layout, habits, stores)

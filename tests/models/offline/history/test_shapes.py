@@ -7,7 +7,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from shelfcast.models.offline.history import text_file
+from shelfcast.models.offline.history import folder, text_file
 from shelfcast.models.offline.history.events import history_events
 from shelfcast.models.offline.history.folder import read_history, write_history
 from shelfcast.schemas.errors import ShelfcastError
@@ -307,3 +307,15 @@ def test_a_sheet_that_lacks_an_optional_column_is_not_passed_over(tmp_path):
     workbook(tmp_path / "sales.xlsx", Mar=march, Apr=[header, [date(2025, 4, 1), "1", "a", 1]])
     with pytest.raises(ShelfcastError, match="sheets Mar, Apr"):
         read_history(tmp_path)
+
+
+@pytest.mark.parametrize("last", ["K\u00f6ln", "Ko\u0308ln"])
+def test_two_forms_of_an_accent_are_one_id_and_one_form_stays(read, tmp_path, monkeypatch, last):
+    sales = SALES.replace(",1,", ",Ko\u0308ln,") + f"2024-03-03,{last},a,4\n"
+    history = read(sales=sales, stores="store_id\nKo\u0308ln\n")
+    assert {*history.sales["store_id"], *history.stores["store_id"]} == {last}
+    monkeypatch.setattr(folder, "PART_ROWS", 0)
+    monkeypatch.setattr(text_file, "PIECE_CHARACTERS", 1)
+    with folder.open_history(tmp_path) as parts:
+        rows = [row for part in parts for row in part.sales["store_id", "units"].rows()]
+    assert sorted(rows) == [(last, 2), (last, 3), (last, 4)]
