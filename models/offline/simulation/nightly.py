@@ -1,6 +1,6 @@
 """Shelfcast as a nightly job would run it."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Nightly(Streamed):
     def _forecast(self, rows: Array) -> Forecast:
         if self._moment == 0:
             return self._afresh(rows)
-        whole = Forecast(*(getattr(self._at_midnight, f.name)[rows] for f in fields(Forecast)))
+        whole = self._at_midnight.of(rows)
         hour = np.full(len(rows), self._moment / HOUR, np.float32)
         daily = whole.daily.copy()
         daily[:, 0] *= 1 - share_before(self._shard.world.hours.shape(rows), hour)
