@@ -75,4 +75,5 @@ def _fingerprints(brief: Briefing) -> Array:
 
 @cache
 def _multipliers(seed: int, count: int) -> Array:
-    return np.random.default_rng(seed).integers(0, 2**64, count, np.uint64) | np.uint64(1)
+    odd: Array = np.random.default_rng(seed).integers(0, 2**64, count, np.uint64) | np.uint64(1)
+    return odd

@@ -88,7 +88,7 @@ def test_the_report_is_self_contained_and_escapes_names():
         assert heading in html
     assert "&lt;b&gt;Milk" in html
     assert "<b>Milk" not in html
-    assert not re.search(r"<(script|img|link|iframe)[^<>]* (src|href)=", html)
+    assert not re.search(r'<(script|img|link|iframe)[^<>]* (src|href)=(?!"data:)', html)
 
 
 def test_outcomes_number_promotion_days_and_do_not_split_a_total():
