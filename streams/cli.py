@@ -28,6 +28,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # The core's matrices are small: BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Like onnxruntime, MLflow would report its use to its makers.
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     try:
         build_app()(prog_name="shelfcast")
     except (ShelfcastError, OSError) as error:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tomllib
@@ -19,3 +20,19 @@ def test_help_loads_no_heavy_library():
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "replay" in done.stdout
     assert not loaded & {"numpy", "polars", "faust", "onnxruntime", "torch", "pydantic"}
+
+
+def test_onnxruntimes_telemetry_is_off_before_it_is_imported():
+    script = """
+import os, sys
+class Watch:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+            os._exit(0)
+sys.meta_path.insert(0, Watch())
+from shelfcast.models import forecast
+"""
+    unset = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    done = subprocess.run([sys.executable, "-c", script], env=unset, capture_output=True, text=True)
+    assert done.stdout == "1\n"
