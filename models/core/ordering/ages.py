@@ -37,6 +37,10 @@ class Lots(Columns):
         came: Array = self.day[rows, days % SLOTS] == days
         return came
 
+    def units_on(self, rows: Array, days: Array) -> Array:
+        units: Array = self.thousandths[rows, days % SLOTS] * self.came_on(rows, days) / 1000
+        return units
+
     def first_after(self, rows: Array, days: Array) -> Array:
         """The day of the first delivery that is remembered after each of `days`, or UNDATED."""
         delivered = self.day[rows]

@@ -41,9 +41,7 @@ class Coming:
     # Ordered or held for a day up to tomorrow and not in the book, so a count might find it.
     unbooked: Array
     awaited: Array  # an order is open, or has just lapsed
-    # What came today, and the order that it may be.
-    received: Array
-    ordered: Array
+    ordered: Array  # or held, for any day that is remembered
     disputed: Array
     unconfirmed: Array
     # The open orders: each one's place among the rows, its days from today, its units, and the
@@ -115,8 +113,7 @@ class Deliveries(Part):
             arrived=sum_by(owners, arrived, size) / 1000,
             unbooked=sum_by(owners, unbooked, size) / 1000,
             awaited=sum_by(owners, quantity * (orders.assumed_at[entries] == NEVER), size) > 0,
-            received=sum_by(owners, orders.received[entries] * (days == 0), size) / 1000,
-            ordered=sum_by(owners, (orders.placed(entries) + held) * (days <= 1), size) / 1000,
+            ordered=sum_by(owners, orders.placed(entries) + held, size) / 1000,
             disputed=sum_by(owners, orders.disputed[entries] & undelivered, size) > 0,
             unconfirmed=sum_by(owners, waiting * undelivered, size) > 0,
             owners=owners[is_open],

@@ -20,7 +20,7 @@ from shelfcast.models.core.state.part import Part
 
 # A count or a delivery is doubted above all of: so many times what the records explain, and beyond
 # that by so many usual days, cases and units.
-_ODD_TIMES, _ODD_DAYS, _ODD_CASES, _ODD_UNITS = 5, 10, 3, 24
+_ODD_TIMES, _ODD_DAYS, _ODD_CASES, _ODD_UNITS = 5, 7, 3, 24
 # The odds that the shelf is empty however much the book holds: after a sale, and after a count or
 # a delivery.
 _GONE_AFTER_SALE, _GONE_AFTER_SIGHTING = np.exp(-UNLIKELY), 1e-5
@@ -141,8 +141,11 @@ class Estimate(Part):
         recounts = self._stock.recounts
         others = recounts.number[entries] - 1
         earlier = (recounts.total[entries] - self._stock.levels.counted[rows]) / others.clip(1)
+        # Counts far above this one are wild themselves, and vouch for nothing.
+        alike = (others > 0) & (earlier <= 2 * self._stock.levels.counted[rows])
+        earlier *= alike
         explained = np.maximum(explained, np.maximum(earlier, recounts.before[entries]) / 1000)
-        comparable = (recounts.before_at[entries] != NEVER) | (others > 0)
+        comparable = (recounts.before_at[entries] != NEVER) | alike
         odd: Array = comparable & self._is_far_above(rows, book, explained)
         return odd
 
@@ -154,14 +157,15 @@ class Estimate(Part):
         return odd & (world.baseline.days_known(rows) >= 1)
 
     def has_odd_delivery(self, rows: Array, position: Position, reckoning: Reckoning) -> Array:
-        """Whether the stock rests on a delivery far above its order and all recent deliveries."""
+        """Whether the stock rests on a delivery or transfer far above its order and recent ones."""
         world, odd = self._world, self.beliefs.odd_delivery[rows] & ~reckoning.recounted
-        if len(large := np.flatnonzero(position.received > _ODD_TIMES * position.ordered)):
+        received = self._lots.units_on(rows, world.today_of(rows))
+        if len(large := np.flatnonzero(received > _ODD_TIMES * position.ordered)):
             own, today = rows[large], world.today_of(rows[large])
             earlier = (self._lots.units(own) * (today != self._lots.day[own].T)).max(axis=0)
             explained = np.maximum(position.ordered[large], earlier)
             uncounted = self._stock.levels.counted_at[own] < world.shelves.stock_seen_at(own)
-            far_above = self._is_far_above(own, position.received[large], explained)
+            far_above = self._is_far_above(own, received[large], explained)
             odd[large] |= far_above & (explained > 0) & uncounted
         odd &= reckoning.units > _ODD_DAYS * world.baseline.usual_level(rows)
         return np.asarray(odd)

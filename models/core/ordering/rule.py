@@ -167,6 +167,8 @@ def _net_cost_of_waste(terms: Terms, freshest: Array, unavoidable: Array) -> Arr
     """In unit costs. Where even the smallest order has waste, the next cannot be smaller."""
     later = np.clip(terms.shelf_life / (terms.next_delivery - terms.delivery), 1, HORIZON_DAYS) - 1
     spared = (SPARED_PER_DELIVERY + SPARED_BY_PICKING * freshest) * later
+    # At a thin margin later orders carry little safety stock, and so have little waste to spare.
+    spared *= np.clip(2 * (terms.margin_over_cost - 0.15), 0, 1)
     cost: Array = 1 / (1 + spared * np.maximum(1 - 10 * unavoidable, 0))
     return cost
 

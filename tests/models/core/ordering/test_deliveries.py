@@ -94,11 +94,14 @@ def test_an_order_that_todays_truck_did_not_bring_is_trusted_less_each_time():
     assert relied == [31, 11, pytest.approx(31, abs=2), 0]
 
 
-@pytest.mark.parametrize(("units", "held"), [(36, False), (1200, True)])
-def test_a_mis_keyed_delivery_is_held_until_the_item_is_counted(units, held):
+@pytest.mark.parametrize(
+    ("kind", "units", "held"),
+    [("delivery", 36, False), ("delivery", 120, True), ("transfer", 1200, True)],
+)
+def test_a_mis_keyed_delivery_is_held_until_the_item_is_counted(kind, units, held):
     opening = in_order(trade(range(3), A=1), [stock("count", at(2, 21), 10)])
     shop = Grocer(*opening, placed(at(2, 22), 12, 3), mode="history").advance(3, 6)
-    assert shop.feed(stock("delivery", at(3, 6), units)).order()["hold"] == held
+    assert shop.feed(stock(kind, at(3, 6), units)).order()["hold"] == held
     assert shop.feed(*trade([3, 4], A=1)).order()["hold"] == held
     assert not shop.feed(stock("count", at(4, 21), 8)).order()["hold"]
 

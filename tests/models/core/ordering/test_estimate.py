@@ -104,6 +104,12 @@ def test_a_mis_keyed_sale_that_is_voided_the_next_day_invents_no_stock(opening, 
     assert least < shop.order()["usable_stock"] <= 50 - 9
 
 
+def test_one_wild_count_does_not_vouch_for_another():
+    shop = selling(3, stock("count", at(2, 21), 30)).advance(3, 9)
+    shop.feed(*(stock("count", at(3, 6 + n), units) for n, units in enumerate((3200, 32, 320))))
+    assert Reason.ODD_COUNT.value in shop.order()["reasons"]
+
+
 def test_a_count_that_an_open_order_explains_is_believed():
     opening = [stock("count", at(2, 21), 12), stock("delivery", at(2, 22), 1)]
     shop = selling(3, *opening, stock("order", at(2, 22), 300, delivery_date=day(3)))
