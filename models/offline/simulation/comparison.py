@@ -83,12 +83,13 @@ def compare(
     def on_day() -> None:
         on_progress(next(days_done) / (2 * market.days))
 
+    ours = Streamed(market, Shard(forecaster))
     outcomes = {
-        "shelfcast": run_loop(market, Streamed(market, Shard(forecaster)), seed, on_day),
+        "shelfcast": run_loop(market, ours, seed, on_day),
         "nightly": run_loop(market, Nightly(market, forecaster), seed, on_day),
     }
     rivals: dict[str, type[Rival]] = {"moving_average": Rival}
-    details: dict[str, dict[str, Any]] = {"moving_average": {}}
+    details: dict[str, dict[str, Any]] = {"shelfcast": {"held": ours.held}, "moving_average": {}}
     if covered := coverage(market):
         rivals["own_forecast"], details["own_forecast"] = OwnForecast, {"coverage": covered}
     smoothing = tune_smoothing(practice)

@@ -71,11 +71,12 @@ def verdict(comparison: Comparison) -> str:
     text += f"Shelfcast's cost is {' and '.join(ratios)}."
     if "oracle" in comparison.outcomes:
         text += " The oracle knows the future, so it does not compete."
-    if checks := comparison.details.get("shelfcast"):
+    if checks := comparison.details.get("shelfcast", {}):
+        text += f" Shelfcast held {checks['held']:.1%} of its final orders."
+    if "supplier_orders" in checks:
         text += (
             f" Of its {checks['supplier_orders']:,} unheld orders to suppliers, "
-            f"{checks['broken_orders']:,} broke a constraint. "
-            f"It held {checks['held']:.1%} of the lines."
+            f"{checks['broken_orders']:,} broke a constraint."
         )
         if None not in (checks["projection_error"], checks["forecast_error"]):
             text += (

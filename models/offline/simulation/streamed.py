@@ -47,6 +47,12 @@ class Streamed(Policy):
         self._playback.apply(Record(Events(catalog), Tick(market.midnight(0))))
         self._plans = Events({kind: frame for kind, frame in tables.items() if kind != "sale"})
         self._plans_sent = -(2**62)
+        self._finals = self._held = 0
+
+    @property
+    def held(self) -> float:
+        """The share of the final orders so far."""
+        return self._held / max(self._finals, 1)
 
     def _tick(self, at: int, ordering: bool = False) -> None:
         """Sends the prices, forecasts and other plans that are known by `at`, then ticks."""
@@ -63,6 +69,8 @@ class Streamed(Policy):
         self._tick(at, ordering=True)
         self._on_outputs(outputs := self._playback.drain())
         if (finals := outputs.get("recommendations")) is not None:
+            self._finals += finals.height
+            self._held += int(finals["hold"].sum())
             self._place(self._with_rows(finals), at, shelves)
 
     def _with_rows(self, frame: pl.DataFrame) -> pl.DataFrame:

@@ -123,7 +123,7 @@ def compare_supplied(
     checks = {
         "supplier_orders": orders.height,
         "broken_orders": orders["broken"].sum(),
-        "held": finals["hold"].mean(),
+        "held": ours.held,
         "projection_error": weighted_error(weeks["projected"], weeks["placed"]),
         "forecast_error": weighted_error(weeks["forecast"], weeks["demand"]),
     }

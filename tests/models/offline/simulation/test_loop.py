@@ -222,6 +222,7 @@ def test_shelfcast_beats_rivals_that_were_tuned_on_another_chain():
     comparison = compare(Scenario(stores=3, items=20, scored_days=14), starter())
     assert comparison.cost_ratio("moving_average") < 1 and comparison.cost_ratio("nightly") < 1
     assert comparison.cost_ratio("oracle") > 1
+    assert comparison.summary()["shelfcast"]["held"] < 0.02
 
 
 def test_the_command_reports_every_policy_on_a_history_folder(tmp_path):
