@@ -20,11 +20,13 @@ from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
 from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS
 from shelfcast.models.core.forecasting.trust import Trust
 from shelfcast.models.core.forecasting.voices import Panel, Voice, running_sum
+from shelfcast.models.core.state.offers import DEAL_CUT
 from shelfcast.models.core.state.part import Part
 
 # Purchases a day that divide slow, middling and fast movers.
 _GROUP_EDGES = (2, 12)
-_MOSTLY_WEEKLY = 0.7
+# Offers that fell on the same weekdays look like a weekly pattern, so with any the bar is higher.
+_MOSTLY_WEEKLY, _DESPITE_OFFERS = 0.7, 0.92
 # The seasonal voice's odds are multiplied by these. It remembers earlier promotions, forgets the
 # last one's surprise, and is the only voice that expects an item to sell on one weekday alone.
 _BY_PHASE, _IF_WEEKLY = np.array([1, 2, 1, 4]), 60
@@ -140,7 +142,9 @@ def _cells(brief: Briefing, simple: Seasonal) -> tuple[Array, Array]:
     lately = brief.past_promoted[:AFTER_DAYS].any(axis=0)
     on = np.where(promoted[:-1], np.uint8(voices.LATER_DAY), np.uint8(voices.FIRST_DAY))
     off = np.where(lately, np.uint8(voices.JUST_AFTER), np.uint8(voices.PLAIN))
-    group = np.where(simple.weekly > _MOSTLY_WEEKLY, voices.WEEKLY, by_pace)
+    had_offers = (brief.past_promoted + (brief.past_cut > DEAL_CUT)).any(axis=0)
+    is_weekly = simple.weekly > np.where(had_offers, _DESPITE_OFFERS, _MOSTLY_WEEKLY)
+    group = np.where(is_weekly, voices.WEEKLY, by_pace)
     return group, np.where(promoted[1:], on, off)
 
 

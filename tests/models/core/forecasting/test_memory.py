@@ -8,11 +8,12 @@ import pytest
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.seasonal import seasonal
+from shelfcast.models.core.forecasting.voices import WEEKLY
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.named_days import a_year_before, knows_country, public_holidays
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from tests.models.core.forecasting.test_online import history_of, played
-from tests.support.events import START, starter
+from tests.support.events import START, Shop, starter, trade
 
 FIRST = day_number(START.date())
 
@@ -80,3 +81,13 @@ def test_a_gap_in_supply_is_forgotten_once_it_is_over_and_a_lasting_one_fades():
     brief = Briefing.of(observe(shard.world, rows), shard.scoring.ensemble.memory.recall(rows))
     back, gone = seasonal(brief).level[:2]
     assert back > 5.5 > 0.3 > gone
+
+
+def test_price_cuts_that_fell_on_one_weekday_are_no_weekly_pattern():
+    shop = Shop(*trade(range(29), hours=[9], A=12, B=12)).advance(29)
+    rows, ensemble = shop.rows("A", "B"), shop.shard.scoring.ensemble
+    seen = observe(shop.shard.world, rows)
+    seen.sold[:, 3:29:7] = [44, 52, 60, 76]
+    seen.past.price_ratio[0, 3:29:7] = 0.9
+    on_offer, plain = ensemble.hear(starter(), rows, seen).panel.group
+    assert plain == WEEKLY != on_offer
