@@ -1,6 +1,7 @@
 """Forecasts and backtests on data frames, by the same core that serves."""
 
 import tempfile
+import warnings
 from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import Path
@@ -12,7 +13,6 @@ import polars as pl
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.single_days import single_days
-from shelfcast.models.core.shard.playback import MODEL_DAYS
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation import backtest as backtesting
@@ -23,6 +23,8 @@ from shelfcast.schemas.history import STORE_ITEM, TABLES, History
 
 Frame = TypeVar("Frame")
 _UNSOLD = "not_yet_sold"
+# The online weights learn from this many days, enough for an outside forecast to earn trust.
+_LEARNING_DAYS = 56
 
 
 def forecast(
@@ -49,7 +51,7 @@ def forecast(
         )
     history, last_sale = _history(sales, tables)
     forecaster, start = Forecaster.load(model), last_sale + timedelta(1)
-    first = max(day_number(start) - MODEL_DAYS, day_number(history.first_day))
+    first = max(day_number(start) - _LEARNING_DAYS, day_number(history.first_day))
     # A day's weather arrives as it begins.
     stops = [(first, 23.75), (day_number(start), 0.25)]
     shard, frames = Shard(outputs=False), []
@@ -64,7 +66,7 @@ def forecast(
                     **{n: v[:, :horizon].ravel().astype(float).round(3) for n, v in days.items()},
                 )
             )
-    return _like(sales, pl.concat(frames).sort(*STORE_ITEM, "date"))
+    return _like(_given(sales, tables), pl.concat(frames).sort(*STORE_ITEM, "date"))
 
 
 def backtest(
@@ -88,11 +90,30 @@ def backtest(
     >>> windows.height, windows["actual"][0], round(windows["mean"].mean(), -1)
     (5, 60.0, 60.0)
     """
-    trial = backtesting.Trial(date.fromisoformat(str(start)[:10]), hours, days)
+    trial, forecaster = _trial(start, hours, days), Forecaster.load(model)
     history, last_sale = _history(sales, tables)
     if last_sale < history.last_day:
         raise ShelfcastError(f"sales has empty units after {last_sale}. Leave those rows out.")
-    return _like(sales, backtesting.backtest(history, Forecaster.load(model), trial))
+    until = forecaster.bundle.manifest.training.get("until", "")
+    if model and until > trial.first.isoformat():
+        message = f"The model learnt from days up to {until}, so this backtest flatters it."
+        warnings.warn(message, stacklevel=2)
+    return _like(_given(sales, tables), backtesting.backtest(history, forecaster, trial))
+
+
+def _trial(start: date | str, hours: Sequence[float], days: Sequence[int]) -> backtesting.Trial:
+    try:
+        first = date.fromisoformat(str(start)[:10])
+    except ValueError:
+        raise ShelfcastError(f"start {start!r} is no date. Write it as 2025-03-01.") from None
+    hours, days = np.ravel(hours).tolist(), np.ravel(days).tolist()
+    if not (days and hours and all(0 <= hour < 24 for hour in hours)):
+        raise ShelfcastError("Give at least one of days, and hours from 0 to under 24.")
+    return backtesting.Trial(first, hours, days)
+
+
+def _given(sales: Frame, tables: dict[str, Any]) -> Frame:
+    return cast(Frame, tables.get("lines")) if sales is None else sales
 
 
 def _history(sales: Any, tables: dict[str, Any]) -> tuple[History, date]:
@@ -106,6 +127,8 @@ def _history(sales: Any, tables: dict[str, Any]) -> tuple[History, date]:
     frames = {n: _polars(n, f) for n, f in {"sales": sales, **tables}.items() if f is not None}
     if "sales" in frames and "units" in frames["sales"].columns:
         frames["sales"] = frames["sales"].with_columns(pl.col("units").is_null().alias(_UNSOLD))
+    if not any(frames[name].height for name in frames.keys() & {"sales", "lines"}):
+        raise ShelfcastError("sales has no rows, and there are no lines.")
     with tempfile.TemporaryDirectory() as scratch:
         history = _read(Path(scratch), frames, None)
         if not (
@@ -138,7 +161,10 @@ def _polars(name: str, frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         frame = frame.lazy().collect()
     elif _is_pandas(frame):
-        frame = pl.from_pandas(frame, include_index=any(frame.index.names))
+        try:
+            frame = pl.from_pandas(frame, include_index=any(frame.index.names))
+        except (TypeError, ValueError) as error:
+            raise ShelfcastError(f"{name} has a column of mixed types ({error}).") from None
     else:
         raise TypeError(f"{name} must be a polars or pandas frame, not {type(frame).__name__}.")
     labels = pl.selectors.categorical() | pl.selectors.enum()
@@ -155,7 +181,8 @@ def _like(given: Frame, result: pl.DataFrame) -> Frame:
     if isinstance(given, History) or given is None:
         return cast(Frame, result)
     schema = _polars("sales", given).schema
-    result = result.cast(
-        {n: schema[n] for n in STORE_ITEM if n in schema and schema[n].is_integer()}
-    )
+    for name in (name for name in STORE_ITEM if name in schema and schema[name].is_integer()):
+        # Another table may have added ids that are no numbers.
+        if not (numbers := result[name].cast(schema[name], strict=False)).has_nulls():
+            result = result.with_columns(numbers)
     return cast(Frame, result.to_pandas() if _is_pandas(given) else result)

@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 from shelfcast.models import backtest, forecast, read_history
 from shelfcast.models.offline import api
 from shelfcast.schemas.errors import ShelfcastError
+from tests.support.bundles import scaled_starter
 
 NEXT = date(2025, 3, 3)
 DAYS = pl.date_range(NEXT - timedelta(42), NEXT - timedelta(1), eager=True).alias("date")
@@ -42,6 +43,20 @@ def test_planned_offers_and_the_other_tables_count():
     assert (closed, promoted > 1.3 * usual) == (0, True)
 
 
+def test_receipts_alone_come_back_as_their_kind_of_frame():
+    noon = pl.col("date").cast(pl.Datetime) + timedelta(hours=12)
+    lines = SALES.select("store_id", "item_id", quantity="units", ts=noon).to_pandas()
+    assert forecast(None, 1, lines=lines)["store_id"].tolist() == [7, 7]
+    other = pl.DataFrame({"store_id": ["x"], "item_id": ["b"]})
+    assert set(forecast(SALES, 1, items=other)["store_id"]) == {"7", "x"}
+
+
+def test_a_backtest_of_days_that_the_model_learnt_from_warns(tmp_path):
+    scaled_starter(1, training={"until": "2025-03-03"}).write(tmp_path)
+    with pytest.warns(UserWarning, match="flatters"):
+        backtest(SALES, "2025-03-01", model=tmp_path)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "cause"),
     [
@@ -55,6 +70,9 @@ def test_planned_offers_and_the_other_tables_count():
         ),
         (lambda: forecast(SALES, prices=SALES), TypeError, "prices is no table"),
         (lambda: forecast([1, 2]), TypeError, "polars or pandas"),
+        (lambda: forecast(SALES.clear()), ShelfcastError, "no rows"),
+        (lambda: backtest(SALES, "02/20/2025"), ShelfcastError, "no date"),
+        (lambda: backtest(SALES, "2025-02-20", hours=25), ShelfcastError, "hours from 0"),
         (lambda: backtest(SALES, "2030-01-01"), ShelfcastError, "cannot start"),
     ],
 )
