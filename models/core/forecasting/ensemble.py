@@ -32,6 +32,7 @@ _MOSTLY_WEEKLY, _DESPITE_OFFERS = 0.7, 0.92
 _BY_PHASE, _IF_WEEKLY = np.array([1, 2, 1, 4]), 60
 # With other stores' sales the network knows far more than the seasonal voice.
 _IF_IN_A_CHAIN = np.float32(0.35)
+_SHORT_SILENCE_DAYS, _LOST_DAYS = 4, 10
 # An outside forecast that is older is another voice, which has to earn its own weight.
 _FRESH_MINUTES = 3 * 24 * 60
 _MOST_TIMES_OURS = 8
@@ -70,8 +71,7 @@ class Ensemble(Part):
         to_come[0] *= np.maximum(1 - seen.elapsed, 0)
         group, phase = _cells(brief, simple)
         live, say = reaction(seen, brief, self._expected(rows)), say_left(seen)
-        in_chain = np.where(brief.chain_usual.any(axis=0), _IF_IN_A_CHAIN, np.float32(1))
-        own_say = np.where(group == voices.WEEKLY, np.float32(1), say * in_chain)
+        own_say = np.where(group == voices.WEEKLY, np.float32(1), say * _seasonal_odds(brief))
         spread, moved = simple.spread(simple.plain * to_come), to_come * live
         others = {voices.SEASONAL: Voice(simple.daily * moved, spread, own_say)}
         # A stand-in that can only `predict` speaks alone, until learning says otherwise.
@@ -133,6 +133,15 @@ class Ensemble(Part):
         fresh = age < _FRESH_MINUTES
         speaking = {voices.OUTSIDE: known & fresh, voices.OLD_OUTSIDE: known & ~fresh}
         return {n: Voice(daily, spread, speaks) for n, speaks in speaking.items() if speaks.any()}
+
+
+def _seasonal_odds(brief: Briefing) -> Array:
+    """The trained voices have seen few silences, and guess wildly after a long one."""
+    unseen = np.minimum.accumulate(brief.exposure[:_LOST_DAYS] <= 0).sum(axis=0, dtype=np.float32)
+    has_past = brief.kind_days.sum(axis=0) > 0
+    silence = np.float32(4) ** (np.maximum(unseen - _SHORT_SILENCE_DAYS, 0) * has_past)
+    odds: Array = np.where(brief.chain_usual.any(axis=0), _IF_IN_A_CHAIN, np.float32(1)) * silence
+    return odds
 
 
 def _cells(brief: Briefing, simple: Seasonal) -> tuple[Array, Array]:

@@ -1,8 +1,9 @@
 """What is remembered beyond eight weeks, and the seasonal voice that reads it."""
 
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 
 from shelfcast.models.core.demand.observation import observe
@@ -12,6 +13,7 @@ from shelfcast.models.core.forecasting.voices import WEEKLY
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.named_days import a_year_before, knows_country, public_holidays
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
+from shelfcast.schemas.history import History
 from tests.models.core.forecasting.test_online import history_of, played
 from tests.support.events import START, Shop, starter, trade
 
@@ -91,3 +93,13 @@ def test_price_cuts_that_fell_on_one_weekday_are_no_weekly_pattern():
     seen.past.price_ratio[0, 3:29:7] = 0.9
     on_offer, plain = ensemble.hear(starter(), rows, seen).panel.group
     assert plain == WEEKLY != on_offer
+
+
+def test_a_store_that_was_silent_for_weeks_keeps_its_level():
+    history = history_of(np.full((6, 50), 10.0))
+    silent = history.sales.filter(pl.col("date") < START.date() + timedelta(25))
+    sales = pl.concat([history.sales, silent.with_columns(store_id=pl.lit("t"))])
+    shard = Shard(learn_online=False)
+    ((_, rows),) = replay_to_stops(shard, History(sales=sales), [(FIRST + 50, 0)])
+    shard.scoring.forecaster = starter()
+    assert shard.forecast(rows).daily[:, 1] == pytest.approx(10, rel=0.1)
