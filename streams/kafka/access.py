@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.kafka.clients import ACL_LIST, denied
+from shelfcast.streams.kafka.clients import ACL_LIST, committed_offsets, denied, new_consumer
 from shelfcast.streams.kafka.cluster import Cluster
-from shelfcast.streams.settings import Topics
+from shelfcast.streams.settings import Settings, Topics
 
 _GROUP_SECONDS = 3
 
@@ -35,7 +36,7 @@ def needed_operations(topics: Topics) -> dict[str, dict[str, list[str]]]:
 def check_access(cluster: Cluster, roles: Collection[str]) -> None:
     """Raises now for what would otherwise fail at its first use, such as the first final order."""
     for role in roles:
-        _check_group(cluster, cluster.settings.topics.group(role))
+        _check_group(cluster.settings, role)
     by_role, existing = needed_operations(cluster.settings.topics), cluster.partition_counts()
     needed = {
         (operation, topic)
@@ -57,18 +58,20 @@ def check_access(cluster: Cluster, roles: Collection[str]) -> None:
         raise ShelfcastError(f"Kafka denies this account {listed}. {ACL_LIST}")
 
 
-def _check_group(cluster: Cluster, group: str) -> None:
-    """Without this right both clients would go on trying to join, and say nothing."""
-    replies = cluster.admin.describe_consumer_groups(
-        [group], include_authorized_operations=True, request_timeout=_GROUP_SECONDS
-    )
-    try:
-        refused = _lacks(replies[group].result(), "Read")
-    except KafkaException as error:
-        # The group may be new, or its coordinator away. Joining copes with either.
-        refused = error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED
-    if refused:
-        raise denied("GROUP", f"group {group}")
+def _check_group(settings: Settings, role: str) -> None:
+    """Without this right both clients would go on trying to join, and say nothing.
+
+    A consumer asks, because an AdminClient aborts the process if the coordinator is dead.
+    """
+    with closing(new_consumer(settings, role)) as onlooker:
+        try:
+            committed_offsets(onlooker, [(settings.topics.store_log, 0)], _GROUP_SECONDS)
+        except KafkaException as error:
+            # A refusal to name the coordinator comes as a message. If that broker is merely away,
+            # joining copes.
+            faults = [error.args[0], *(message.error() for message in onlooker.consume(100, 0))]
+            if KafkaError.GROUP_AUTHORIZATION_FAILED in [fault.code() for fault in faults if fault]:
+                raise denied("GROUP", f"group {settings.topics.group(role)}") from None
 
 
 def _lacks(description: Any, operation: str) -> bool:

@@ -118,11 +118,15 @@ class CheckpointWriter:
     def _transaction(self) -> Iterator[None]:
         try:
             self._writer.producer.begin_transaction()
-            yield
+            # A fatal error inside flush() reaches Python as a SystemError, at times with no cause.
+            # The abort then fails too, and names it.
+            try:
+                yield
+            except SystemError:
+                self._writer.producer.abort_transaction(self._patience)
+                raise
             self._writer.producer.commit_transaction(self._patience)
-        except (KafkaException, SystemError) as error:
-            # A fatal error inside flush() reaches Python wrapped in a SystemError.
-            cause = error if isinstance(error, KafkaException) else error.__cause__
-            if isinstance(cause, KafkaException) and cause.args[0].code() in _FENCED:
+        except KafkaException as error:
+            if error.args[0].code() in _FENCED:
                 raise FencedError(f"Another worker has taken shard {self._shard}.") from None
             raise

@@ -74,5 +74,5 @@ def test_the_demo_feed_fills_the_feeds_with_valid_events_from_the_past(kafka_set
     command = [sys.executable, EXAMPLES / "demo_feed.py", "--once"]
     subprocess.run([*command, "--stores=2", "--items=5", "--days=3"], check=True)
     findings = list(check_feeds(Cluster(kafka_settings)))
-    assert len(findings) == 6
-    assert all("are valid" in finding.text for finding in findings), findings
+    unused = [finding.subject for finding in findings if "are valid" not in finding.text]
+    assert len(findings) == 7 and unused == [kafka_settings.topics.forecasts], findings
