@@ -10,6 +10,7 @@ import urllib.request
 from datetime import date, timedelta
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import urlencode, urljoin
 
 import openpyxl
 import polars as pl
@@ -27,6 +28,7 @@ from tests.support.service import COMMAND, Workers, read_json, shelfcast, wait_u
 
 ROOT = Path(__file__).parents[1]
 FITTING, GUIDE = (ROOT / "docs" / "go-live.md").read_text().split("## Settings")
+STORE_ITEMS = "SELECT DISTINCT store_id, item_id FROM latest_recommendations"
 
 
 def export(history, go_live):
@@ -35,13 +37,21 @@ def export(history, go_live):
     counts.select("store_id", "item_id", quantity=3 * pl.col("units")).write_csv("counts.csv")
 
 
-def read_page():
+def read_pages():
+    """The first page, and that of each store-item's order."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with subprocess.Popen(
         [*COMMAND, "web", "--port", "0"], stdout=subprocess.PIPE, text=True
     ) as web:
         try:
-            return direct.open(web.stdout.readline().split()[1]).read().decode()
+            address = web.stdout.readline().split()[1]
+            paths = [
+                f"/order?{urlencode({'store': store, 'item': item_id})}"
+                for store, item_id in map(
+                    str.split, shelfcast("query", STORE_ITEMS).stdout.splitlines()
+                )
+            ]
+            return [direct.open(urljoin(address, path)).read().decode() for path in ["/", *paths]]
         finally:
             web.terminate()
 
@@ -55,7 +65,7 @@ def follow_guide(settings, go_live, workers):
         if name == "run":
             workers.start(*arguments[1:]).wait_ready("updater")
         elif name == "web":
-            said[name] = read_page()
+            said[name] = read_pages()
         else:
             said[name] = shelfcast(*arguments).stdout
         if name == "send":
@@ -100,7 +110,9 @@ def test_from_exports_to_the_page_a_swap_and_a_rollback(kafka_settings, tmp_path
     )
     assert said["dead-letters"] == "No dead letters.\n"
     assert "Not running" not in said["doctor"]
-    assert "36 store-items" in said["web"] and "Expected demand until" in said["web"]
+    first_page, *orders = said["web"]
+    assert "Orders that need a look" in first_page
+    assert ["Expected demand until" in page for page in orders] == 36 * [True]
     _, first, second, active = (line.split()[0] for line in said["model list"].splitlines())
     assert first == active != second
     assert read_json(kafka_settings, kafka_settings.topics.final_orders) == []
