@@ -13,6 +13,9 @@ from shelfcast.models.core.shard.shard import Shard
 from shelfcast.schemas.fields import MAX_RECEIPT_LINES
 
 UNITS_PER_STORE_ITEM_DAY = 3
+_SUPPLIERS = 25
+# The default backlog sells nearly two usual days' worth, and leaves up to this many on the shelf.
+_DAYS_SOLD, _DAYS_LEFT = 2, 2.2
 
 
 def _events(at: int, **frames: pl.DataFrame) -> Events:
@@ -29,6 +32,7 @@ def catalog(chain: Chain, at: int) -> Events:
         {
             "item_id": chain.item_ids(),
             "category": (number % 50).astype(str),
+            "supplier_id": (number % _SUPPLIERS).astype(str),
             "case_size": 6.0,
             "shelf_life_days": np.array([3, 7, 21, 180])[number % 4],
             "lead_time_days": 1,
@@ -38,24 +42,36 @@ def catalog(chain: Chain, at: int) -> Events:
         }
     )
     stores = chain.store_ids().to_frame().with_columns(time_zone=pl.lit("UTC"))
-    return _events(at, store=stores, item=items, price=items.select("item_id", "price"))
+    # From far under a usual order to above it, so that some minimums bind.
+    suppliers = pl.DataFrame(
+        {
+            "supplier_id": np.arange(_SUPPLIERS).astype(str),
+            "min_cases": np.linspace(0.1, 0.8, _SUPPLIERS) * chain.items // _SUPPLIERS,
+        }
+    ).cast({"min_cases": pl.Int64})
+    prices = items.select("item_id", "price")
+    return _events(at, store=stores, supplier=suppliers, item=items, price=prices)
 
 
 def _every_store_item(chain: Chain) -> pl.DataFrame:
     return chain.store_ids().to_frame().join(chain.item_ids().to_frame(), how="cross")
 
 
+def _daily_units(chain: Chain) -> np.ndarray:
+    return np.tile(chain.popularity() * chain.items * UNITS_PER_STORE_ITEM_DAY, chain.stores)
+
+
 def counts(chain: Chain, at: int) -> Events:
-    stock = np.tile(np.ceil(chain.popularity() * chain.items * 20) + 6, chain.stores)
+    days = _DAYS_SOLD + np.random.default_rng(at).uniform(0, _DAYS_LEFT, chain.size)
+    stock = np.ceil(_daily_units(chain) * days)
     rows = _every_store_item(chain).with_columns(kind=pl.lit("count"), quantity=stock)
     return _events(at, inventory=rows)
 
 
 def day_of_sales(chain: Chain, midnight: int, list_all: bool = False) -> Events:
     """Each store's day as totals. With `list_all`, an item that did not sell has a line too."""
-    rates = np.tile(chain.popularity() * chain.items * UNITS_PER_STORE_ITEM_DAY, chain.stores)
     lines = _every_store_item(chain).with_columns(
-        quantity=np.random.default_rng(midnight).poisson(rates),
+        quantity=np.random.default_rng(midnight).poisson(_daily_units(chain)),
         part=pl.int_range(pl.len()) // MAX_RECEIPT_LINES,
     )
     receipts = (
