@@ -1,0 +1,88 @@
+"""Compiled loops, for work that numpy would do in many passes over the same rows.
+
+numba compiles a kernel when it is first called, and keeps the result on disk until the kernel's
+own file changes. So a kernel takes what other files define as arguments, `clock.py` excepted.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, wraps
+from typing import Annotated, Any, ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from shelfcast.models.core.arrays import Array
+
+_P, _R = ParamSpec("_P"), TypeVar("_R")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Sums may be reordered, but NaN and infinity keep their meaning. Division by 0 does not raise.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+}
+_NUMBERS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
+_COMPILERS: list[Callable[[], object]] = []
+
+
+@dataclass(frozen=True)
+class Of:
+    """An array argument. One that is not `written` is converted to this type if it has another."""
+
+    dtype: type
+    ndim: int = 1
+    written: bool = False
+
+
+Floats = Annotated[Array, Of(np.float32)]
+FloatTable = Annotated[Array, Of(np.float32, 2)]
+FloatCube = Annotated[Array, Of(np.float32, 3)]
+Ints = Annotated[Array, Of(np.int64)]
+Flags = Annotated[Array, Of(np.bool_)]
+FlagTable = Annotated[Array, Of(np.bool_, 2)]
+OutFloats = Annotated[Array, Of(np.float32, written=True)]
+OutTable = Annotated[Array, Of(np.float32, 2, written=True)]
+OutCube = Annotated[Array, Of(np.float32, 3, written=True)]
+
+
+def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Each argument is positional, and annotated as `int`, `float`, `bool` or with `Of`.
+
+    A kernel is compiled for those types alone, so no input can stall a service with a second
+    compilation. It checks no index.
+    """
+    hints = [each.annotation for each in inspect.signature(function).parameters.values()]
+    arrays: list[Of | None] = [None if hint in _NUMBERS else hint.__metadata__[0] for hint in hints]
+    dtypes = [of.dtype if of and not of.written else None for of in arrays]
+
+    @cache
+    def compiled() -> Any:
+        signature = tuple(
+            numba.types.Array(numba.from_dtype(of.dtype), of.ndim, "C", readonly=not of.written)
+            if of
+            else _NUMBERS[hint]
+            for hint, of in zip(hints, arrays, strict=True)
+        )
+        return numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function)
+
+    @wraps(function)
+    def call(*values: Any) -> Any:
+        pairs = zip(values, dtypes, strict=True)
+        return compiled()(*(np.ascontiguousarray(v, dtype) if dtype else v for v, dtype in pairs))
+
+    _COMPILERS.append(compiled)
+    return cast(Callable[_P, _R], call)
+
+
+def step(function: _Function) -> _Function:
+    """A function that the kernels of the same file may call."""
+    return cast(_Function, register_jitable(**_OPTIONS)(function))
+
+
+def compile_kernels(on_each: Callable[[], None] = lambda: None) -> None:
+    """Those of every imported module, now rather than at their first call."""
+    for compiled in _COMPILERS:
+        compiled()
+        on_each()
