@@ -26,7 +26,13 @@ def needed_operations(topics: Topics) -> dict[str, dict[str, list[str]]]:
         },
         "updater": {
             "Read": [topics.store_log, topics.checkpoints, topics.models, topics.final_orders],
-            "Write": [*outputs, topics.final_orders, topics.checkpoints, topics.evidence],
+            "Write": [
+                *outputs,
+                topics.final_orders,
+                topics.checkpoints,
+                topics.evidence,
+                topics.store_log,
+            ],
         },
         "pool": {"Read": [topics.evidence], "Write": [topics.store_log]},
         "sink": {"Read": outputs},

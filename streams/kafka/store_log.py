@@ -16,6 +16,8 @@ from shelfcast.streams.settings import Settings
 
 # Message keys. The first tells the updater that more is coming, so that scoring can wait.
 BACKLOG = b"backlog"
+# An empty record by which the updater has its shard carry on with a tick.
+NEXT_SLICE = b"next slice"
 # The first message of a bootstrapped log: a shard that meets it has lost its checkpoint.
 BOOTSTRAPPED = b"bootstrapped"
 

@@ -46,7 +46,7 @@ def new_finals_writer(settings: Settings) -> Writer:
 
 
 class FinalOrders:
-    """Call `begin` and `end` around each record that has a tick, and `publish` in between."""
+    """Call `begin` and `end` around a record that may freeze orders, and `publish` in between."""
 
     def __init__(self, cluster: Cluster, writer: Writer, shard: int) -> None:
         self._cluster, self._writer, self._shard = cluster, writer, shard

@@ -57,7 +57,7 @@ class HostedShard:
         self.resume(checkpoints)
         self.unsaved_since: float | None = None
         self.unscored_since: float | None = None
-        self.backlog_seen_at = self.totals_asked_at = self.scored_at = 0.0
+        self.backlog_seen_at = self.totals_asked_at = self.scored_at = self.asked_at = 0.0
         self._ticked = False
         self._overdue: set[str] = set()
         metrics.MISSED_CUTOFF.labels(number)
@@ -73,6 +73,7 @@ class HostedShard:
         self._replay_until = self._host.cluster.ends([self._log])[self._log]
         self._check_offsets()
         self.core.republish()
+        self.awaits_slice = False
         self._finals = FinalOrders(self._host.cluster, self._host.finals_writer, self.number)
         self.core.state.finals.publisher = self._finals.publish
 
@@ -120,10 +121,11 @@ class HostedShard:
             )
         record = Record.from_bytes(delivery.value)
         offset = self._origin.base + delivery.offset
-        if record.tick:
+        if may_freeze := bool(record.tick or self.core.is_behind):
             self._finals.begin(offset, delivery.written_at, replaying=not self.replayed)
-        self.core.apply(record, offset)
-        if record.tick and (others := self._finals.end()) is not None:
+        # In a backlog nobody waits for a draft, and later sales must not overtake an hour's close.
+        self.core.apply(record, offset, in_slices=delivery.key != store_log.BACKLOG)
+        if may_freeze and (others := self._finals.end()) is not None:
             self.core.state.finals.adopt(others)
         self.next_offset += 1
 
@@ -132,11 +134,19 @@ class HostedShard:
         self.unscored_since = self.unscored_since or delivery.written_at
         if record.events or record.tick:
             self.backlog_seen_at = now if delivery.key == store_log.BACKLOG else 0
+        if delivery.key == store_log.NEXT_SLICE:
+            self.awaits_slice = False
         if record.chain is not None:
             self.totals_asked_at = 0
+        self._ticked |= may_freeze
         if record.tick:
-            self._ticked = True
             metrics.CLOCK.labels(self.number).set(record.tick.at / 1000)
+
+    def ask_for_slice(self) -> None:
+        """Through the log, so that a replay moves the same stores at the same point."""
+        writer, settings = self._host.writer, self._host.cluster.settings
+        store_log.append_to(writer, settings, self.number, Record(), store_log.NEXT_SLICE)
+        self.awaits_slice, self.asked_at = True, time.monotonic()
 
     def publish_drafts(self, most_touched: int, most_stale: int) -> None:
         self._publish("recommendations", self.core.recommend(most_touched, most_stale))
@@ -159,8 +169,10 @@ class HostedShard:
 
     def share_evidence(self) -> None:
         settings = self._host.cluster.settings
-        ticked, self._ticked = self._ticked, False
-        if ticked and (evidence := self.core.take_evidence()).height and settings.shards > 1:
+        if not self._ticked or self.core.is_behind:
+            return
+        self._ticked = False
+        if (evidence := self.core.take_evidence()).height and settings.shards > 1:
             publish_evidence(self._host.writer, settings.topics, self.number, evidence)
             self.totals_asked_at = time.monotonic()
 

@@ -37,6 +37,8 @@ _BACKLOG_RECORDS = 10
 # After an hour closes, the sweep waits for the pool's totals, which would age every row again.
 _POOL_SECONDS = 4
 _WATCH_SECONDS = 10
+# One slice of a tick is on its way through Kafka while another is worked on.
+_SLICES_ASKED = 2
 _TOUCHED_ROWS = 8_192
 _STALE_ROWS = 4_096
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
@@ -60,7 +62,7 @@ class Updater:
         self._shards: dict[int, HostedShard] = {}
         self._uploader = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
         self._upload: _Upload | None = None
-        self._next_checkpoint_at = self._next_watch_at = 0.0
+        self._next_checkpoint_at = self._next_watch_at = self._sliced_at = 0.0
         self._fenced_at: float | None = None
         # Per shard, the rows touched and stale after its last slice. Absent once a record follows.
         self._waiting: dict[int, tuple[int, int]] = {}
@@ -111,9 +113,21 @@ class Updater:
         unread = sum(max(ends.get(n, 0) - offset, 0) for n, offset in self.next_offsets().items())
         turns = sorted(self._shards.values(), key=lambda shard: shard.scored_at)
         worked = any(self._score(shard, unread) for shard in turns)
+        self._ask_for_slice(after_scoring=worked)
         self._watch_cutoffs(ends)
         self._report(ends)
         return worked
+
+    def _ask_for_slice(self, after_scoring: bool) -> None:
+        """Drafts that are due go first, but not for long: final orders may be among the work."""
+        behind = [each for each in self._shards.values() if each.core.is_behind and each.replayed]
+        free = [shard for shard in behind if not shard.awaits_slice]
+        now = time.monotonic()
+        if after_scoring and now - self._sliced_at < _BUSY_SECONDS:
+            return
+        if free and len(behind) - len(free) < _SLICES_ASKED:
+            self._sliced_at = now
+            min(free, key=lambda shard: shard.asked_at).ask_for_slice()
 
     def _watch_cutoffs(self, ends: Mapping[int, int]) -> None:
         """A shard that is catching up is left out: it reports its late orders as it issues them."""
@@ -133,7 +147,9 @@ class Updater:
             pause = _BACKLOG_SECONDS if backlog else _BUSY_SECONDS
         else:
             pause = 0 if left else _LIVE_SECONDS
-        most_stale = 0 if backlog or now - shard.totals_asked_at < _POOL_SECONDS else _STALE_ROWS
+        awaits_pool = now - shard.totals_asked_at < _POOL_SECONDS
+        ticking = any(each.core.is_behind for each in self._shards.values())
+        most_stale = 0 if backlog or awaits_pool or ticking else _STALE_ROWS
         if rested < pause or (left and not left[0] and not min(left[1], most_stale)):
             return False
         shard.scored_at = now
@@ -195,7 +211,10 @@ class Updater:
             metrics.CHECKPOINT_AGE.labels(number).set(now - (uploading.unsaved_since or now))
             unscored = shard.unscored_since
             metrics.FRESHNESS.labels(number).set(max(time.time() - unscored, 0) if unscored else 0)
-        waiting = [sum(self._waiting.get(number, (1, 0))) for number in self._shards]
+        waiting = [
+            sum(self._waiting.get(number, (1, 0))) + shard.core.is_behind
+            for number, shard in self._shards.items()
+        ]
         metrics.UNSCORED.labels("updater").set(sum(waiting))
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HISTORY_DAYS, NEVER
+from shelfcast.models.core.arrays import Array, matches
+from shelfcast.models.core.clock import HISTORY_DAYS, MINUTE, NEVER
 from shelfcast.models.core.demand.baseline import Baseline
 from shelfcast.models.core.demand.bulk import BulkPurchases
 from shelfcast.models.core.demand.evidence import Evidence
@@ -34,6 +34,8 @@ from shelfcast.models.core.state.uplifts import Uplifts
 _PAST_UPLIFT_WEIGHT = np.float32(0.1)
 # Under this factor, sales say nothing about an ordinary day.
 _SMALLEST_UPLIFT = 0.2
+# A sale this little after the last tick has happened; a later one has a wrong date.
+_TILL_LEAD = 10 * MINUTE
 
 
 class _Progress(Columns):
@@ -111,6 +113,17 @@ class World(Part):
         stores, items = self.rows.store[rows], self.rows.item[rows]
         own: Array = self.catalog.sold_as(stores, items)[0] == items
         return own & ~self.recipes.has_recipe(stores, items)
+
+    def sold_past_midnight(self, rows: Array, after: Array) -> Array:
+        """Units sold after each row's instant that wait only for their store's day to turn."""
+        ahead, units = self.ledger.ahead, np.zeros(len(rows))
+        if len(ahead):
+            due = np.flatnonzero(ahead.at <= self.progress.last_tick[0] + _TILL_LEAD)
+            lines, places = matches(ahead.row[due], rows)
+            lines = due[lines]
+            left = (ahead.at[lines] > after[places]) & (ahead.void | (ahead.thousandths > 0))[lines]
+            units += np.bincount(places, ahead.thousandths[lines] * left, len(rows)) / 1000
+        return units
 
     def judge(self, rows: Array) -> tuple[Verdict, Array]:
         """The verdict on the rows' stores, and each row's place in it."""

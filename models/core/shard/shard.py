@@ -60,8 +60,17 @@ class Shard:
         """The latest `as_of` of any store; NEVER before the first."""
         return int(self.world.stores.as_of.max(initial=NEVER))
 
-    def apply(self, record: Record, offset: int | None = None) -> None:
-        """`offset` is the record's place in the log; by default, the next one."""
+    @property
+    def is_behind(self) -> bool:
+        """Whether some stores have yet to reach the last tick."""
+        return self.state.slices.tick is not None
+
+    def apply(self, record: Record, offset: int | None = None, in_slices: bool = False) -> None:
+        """`offset` is the record's place in the log; by default, the next one.
+
+        With `in_slices`, a tick may leave the shard behind. Each empty record then moves some
+        more stores, and other records are applied meanwhile.
+        """
         self._header.offset[0] = self.offset + 1 if offset is None else offset
         self._outbox.version = self.offset * STEPS_PER_OFFSET
         if record.model:
@@ -77,7 +86,9 @@ class Shard:
             last = self.world.progress.last_tick[0]
             if tick.wall and not tick.simulated and tick.at // _PULSE > last // _PULSE:
                 self._outbox.health_changed()
-            self._ticks.advance(tick)
+            self._ticks.advance(tick, in_slices)
+        elif not (record.events or record.model) and record.chain is None:
+            self._ticks.carry_on()
         self._outbox.version = self.offset * STEPS_PER_OFFSET + LAST_STEP
         if record.events:
             self._intake.apply(record.events)
@@ -96,7 +107,8 @@ class Shard:
 
     def drain(self) -> dict[str, pl.DataFrame]:
         """The outputs of `apply` since the last call, by table. Its recommendations are finals."""
-        self.state.projector.catch_up()
+        if not self.is_behind:
+            self.state.projector.catch_up()
         return self._outbox.take()
 
     def project(self) -> None:

@@ -14,6 +14,7 @@ from shelfcast.models.core.shard.finals import Finals
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.projector import Projector
 from shelfcast.models.core.shard.scoring import Scoring
+from shelfcast.models.core.shard.slices import Slices
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.stored import restore_tables
@@ -28,7 +29,7 @@ class _Header(Columns):
 class State(Part):
     def __init__(self, world: World, outbox: Outbox, learn_online: bool) -> None:
         self.header = _Header("header", size=1)
-        self.world = world
+        self.world, self.slices = world, Slices()
         self.orders = Replenishment(world)
         self.settling = Settling(world, self.orders)
         self.finals = Finals(world, self.orders, self.settling, outbox)

@@ -12,6 +12,13 @@ from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import CHUNK_ROWS
 from shelfcast.models.core.shard.shadow import rehearse
+from shelfcast.models.core.shard.slices import (
+    DAY_WORK,
+    FREEZE_WORK,
+    HOUR_WORK,
+    SLICE_WORK,
+    next_slice,
+)
 from shelfcast.models.core.shard.state import State
 
 # Deeper inside a gap than this, days close without forecasts or orders.
@@ -27,27 +34,66 @@ class TickHandler:
     def __init__(self, state: State, intake: Intake, outbox: Outbox) -> None:
         self._world, self._orders, self._scoring = state.world, state.orders, state.scoring
         self._state, self._drafts, self._intake, self._outbox = state, state.drafts, intake, outbox
+        self._slices = state.slices
 
-    def advance(self, tick: Tick) -> None:
-        """A store that has sold never goes back, so an old or repeated tick changes nothing."""
-        tick = self._state.finals.heed(tick)
+    def advance(self, tick: Tick, in_slices: bool) -> None:
+        """A store that has sold never goes back, so an old or repeated tick changes nothing.
+
+        With `in_slices`, stores with much to do may stay behind until `carry_on` reaches them.
+        """
+        tick, unfinished = self._state.finals.heed(tick), self._slices.tick
         self._state.projector.heed(tick)
-        world, clocks = self._world, self._world.stores.clocks
-        world.progress.last_tick[0] = tick.at
-        # One that has not takes any time it is given, but on a live feed no short step back.
+        self._world.progress.last_tick[0] = tick.at
+        if unfinished and in_slices and tick.at < unfinished.at:
+            return
+        if unfinished and not (in_slices and self._slices.can_wait_for(tick)):
+            self._move(unfinished, most_work=None)
+        self._note_gaps(tick)
+        # Once slices have begun, only `carry_on` takes the next, however fast ticks come.
+        self._move(tick, None if not in_slices else 0 if self._slices.tick else SLICE_WORK)
+
+    def carry_on(self) -> None:
+        """Bring some more stores to the tick that they have yet to reach."""
+        if unfinished := self._slices.tick:
+            self._move(unfinished, SLICE_WORK)
+
+    def _note_gaps(self, tick: Tick) -> None:
+        clocks = self._world.stores.clocks
+        # One that has not sold takes any time it is given, but on a live feed no short step back.
         gap, is_live = tick.at - clocks.as_of, tick.wall is not None and not tick.simulated
         adrift = (np.abs(gap) > _LONG_GAP) | (gap < 0) & (not is_live)
         self._jump(np.flatnonzero(adrift & (clocks.last_sale == NEVER)), tick.at)
-
         if tick.wall is not None and not tick.shadow:
             far_behind = np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP)
             self._outbox.alert_stores("missed_cutoffs", far_behind, tick.at, _GAP_MESSAGE)
 
+    def _move(self, tick: Tick, most_work: int | None) -> None:
+        clocks = self._world.stores.clocks
         self._follow_range(tick.at)
         self._issue_owed(tick)
+        stores = np.flatnonzero(clocks.as_of < tick.at)
+        # Stores learn from each other day by day, so over more than a day they move together.
+        if most_work is not None and len(stores) and tick.at - clocks.as_of.min() <= DAY:
+            stores = stores[next_slice(self._work(stores, tick), most_work)]
+        self._bring(stores, tick)
+        self._slices.note(tick, finished=not (clocks.as_of < tick.at).any())
+        if self._freezes(tick):
+            self._orders.timetable.watch()
 
-        first_version, first_day = self._outbox.version, clocks.today.copy()
-        while len(stores := np.flatnonzero(clocks.as_of < tick.at)):
+    def _work(self, stores: Array, tick: Tick) -> Array:
+        world = self._world
+        each = HOUR_WORK * (world.stores.clocks.hours_through[stores] < tick.at // HOUR * HOUR)
+        each += FREEZE_WORK * (self._next_freeze(stores, tick) <= tick.at)
+        each += DAY_WORK * (world.stores.midnight(stores, 1) <= tick.at)
+        if each.any():
+            each *= np.bincount(world.rows.store, minlength=len(world.stores))[stores]
+        work: Array = each
+        return work
+
+    def _bring(self, stores: Array, tick: Tick) -> None:
+        world, clocks = self._world, self._world.stores.clocks
+        first_version, first_day, moving = self._outbox.version, clocks.today.copy(), stores
+        while len(stores := moving[clocks.as_of[moving] < tick.at]):
             midnight = world.stores.midnight(stores, 1)
             freeze = self._next_freeze(stores, tick)
             hour = tick.at // HOUR * HOUR
@@ -66,8 +112,6 @@ class TickHandler:
             # Once a store's history has run out, closing more empty days changes nothing.
             drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
             self._jump(np.flatnonzero(drained), tick.at)
-        if self._freezes(tick):
-            self._orders.timetable.watch()
 
     def _follow_range(self, at: int) -> None:
         listings = self._orders.listings

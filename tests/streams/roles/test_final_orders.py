@@ -10,9 +10,11 @@ from prometheus_client import Gauge
 from shelfcast.models.core.clock import DAY, HOUR, MINUTE
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.reasons import Reason
+from shelfcast.models.core.shard import ticks
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.streams.kafka.checkpoints import CheckpointWriter
 from shelfcast.streams.kafka.clients import Writer
+from shelfcast.streams.kafka.store_log import NEXT_SLICE
 from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.roles import metrics, topic_watcher
 from shelfcast.streams.roles.agent import Delivery
@@ -61,7 +63,7 @@ class Service:
 
     def deliveries(self):
         return [
-            Delivery(0, m.offset(), None, m.value(), m.written_at) for m in self.kafka.read(LOG)
+            Delivery(0, m.offset(), m.key(), m.value(), m.written_at) for m in self.kafka.read(LOG)
         ]
 
     def run(self, when, shard=None):
@@ -249,6 +251,26 @@ def test_the_updater_watches_cutoffs_and_drops_a_shard_with_unset_metrics(kafka,
     assert service.missed() == ["2025-03-03T14:00"]
     updater.keep_only(set())
     assert updater.next_offsets() == {}
+
+
+@pytest.mark.parametrize("turns_before_crash", [0, 1, 9])
+def test_the_updater_carries_a_freeze_on_through_the_log(kafka, monkeypatch, turns_before_crash):
+    monkeypatch.setattr(ticks, "SLICE_WORK", 1)
+    monkeypatch.setattr(topic_watcher.TopicWatcher, "_watch", lambda self: None)
+    others = [sale(at(0, 13.6), store, **dict.fromkeys(ITEMS, 1)) for store in "tu"]
+    service = Service(kafka).tick(ms(0, 13.6), parsed(others)).tick(FREEZE)
+    for turns in (turns_before_crash, 9):
+        updater = Updater(service.cluster, Health("test", 60))
+        updater.take(0)
+        for _ in range(turns):
+            for delivery in service.deliveries():
+                updater.handle(delivery)
+            updater.work({0: len(service.deliveries())})
+            updater._host.writer.confirm()
+        kafka.kill_clients(unconfirmed_arrive=True)
+    finals = {m.value() for m in kafka.messages(TOPICS.final_orders)}
+    assert sorted(json.loads(each)["store_id"] for each in finals) == list("ssstttuuu")
+    assert [m.key() for m in kafka.messages(TOPICS.store_log)].count(NEXT_SLICE) == 2
 
 
 @pytest.mark.parametrize(("late", "outcome"), [(False, "refused"), (True, "place")])

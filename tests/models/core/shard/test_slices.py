@@ -1,0 +1,156 @@
+"""A tick may be carried out a few stores at a time, with other records in between."""
+
+import random
+
+import polars as pl
+import pytest
+
+from shelfcast.models.core.clock import MINUTE
+from shelfcast.models.core.log.record import Record, Tick
+from shelfcast.models.core.shard import ticks
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.core.state.chunks import from_chunks, to_chunks
+from tests.support.events import Shop, at, event, in_order, ms, parsed, sale, starter, trade
+from tests.support.ordering import stock
+
+STORES = "stuv"
+FREEZE, MIDNIGHT = ms(3, 13.75), ms(4)
+
+
+@pytest.fixture(autouse=True)
+def one_store_a_slice(monkeypatch):
+    monkeypatch.setattr(ticks, "SLICE_WORK", 16)
+
+
+def restored(shard):
+    manifest, chunks = to_chunks(shard.export())
+    copy = Shard(starter())
+    copy.restore(from_chunks(manifest, chunks.__getitem__))
+    return copy
+
+
+@pytest.fixture(scope="module")
+def morning():
+    feed = in_order(
+        *(trade(range(4), store, [9, 12], A=n + 1, B=2) for n, store in enumerate(STORES)),
+        [stock("count", at(3, 12.9), 7, store_id=s, item_id=i) for s in STORES for i in "AB"],
+    )
+    items = [event("item", at(0), item_id=item, case_size=1) for item in "AB"]
+    return Shop(*items, *feed, model=True).advance(3, 13.5).shard
+
+
+@pytest.fixture
+def shard(morning):
+    return restored(morning)
+
+
+def tick(shard, when, **marks):
+    shard.apply(Record(tick=Tick(when, **{"wall": when} | marks)), in_slices=True)
+
+
+def sell(shard, when, store, **items):
+    shard.apply(Record(parsed([sale(when, store, **items)])), in_slices=True)
+
+
+def finish(shard):
+    slices = 0
+    while shard.is_behind:
+        shard.apply(Record(), in_slices=True)
+        slices += 1
+    return slices
+
+
+def finals(shard):
+    found = shard.drain().get("recommendations")
+    return [] if found is None else found.drop("version").sort("order_id").to_dicts()
+
+
+def stores_of(orders):
+    return sorted({order["store_id"] for order in orders})
+
+
+def test_a_freeze_in_slices_gives_the_finals_of_one_at_once(shard):
+    whole = restored(shard)
+    whole.apply(Record(tick=Tick(FREEZE, FREEZE)))
+    tick(shard, FREEZE)
+    first = finals(shard)
+    assert stores_of(first) == ["s"]
+    assert finish(shard) == 3
+    assert first + finals(shard) == finals(whole)
+
+
+def test_a_sale_is_answered_while_its_store_waits_and_its_final_comes_later_and_knows_it(shard):
+    tick(shard, FREEZE)
+    shard.recommend()
+    sell(shard, at(3, 13.751), "v", A=5)
+    draft = shard.recommend().filter(store_id="v", item_id="A").row(0, named=True)
+    assert (draft["on_hand"], draft["final"]) == (2, False)
+    finish(shard)
+    final = shard.drain()["recommendations"].filter(order_id=draft["order_id"]).row(0, named=True)
+    assert final["version"] > draft["version"]
+    assert (final["on_hand"], final["hold"]) == (2, False)
+
+
+def test_further_ticks_take_no_slice_until_five_minutes_have_passed(shard):
+    for minutes in (0, 1, -1, 5):
+        tick(shard, FREEZE + minutes * MINUTE)
+    assert stores_of(finals(shard)) == ["s"]
+    tick(shard, FREEZE + 6 * MINUTE)
+    assert stores_of(rest := finals(shard)) == ["t", "u", "v"]
+    assert not shard.is_behind
+    assert not any(order["hold"] for order in rest)
+
+
+def test_a_tick_of_another_mode_or_a_backlog_first_finishes_the_earlier_one(shard):
+    in_backlog = restored(shard)
+    for each in (shard, in_backlog):
+        tick(each, FREEZE)
+    tick(shard, FREEZE + 1, shadow=True)
+    in_backlog.apply(Record(tick=Tick(FREEZE + 1, FREEZE + 1)))
+    assert stores_of(finals(shard)) == stores_of(finals(in_backlog)) == list(STORES)
+
+
+def test_a_cutoff_moved_into_the_past_between_slices_still_gets_its_final(shard):
+    late = event("item", at(3, 13.5), item_id="B", order_cutoff="18:00")
+    shard.apply(Record(parsed([late])))
+    tick(shard, FREEZE)
+    early = event("item", at(3, 13.751), item_id="B", order_cutoff="09:00")
+    shard.apply(Record(parsed([early])), in_slices=True)
+    finish(shard)
+    assert sorted(order["item_id"] for order in finals(shard)) == ["A"] * 4 + ["B"] * 4
+
+
+def test_a_sale_after_midnight_counts_once_whether_or_not_its_store_has_turned(shard):
+    shard.apply(Record(tick=Tick(MIDNIGHT - MINUTE)))
+    tick(shard, MIDNIGHT, wall=None)
+    for store in "sv":
+        sell(shard, at(4, 0.001), store, B=3)
+    finish(shard)
+    outputs = shard.drain()
+    today = outputs["daily_sales"].filter(pl.col("day") == pl.col("day").max())
+    assert today.unique("store_id", keep="last")["units"].to_list() == [3, 3]
+    assert outputs["closed_days"].filter(item_id="B")["units"].to_list() == [4] * 4
+    assert shard.recommend().filter(item_id="B")["on_hand"].sort().to_list() == [4, 4, 7, 7]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scoring_and_restarts_between_slices_change_no_final(shard, seed):
+    rng, records, now = random.Random(seed), [], FREEZE
+    for boundary in (FREEZE, MIDNIGHT, FREEZE + 24 * 60 * MINUTE):
+        records.append(Record(tick=Tick(now := boundary, now)))
+        for _ in range(7):
+            now += 10_000
+            when = at(0, (now - ms(0)) / 3_600_000)
+            sold = Record(parsed([sale(when, rng.choice(STORES), A=1)]))
+            records.append(rng.choice([sold, Record(), Record(tick=Tick(now, now))]))
+    records += [Record()] * len(STORES)
+    disturbed, found = restored(shard), []
+    for record in records:
+        shard.apply(record, in_slices=True)
+        disturbed.apply(record, in_slices=True)
+        found += finals(disturbed)
+        if rng.random() < 0.3:
+            disturbed.recommend()
+            disturbed = restored(disturbed)
+    assert len(found) == 2 * 2 * len(STORES)
+    assert sorted(found, key=lambda order: order["order_id"]) == finals(shard)
