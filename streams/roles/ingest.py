@@ -15,6 +15,7 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from shelfcast.models.core.clock import DAY, NEVER, STEP
 from shelfcast.models.core.log.pacer import Pacer
+from shelfcast.models.core.log.parsing import sales_scanner
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.clients import (
     KafkaUnavailableError,
@@ -231,6 +232,7 @@ class ActiveIngest:
 
 
 def run(cluster: Cluster, health: Health) -> None:
+    sales_scanner(typed=False).read([b""])  # Compiled now, so that no sale waits for it.
     # Each batch makes a great many short-lived dicts, none of them in a cycle.
     gc.freeze()
     gc.set_threshold(1_000_000)

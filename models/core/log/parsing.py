@@ -1,10 +1,10 @@
 """Raw messages to events. A bad message becomes a dead letter and costs no other its place."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, reduce
 from operator import or_
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,12 @@ from shelfcast.models.core.log.letters import dead_letters, no_letters, refuse
 from shelfcast.schemas.events import EVENT_TYPES
 from shelfcast.schemas.fields import FIRST_DAY, LAST_DAY, MAX_MESSAGE_BYTES
 
+if TYPE_CHECKING:
+    from shelfcast.models.core.log.scanner import Scanner
+
 ALL_TYPES = tuple(EVENT_TYPES)
+# From this many messages on, plain receipts are read in columns and pydantic judges the others.
+SCAN_FROM = 64
 _FIRST, _LAST = (int(np.datetime64(day, "ms").astype(np.int64)) for day in (FIRST_DAY, LAST_DAY))
 # This many messages' dicts stay in the processor's cache until Arrow has read them.
 _BLOCK_MESSAGES = 256
@@ -129,43 +134,69 @@ def parse(
     types: tuple[str, ...] = ALL_TYPES,
 ) -> tuple[Events, pl.DataFrame]:
     """Validate messages that may be of `types`. An event's `seq` is its message's index."""
-    reasons: dict[int, str] = {}
-    found: dict[str, _Found] = defaultdict(_Found)
-    for start in range(0, len(messages), _BLOCK_MESSAGES):
-        block = messages[start : start + _BLOCK_MESSAGES]
-        for kind, (indexes, events) in _validate(block, start, types, reasons).items():
-            found[kind].add(kind, indexes, events)
-
     envelopes = pl.DataFrame(
         {
             "seq": np.arange(len(messages)),
             "origin": origin if isinstance(origin, str) else pl.Series(origin, dtype=pl.String),
             "position": np.asarray(positions, np.int64),
-            "raw": pl.Series(messages, dtype=pl.Binary),
         }
     )
+
+    def enveloped(kind: str, frame: pl.DataFrame, indexes: Array, raw: pl.Series) -> pl.DataFrame:
+        whole = frame.height == envelopes.height
+        seq, *rest = (envelopes if whole else envelopes[indexes]).get_columns()
+        return frame.hstack([seq, event_keys(kind, frame), *rest, raw.alias("raw")])
+
+    def raw_of(indexes: Iterable[int]) -> pl.Series:
+        return pl.Series([messages[index] for index in indexes], dtype=pl.Binary)
+
+    frames, doubted = {}, np.ones(len(messages), bool)
+    if "sale" in types and len(messages) >= SCAN_FROM:
+        plain = sales_scanner(typed=len(types) > 1).read(messages, MAX_MESSAGE_BYTES)
+        doubted[plain.taken] = False
+        plain.frame.drop_in_place("type")
+        frames["sale"] = enveloped("sale", plain.frame, plain.taken, plain.raw)
+
+    reasons: dict[int, str] = {}
+    found: dict[str, _Found] = defaultdict(_Found)
+    left = np.flatnonzero(doubted).tolist()
+    for start in range(0, len(left), _BLOCK_MESSAGES):
+        block = left[start : start + _BLOCK_MESSAGES]
+        for kind, (indexes, events) in _validate(messages, block, types, reasons).items():
+            found[kind].add(kind, indexes, events)
+    for kind, valid in found.items():
+        frame = enveloped(kind, valid.frame(kind), np.array(valid.indexes), raw_of(valid.indexes))
+        scanned = frames.get(kind, frame.clear())
+        frames[kind] = pl.concat([scanned, frame]).sort("seq") if scanned.height else frame
+
     letters = []
     if reasons:
         only_type = pl.lit(types[0] if len(types) == 1 else None)
-        failed = envelopes[list(reasons)].rename({"raw": "payload"})
-        reason = pl.Series(list(reasons.values()))
-        letters.append(dead_letters(failed.with_columns(type=only_type, reason=reason)))
+        told = {"payload": raw_of(reasons), "reason": pl.Series(list(reasons.values()))}
+        letters.append(dead_letters(envelopes[list(reasons)].with_columns(type=only_type, **told)))
     tables = {}
-    for kind, valid in found.items():
-        frame = valid.frame(kind)
-        whole = frame.height == envelopes.height
-        seq, *rest = (envelopes if whole else envelopes[valid.indexes]).get_columns()
-        frame = frame.hstack([seq, event_keys(kind, frame), *rest])
+    for kind in sorted(Events.of(frames).tables, key=lambda kind: frames[kind]["seq"][0]):
+        frame = frames[kind]
         partial = kind == "sale" and _has_partial_lines(frame)
-        for cause, fault in rules_of(kind) + _LINE_RULES * partial:
-            faulty = frame.select(fault.fill_null(False)).to_series()
-            if faulty.any():
-                letters.append(refuse(kind, frame.filter(faulty), cause))
-                frame = frame.filter(~faulty)
+        rules = rules_of(kind) + _LINE_RULES * partial
+        if frame.select(pl.any_horizontal(fault for _, fault in rules)).to_series().any():
+            for cause, fault in rules:
+                faulty = frame.select(fault.fill_null(False)).to_series()
+                if faulty.any():
+                    letters.append(refuse(kind, frame.filter(faulty), cause))
+                    frame = frame.filter(~faulty)
         tables[kind] = (
             frame.with_columns(pl.col("lines").list.filter(_HAS_ITEM)) if partial else frame
         )
     return Events.of(tables), pl.concat(letters) if letters else no_letters()
+
+
+@cache
+def sales_scanner(typed: bool) -> "Scanner":
+    # A command that reads a few events starts faster without numba.
+    from shelfcast.models.core.log.scanner import Scanner
+
+    return Scanner(EVENT_TYPES["sale"], ["type"] if typed else [])
 
 
 def _has_partial_lines(sales: pl.DataFrame) -> bool:
@@ -174,12 +205,13 @@ def _has_partial_lines(sales: pl.DataFrame) -> bool:
 
 
 def _validate(
-    block: Sequence[bytes], start: int, types: tuple[str, ...], reasons: dict[int, str]
+    messages: Sequence[bytes], block: list[int], types: tuple[str, ...], reasons: dict[int, str]
 ) -> dict[str, tuple[list[int], list[dict[str, Any]]]]:
     """By type, the valid messages' indexes and contents. The others' faults go into `reasons`."""
     validate = _validator(types)
     indexes, events = [], []
-    for index, message in enumerate(block, start):
+    for index in block:
+        message = messages[index]
         if len(message) > MAX_MESSAGE_BYTES:
             reasons[index] = f"message: Longer than {MAX_MESSAGE_BYTES:,} bytes"
             continue

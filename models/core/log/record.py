@@ -59,7 +59,7 @@ class Record:
         except (ValueError, TypeError, KeyError):
             raise ShelfcastError(
                 "The store log holds a message that Shelfcast did not write. "
-                "Only ingest and the pool may write to it."
+                "Only its own roles may write to it."
             ) from None
         formats.LOG_RECORD.check(version)
         tables = {
