@@ -13,6 +13,7 @@ from typing import Annotated, Any, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import DTypeLike
 
 from shelfcast.models.core.arrays import Array
 
@@ -31,7 +32,7 @@ _COMPILERS: list[Callable[[], object]] = []
 class Of:
     """An array argument. One that is not `written` is converted to this type if it has another."""
 
-    dtype: type
+    dtype: DTypeLike
     ndim: int = 1
     written: bool = False
 
@@ -42,9 +43,15 @@ FloatCube = Annotated[Array, Of(np.float32, 3)]
 Ints = Annotated[Array, Of(np.int64)]
 Flags = Annotated[Array, Of(np.bool_)]
 FlagTable = Annotated[Array, Of(np.bool_, 2)]
+Int32s = Annotated[Array, Of(np.int32)]
+Int32Table = Annotated[Array, Of(np.int32, 2)]
+ByteTable = Annotated[Array, Of(np.uint8, 2)]
+# Half-precision numbers viewed as integers, which index HALVES. numba has no type for them.
+HalfTable = Annotated[Array, Of(np.uint16, 2)]
 OutFloats = Annotated[Array, Of(np.float32, written=True)]
 OutTable = Annotated[Array, Of(np.float32, 2, written=True)]
 OutCube = Annotated[Array, Of(np.float32, 3, written=True)]
+HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -70,7 +77,7 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
     @wraps(function)
     def call(*values: Any) -> Any:
         pairs = zip(values, dtypes, strict=True)
-        return compiled()(*(np.ascontiguousarray(v, dtype) if dtype else v for v, dtype in pairs))
+        return compiled()(*(v if to is None else np.ascontiguousarray(v, to) for v, to in pairs))
 
     _COMPILERS.append(compiled)
     return cast(Callable[_P, _R], call)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.kernels import compile_kernels
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.streams.kafka.checkpoints import CheckpointWriter, FencedError
 from shelfcast.streams.kafka.clients import Writer
@@ -223,6 +224,7 @@ def run(cluster: Cluster, health: Health) -> None:
     # The core imports these at its first midnight, which would hold up scoring for a second.
     for module in ("river.drift", "river.linear_model"):
         importlib.import_module(module)
+    compile_kernels(health.beat)
     # The libraries' objects are here to stay; collections need not walk them again.
     gc.freeze()
     run_agent("updater", settings.topics.store_log, updater, settings, health)

@@ -48,7 +48,9 @@ def _assembled(kind, arrays, prefix=""):
 def stored_observation():
     """A field that was added since, and not yet stored, is None."""
     with np.load(OBSERVATION) as arrays:
-        return _assembled(Observation, dict(arrays) | {"catalog": _catalog})
+        return _assembled(
+            Observation, dict(arrays) | {"catalog": _catalog, "store": np.arange(ROWS)}
+        )
 
 
 def tree_inputs():
@@ -95,7 +97,7 @@ def _simulated():
 def add_missing():
     with np.load(OBSERVATION) as file:
         arrays = dict(file)
-    if (simulated := _simulated()).keys() - arrays.keys():
+    if (simulated := _simulated()).keys() - arrays.keys() - {"store"}:
         np.savez_compressed(OBSERVATION, **simulated | arrays)
     values = golden()
     for name, found in (by_name(Features(stored_observation())) | tree_inputs()).items():

@@ -6,8 +6,9 @@ constants are judgements, not fitted values. Released bundles were trained on it
 
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, masked_median, sum_by
+from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.demand.ledger import Ledger
+from shelfcast.models.core.kernels import FlagTable, Floats, FloatTable, OutTable, kernel, step
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import ClosingRows, Part
@@ -81,25 +82,15 @@ class Baseline(Part):
 
         It is a mean, since a slow mover's median is 0, of days capped near their median.
         """
-        days = slice(1, BASELINE_DAYS + 1)
-        sold, exposure = sold[:, days], exposure[:, days]
-        size = np.nan_to_num(self.line_size(rows), nan=1)
-        plain = ~promoted[:, days]
-        # For an item that is nearly always promoted, that is the ordinary day.
-        habit = np.einsum("nd,nd->n", exposure, ~plain) / (exposure.sum(axis=1) + 1)
-        promoted_weight = np.maximum(habit**_HABIT_POWER, _PROMOTED_DAY_WEIGHT)[:, None]
-        weight = np.where(plain, np.float32(1), promoted_weight) * (exposure > 0)
-        typical = plain & (exposure > _MOSTLY)
-        cap = _CAP_MEDIANS * masked_median(sold, typical) + _CAP_PURCHASES * size
-        cap[(typical.sum(axis=1) < _WEEK) | (habit > _MOSTLY)] = np.inf
-        units = np.einsum("nd,nd->n", weight, np.minimum(sold, cap[:, None]))
-        evidence = np.einsum("nd,nd->n", weight, exposure)
+        size = self.line_size(rows)
+        size[np.isnan(size)] = 1
+        units, evidence, seen, best_day = sums = np.empty((4, len(rows)), np.float32)
+        _weigh_days(sold, exposure, promoted, size, sums)
 
         prior, is_twin = self._prior(rows)
         # After weeks that showed nothing, as in a shut store, its own past is the best guess.
-        unseen = np.flatnonzero((exposure.sum(axis=1) < 1) & (self.usual.level_days[rows] > 0))
+        unseen = np.flatnonzero((seen < 1) & (self.usual.level_days[rows] > 0))
         prior[unseen] = self.usual.levels[rows[unseen]] / self.usual.level_days[rows[unseen]]
-        best_day = weight.max(axis=1, initial=0.01)
         strength = np.minimum(_PRIOR_PURCHASES * size / prior, _PRIOR_DAYS * best_day)
         of_twin = _TWIN_DAYS * np.maximum(1 - evidence / _TWIN_FADE_DAYS, 0.001)
         strength = np.where(is_twin, of_twin, strength)
@@ -155,6 +146,57 @@ class Baseline(Part):
             count = np.bincount(groups[member], minlength=size)
             total = sum_by(groups[member], self.usual.level[known[member]], size)
             table.load({"level": total / np.where(count > 0, count, np.nan)})
+
+
+@kernel
+def _weigh_days(
+    all_sold: FloatTable, all_exposure: FloatTable, promoted: FlagTable, size: Floats, out: OutTable
+) -> None:
+    """[4, rows]: weighted and capped units, weighted days, all days, and the highest weight."""
+    typical = np.empty(BASELINE_DAYS, np.float32)
+    for row in range(len(size)):
+        sold, exposure = all_sold[row, 1:], all_exposure[row, 1:]
+        seen = on_offer = highest = 0.0
+        count = 0
+        for day in range(BASELINE_DAYS):
+            seen += exposure[day]
+            on_offer += exposure[day] * promoted[row, day + 1]
+            highest = max(highest, sold[day])
+            typical[count] = sold[day]
+            count += (exposure[day] > _MOSTLY) & ~promoted[row, day + 1]
+        # For an item that is nearly always promoted, that is the ordinary day.
+        habit, cap = on_offer / (seen + 1), _CAP_PURCHASES * size[row]
+        if count < _WEEK or habit > _MOSTLY:
+            cap = highest
+        elif highest > cap:
+            cap += _CAP_MEDIANS * _median(typical, count)
+        of_promoted, units, days, best = (
+            max(habit**_HABIT_POWER, _PROMOTED_DAY_WEIGHT),
+            0.0,
+            0.0,
+            0.01,
+        )
+        for day in range(BASELINE_DAYS):
+            weight = (of_promoted if promoted[row, day + 1] else 1.0) * (exposure[day] > 0)
+            units += weight * min(sold[day], cap)
+            days += weight * exposure[day]
+            best = max(best, weight)
+        out[0, row], out[1, row], out[2, row], out[3, row] = units, days, seen, best
+
+
+@step
+def _median(values: Array, count: int) -> float:
+    """Of the first `count`. Counting has no branches, and so is quicker here than sorting."""
+    for place in range(count, BASELINE_DAYS):
+        values[place] = np.inf
+    low = high = values[0] * 0
+    for place in range(count):
+        smaller = 0
+        for other in range(BASELINE_DAYS):
+            smaller += values[other] < values[place]
+        low = max(low, values[place] * (smaller <= (count - 1) // 2))
+        high = max(high, values[place] * (smaller <= count // 2))
+    return (low + high) / 2  # type: ignore[no-any-return]
 
 
 def _lookup(table: _Mean, numbers: Array) -> Array:

@@ -1,12 +1,14 @@
 """What each item sold against its baseline across the chain, in closed hours."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import EVIDENCE_DAYS
+from shelfcast.models.core.kernels import FloatCube, FloatTable, Ints, Of, OutCube, kernel
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.part import ClosingRows, ClosingStores, Part
@@ -161,20 +163,43 @@ class Evidence(Part):
         stores, items = self._rows.store[rows], self._rows.item[rows]
         days = self._stores.today[:, None] - np.arange(EVIDENCE_DAYS)
         held = self.slots.day[days % SLOTS] == days
-        cells = items[:, None].astype(np.intp) * SLOTS + (days % SLOTS)[stores]
-        own, others = (self.of_item[side].reshape(-1, len(MEASURES)) for side in ("own", "others"))
-        sums = (own.take(cells, axis=0) + others.take(cells, axis=0)) * held[stores, :, None]
-        sold, baseline, count, promoted, discount, *recent = np.moveaxis(sums, -1, 0)
-        own_baseline, everywhere = self.of_row.baseline[rows], np.maximum(baseline, 1e-6)
-        elsewhere = np.maximum(count - (own_baseline > 0), 0)
-        return Pooled(
-            np.maximum(sold - self.of_row.sold[rows], 0) * (elsewhere > 0),
-            np.maximum(baseline - own_baseline, 0) * (elsewhere > 0),
-            elsewhere,
-            promoted / everywhere,
-            discount / everywhere,
-            recent[0] * (elsewhere > 0),
-            recent[1] * (elsewhere > 0),
-            self.of_store.sold[stores],
-            self.of_store.baseline[stores],
+        slots = np.where(held, days % SLOTS, -1)
+        sums = np.empty((len(MEASURES), len(rows), EVIDENCE_DAYS), np.float32)
+        of_item, of_row = (
+            (self.of_item.own, self.of_item.others),
+            (self.of_row.sold, self.of_row.baseline),
         )
+        _leave_out(rows, stores, items, slots, *of_item, *of_row, sums)
+        of_store = (self.of_store[name].take(stores, axis=0) for name in ("sold", "baseline"))
+        return Pooled(*sums, *of_store)
+
+
+@kernel
+def _leave_out(
+    rows: Ints,
+    stores: Ints,
+    items: Ints,
+    slots: Annotated[Array, Of(np.int64, 2)],
+    own: FloatCube,
+    others: FloatCube,
+    row_sold: FloatTable,
+    row_baseline: FloatTable,
+    out: OutCube,
+) -> None:
+    """[MEASURES, rows, days], as `Pooled` has them. A day's slot is -1 if none holds it."""
+    total = np.empty(len(MEASURES), np.float32)
+    for n in range(len(rows)):
+        row, item = rows[n], items[n]
+        for lag in range(EVIDENCE_DAYS):
+            slot = slots[stores[n], lag]
+            for measure in range(len(MEASURES)):
+                total[measure] = (own[item, slot, measure] + others[item, slot, measure]) * (
+                    slot >= 0
+                )
+            elsewhere = max(total[2] - (row_baseline[row, lag] > 0), 0)
+            known, everywhere = elsewhere > 0, max(total[1], 1e-6)
+            out[0, n, lag] = max(total[0] - row_sold[row, lag], 0) * known
+            out[1, n, lag] = max(total[1] - row_baseline[row, lag], 0) * known
+            out[2, n, lag] = elsewhere
+            out[3, n, lag], out[4, n, lag] = total[3] / everywhere, total[4] / everywhere
+            out[5, n, lag], out[6, n, lag] = total[5] * known, total[6] * known

@@ -15,6 +15,7 @@ from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.traffic import Traffic
 from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.loops import sum_halves_by, widened
 from shelfcast.models.core.state.part import ClosingRows, ClosingStores, Part
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
@@ -61,7 +62,7 @@ class HourlyShapes(Part):
 
     def shape(self, rows: Array) -> Array:
         """[rows, 24]: the share of today's demand that falls in each hour."""
-        return self.of_row.shape[rows].astype(np.float32)
+        return widened(self.of_row.shape, rows)
 
     def rows_added(self, rows: Array) -> None:
         self.of_row.shape[rows] = self._traffic.shape_today[self._rows.store[rows]]
@@ -72,7 +73,7 @@ class HourlyShapes(Part):
         sold = np.maximum(by_hour, 0)
         lines = np.minimum(self._ledger.lines_today(rows[whole]), _LARGEST_COUNT)
         purchases = sold[whole] * (lines / sold[whole].sum(axis=1))[:, None]
-        before = self.of_row.purchases[rows[whole]].astype(np.float32)
+        before = widened(self.of_row.purchases, rows[whole])
         self.of_row.purchases[rows[whole]] = HABIT_DECAY * before + purchases
 
         # As usual sale lines, counted and weighed items can be added up.
@@ -95,7 +96,7 @@ class HourlyShapes(Part):
             stores = self._rows.store[rows]
             prior = any_day[stores] * item_tilts[self._rows.item[rows]]
             prior /= prior.sum(axis=1, keepdims=True)
-            own = self.of_row.purchases[rows].astype(np.float32)
+            own = widened(self.of_row.purchases, rows)
             shape = shrunk_shape(own, prior, _ITEM_PRIOR_PURCHASES) * today_tilt[stores]
             self.of_row.shape[rows] = shape / shape.sum(axis=1, keepdims=True)
 
@@ -117,9 +118,7 @@ class HourlyShapes(Part):
     def _item_tilts(self) -> Array:
         """[items, 24]: how each item's hours differ from those of all items."""
         items = self._rows.item
-        by_item = np.zeros((items.max(initial=-1) + 1, 24), np.float32)
-        for hour in range(24):
-            by_item[:, hour] = sum_by(items, self.of_row.purchases[:, hour], len(by_item))
+        by_item = sum_halves_by(items, self.of_row.purchases, items.max(initial=-1) + 1)
         overall = shrunk_shape(by_item.sum(axis=0), np.full(24, 1 / 24, np.float32), 1)
         tilts: Array = shrunk_shape(by_item, overall, _ITEM_PRIOR_PURCHASES) / overall
         return tilts

@@ -48,7 +48,7 @@ class Neighbours(Columns):
 
         parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
         planned = np.concatenate(
-            [prices.plan(part, HORIZON_DAYS).offer % ON_AD > 0 for part in parts]
+            [prices.plan(part, HORIZON_DAYS).offer & ON_AD - 1 > 0 for part in parts]
         )
         for day in range(HORIZON_DAYS):
             self.promoted[rows, day] = among_rivals(planned[:, day])

@@ -7,6 +7,7 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HORIZON_DAYS, HOUR
+from shelfcast.models.core.demand.day_shares import share_recent
 from shelfcast.models.core.demand.evidence import Pooled
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.traffic import Verdict
@@ -42,6 +43,7 @@ class RecentHours:
 @dataclass(frozen=True)
 class Observation:
     # [rows]
+    store: Array  # rows with the same number share their calendar, weekdays and weather
     store_key: Array  # a stable hash of the id
     item_key: Array
     today: Array
@@ -94,18 +96,19 @@ def observe(world: World, rows: Array) -> Observation:
 
     def weather(name: str) -> Array:
         days = (calendar.past(name)[:, WEATHER_LAGS:0:-1], calendar.ahead(name)[:, :HORIZON_DAYS])
-        values: Array = np.hstack(days, dtype=np.float32)[stores]
+        values: Array = np.hstack(days, dtype=np.float32).take(stores, axis=0)
         return values
 
     def days(price: Array, offer: Array, display: Array, holiday: Array) -> Days:
         ratio = price_ratio(price, offer, reference[:, None])
-        return Days(ratio, offer & ON_AD - 1, offer >= ON_AD, display, holiday[stores])
+        return Days(ratio, offer & ON_AD - 1, offer >= ON_AD, display, holiday.take(stores, axis=0))
 
     past = days(price, offer, display, calendar.past("holiday")[:, :HISTORY_DAYS])
     baseline, baseline_days = world.baseline.level(rows, sold, exposure, past.promo > 0)
     clocks = world.stores.clocks
     store_keys, item_keys = world.id_hashes(rows)
     return Observation(
+        store=stores,
         store_key=store_keys,
         item_key=item_keys,
         today=clocks.today[stores],
@@ -122,8 +125,8 @@ def observe(world: World, rows: Array) -> Observation:
         plan=days(
             offers.price, offers.offer, displays, calendar.ahead("holiday")[:, :HORIZON_DAYS]
         ),
-        is_open=world.traffic.open_days(np.arange(len(clocks)))[stores],
-        weekday_factor=world.traffic.weekday_factors(HORIZON_DAYS)[stores],
+        is_open=world.traffic.open_days(np.arange(len(clocks))).take(stores, axis=0),
+        weekday_factor=world.traffic.weekday_factors(HORIZON_DAYS).take(stores, axis=0),
         temperature=weather("temperature"),
         precipitation=weather("precipitation"),
         recent_hours=_recent_hours(world, rows, verdict, places),
@@ -145,34 +148,24 @@ def _changed_today(
     middle = np.minimum((traded < traded[:, -1:] / 2).sum(axis=1) + 0.5, hour)
     halfway = world.stores.midnight(np.arange(len(clocks))) + (middle * HOUR).astype(np.int64) - 1
     halfway[hour == 0] += 2 * DAY
-    changed = np.zeros(len(world.rows), bool)
-    for spans in (world.prices.spans, world.displays.spans):
-        has_begun = spans.first_day <= clocks.today.max(initial=0)
-        near = np.flatnonzero(has_begun & (spans.start > halfway.min(initial=2**62)))
-        owners = spans.owner[near]
-        changed[owners[spans.start[near] > halfway[world.rows.store[owners]]]] = True
-    which = np.flatnonzero(changed[rows])
+    changed = np.zeros(len(rows), bool)
+    for schedule in (world.prices, world.displays):
+        (chosen, owners), spans = schedule.of_rows(rows), schedule.spans
+        has_begun = spans.first_day[chosen] <= clocks.today.max(initial=0)
+        changed[owners[has_begun & (spans.start[chosen] > halfway[stores[owners]])]] = True
+    which = np.flatnonzero(changed)
     return which, halfway[stores[which]]
 
 
 def _recent_hours(world: World, rows: Array, verdict: Verdict, places: Array) -> RecentHours:
-    stores, ledger = world.rows.store[rows], world.ledger
-    shape = world.hours.shape(rows)
-    until = verdict.observed_hour
-    recent = (before(until) - before(np.floor(until) - _RECENT_HOURS))[places]
-    timed = ~world.traffic.sent_totals(stores, 3)
-    midnight = world.stores.midnight(np.arange(len(world.stores)))[stores]
-    last = np.clip((ledger.last_sale(rows) - midnight) / HOUR, -24, 24).astype(np.float32)
-
-    def share(hours: Array) -> Array:
-        found: Array = np.maximum(np.einsum("nh,nh->n", shape, hours), 0) * timed
-        return found
-
-    exposure = share(recent)
-    sold = np.einsum("nh,nh->n", ledger.by_hour(rows).astype(np.float32), np.ceil(recent))
-    sold /= np.maximum(world.uplifts.today(rows), 0.2)
-    since = share(1 - before(np.where(last < 0, last + 24, last)))
-    so_far = share(before(until)[places])
+    stores, everyone = world.rows.store[rows], np.arange(len(world.stores))
+    until, midnight = verdict.observed_hour[places], world.stores.midnight(everyone)[stores]
+    last = ((world.ledger.last_sale(rows) - midnight) / HOUR).clip(-24, 24).astype(np.float32)
+    hours = (np.floor(until) - _RECENT_HOURS, until, np.where(last < 0, last + 24, last))
+    sums = np.empty((4, len(rows)), np.float32)
+    share_recent(rows, world.hours.shape(rows), world.ledger.sales.demand_by_hour, *hours, sums)
+    sold = sums[0] / np.maximum(world.uplifts.today(rows), 0.2)
+    exposure, so_far, since = sums[1:] * ~world.traffic.sent_totals(everyone, 3)[stores]
     return RecentHours(
         np.maximum(sold, 0) * np.float32(0.001) * (exposure > 0),
         exposure,

@@ -6,6 +6,7 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, NEVER
+from shelfcast.models.core.demand import day_shares
 from shelfcast.models.core.demand.hours import before, share_before
 from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
@@ -13,7 +14,7 @@ from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
 
-FULL = 255
+FULL = day_shares.FULL
 
 
 class _Shelf(Columns):
@@ -100,19 +101,15 @@ class Shelves(Part):
         reported: Array = self.shelf.out_from[rows] != NEVER
         return reported
 
-    def has_hidden_hours(self, rows: Array) -> Array:
-        return np.asarray(self.shelf.hidden[rows].view(np.uint64).any(axis=1))
-
     def seen(self, rows: Array) -> Array:
         """[rows, HISTORY_DAYS] in lag order, out of FULL: the part of each day that was seen."""
         return self.shelf.seen.take(rows, axis=0)
 
     def visible(self, rows: Array) -> Array:
         """[rows, 24]: the part of each hour of today in which the item could sell."""
-        hidden = self.shelf.hidden[rows]
-        # Sales that arrived late prove that the shelf was not empty after all.
-        hidden[(hidden == FULL) & (self._ledger.by_hour(rows) > 0)] = 0
-        return 1 - hidden / np.float32(FULL)
+        visible = np.empty((len(rows), 24), np.float32)
+        day_shares.find_visible(rows, self.shelf.hidden, self._ledger.sales.demand_by_hour, visible)
+        return visible
 
     def age_rows(self, day: ClosingRows) -> None:
         rows = day.rows

@@ -9,12 +9,13 @@ from shelfcast.models.core.arrays import Array, matches
 from shelfcast.models.core.clock import HISTORY_DAYS, MINUTE, NEVER
 from shelfcast.models.core.demand.baseline import Baseline
 from shelfcast.models.core.demand.bulk import BulkPurchases
+from shelfcast.models.core.demand.day_shares import FULL, read_days, share_today
 from shelfcast.models.core.demand.evidence import Evidence
 from shelfcast.models.core.demand.hourly_shapes import HourlyShapes
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.neighbours import Neighbours
-from shelfcast.models.core.demand.shelves import FULL, Shelves
+from shelfcast.models.core.demand.shelves import Shelves
 from shelfcast.models.core.demand.traffic import Traffic, Verdict
 from shelfcast.models.core.state.barcode_totals import BarcodeTotals
 from shelfcast.models.core.state.calendar import StoreCalendar
@@ -137,27 +138,26 @@ class World(Part):
     ) -> Today:
         """Without a planner's uplift, so that nothing learns what is already added on top."""
         shape = self.hours.shape(rows)
-        sold = self.ledger.demand_today(rows) / np.float32(1000)
-        visible = before(verdict.observed_hour)[places]
-        hidden = np.flatnonzero(self.shelves.has_hidden_hours(rows))
-        visible[hidden] -= np.minimum(1 - self.shelves.visible(rows[hidden]), visible[hidden])
+        sold = self.ledger.demand_today(rows).astype(np.float32) / np.float32(1000)
 
         # What sells at a markdown says nothing about demand at the full price.
         owners, start, end = self.prices.markdowns(rows)
+        part, places_in_part = np.zeros((1, 24), np.float32), np.zeros(len(rows), np.int64)
         if len(owners):
             marked, which = np.unique(owners, return_inverse=True)
-            part = np.zeros((len(marked), 24), np.float32)
-            np.maximum.at(part, which, before(end) - before(start))
+            part = np.zeros((len(marked) + 1, 24), np.float32)
+            cheap, places_in_part[marked] = part[1:], np.arange(len(marked)) + 1
+            np.maximum.at(cheap, which, before(end) - before(start))
             by_hour = self.ledger.by_hour(rows[marked]) / np.float32(1000)
             whole_day = self.traffic.sent_totals(self.rows.store[rows[marked]])
-            part[whole_day] = np.einsum("nh,nh->n", part, shape[marked])[whole_day, None] > 0
-            sold[marked] -= np.einsum("nh,nh->n", by_hour, part)
-            visible[marked] *= 1 - part
+            cheap[whole_day] = np.einsum("nh,nh->n", cheap, shape[marked])[whole_day, None] > 0
+            sold[marked] -= np.einsum("nh,nh->n", by_hour, cheap)
 
-        # Half-precision shares do not add up to exactly 1.
-        total = shape.sum(axis=1)
-        elapsed = np.einsum("nh,nh->n", shape, before(verdict.hour)[places]) / total
-        sold, exposure = np.maximum(sold, 0), np.einsum("nh,nh->n", shape, visible) / total
+        exposure, elapsed = np.empty((2, len(rows)), np.float32)
+        shelf = (self.shelves.shelf.hidden, self.ledger.sales.demand_by_hour)
+        hours = (verdict.observed_hour[places], verdict.hour[places])
+        share_today(rows, shape, *shelf, *hours, places_in_part, part, exposure, elapsed)
+        sold = np.maximum(sold, 0)
         if (uplift := self.uplifts.factors(rows, 0, 1)) is not None and without_uplift:
             sold, exposure = _without(uplift[:, 0], sold, exposure)
         return Today(sold, exposure, elapsed)
@@ -166,21 +166,19 @@ class World(Part):
         self, rows: Array, verdict: Verdict, places: Array, today: Today
     ) -> tuple[Array, Array]:
         """Demand and exposure, [rows, HISTORY_DAYS] in lag order; both 0 where a day is unknown."""
-        exposure = self.shelves.seen(rows) * (verdict.exposure / np.float32(FULL))[places]
-        exposure[:, 0] *= today.exposure
+        sold, exposure = np.empty((2, len(rows), HISTORY_DAYS), np.float32)
+        stored = (self.ledger.sales.demand, self.shelves.shelf.seen)
         age = self.today_of(rows) - self.ledger.first_day(rows)
-        young = np.flatnonzero(age < exposure.shape[1])
-        exposure[young] *= np.arange(exposure.shape[1]) <= age[young, None]
-        sold = np.maximum(self.ledger.demand(rows), 0).astype(np.float32)
+        read_days(rows, *stored, verdict.exposure / np.float32(FULL), places, age, sold, exposure)
         sold /= np.float32(1000)
-        sold[:, 0] = today.sold
+        exposure[:, 0] *= today.exposure
+        sold[:, 0] = today.sold * (exposure[:, 0] > 0)
         if (uplift := self.uplifts.factors(rows, 1 - HISTORY_DAYS, HISTORY_DAYS)) is not None:
             past, now = uplift[:, -2::-1], uplift[:, -1:]
             weight = np.where((past == 1) | (past == now), np.float32(1), _PAST_UPLIFT_WEIGHT)
             sold[:, 1:], exposure[:, 1:] = _without(
                 past, sold[:, 1:] * weight, exposure[:, 1:] * weight
             )
-        sold *= exposure > 0
         return sold, exposure
 
 

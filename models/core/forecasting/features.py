@@ -5,8 +5,9 @@ Bundles ask for features by name, so a name's meaning never changes: a changed o
 The numbers in the formulas are judgements that bring each input near to -1..1, and are part of it.
 """
 
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,45 +15,95 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import EVIDENCE_DAYS, HORIZON_DAYS, weekday
 from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.forecasting.anchor import ANCHOR_DAYS, Anchor, days_first, dot, log_ratio
-from shelfcast.models.core.forecasting.levers import PAST_DAYS, continuation_levers, levers
+from shelfcast.models.core.forecasting import levers
+from shelfcast.models.core.forecasting.anchor import ANCHOR_DAYS, Anchor, days_first, log_ratio
+from shelfcast.models.core.forecasting.levers import PAST_DAYS, Levers
+from shelfcast.models.core.state.prices import is_named
 
 LARGEST_INPUT = 1_000
 _OFFSETS = np.arange(-PAST_DAYS, HORIZON_DAYS)
 # The place of each day's weekday among the seven lags of a past week.
 _SAME_WEEKDAY = (-_OFFSETS - 1) % 7
-_WEEK_WEIGHTS = np.array([1, 0.9, 0.8, 0.7, 0.5, 0.4, 0.3, 0.3], np.float32)
+
+
+@dataclass(frozen=True)
+class _ByStore:
+    """A feature that a store's rows share: [days, stores]."""
+
+    values: Array
 
 
 class Features:
-    """`matrix` is [inputs, rows]; `layout` gives each name's number of inputs, in order: that
-    of `names`, or else of all features. The network forecasts in multiples of `level`."""
+    """`layout` gives each name's number of inputs, in order: that of `names`, or else of all
+    features. The network forecasts in multiples of `level`."""
 
     def __init__(self, seen: Observation, names: Iterable[str] | None = None) -> None:
         anchor = Anchor(seen)
+        _, firsts, self._store = np.unique(seen.store, return_index=True, return_inverse=True)
         is_open = days_first(seen.is_open)
         is_open[0] *= np.maximum(1 - seen.elapsed, 0)
-        blocks = {
-            "plan": _plan(seen, anchor),
-            "own": _own(seen, anchor, is_open[0]),
-            "chain": _chain(seen, anchor),
-            "day": _days(seen, anchor),
-            "lever": levers(anchor),
-            # Released bundles know the continuation levers by this name, so it stays.
-            "sequel": continuation_levers(anchor),
-            "given": _given(seen, anchor) | {"open": is_open},
-        }
-        named = {
-            f"{block}.{name}": np.atleast_2d(values)
-            for block, members in blocks.items()
-            for name, values in members.items()
-        }
-        if names is not None:
-            named = {name: named[name] for name in names}
-        self.level = anchor.level
-        self.layout = {name: len(values) for name, values in named.items()}
-        self.matrix = np.concatenate(list(named.values()), dtype=np.float32)
-        np.clip(self.matrix, -LARGEST_INPUT, LARGEST_INPUT, out=self.matrix)
+        before = _named(
+            plan=_plan(seen, anchor),
+            own=_own(seen, anchor, is_open[0]),
+            chain=_chain(seen, anchor),
+            day=_days(seen, anchor, firsts, self._store),
+        )
+        after = _named(given=_given(seen, anchor) | {"open": is_open})
+        self.level, self._levers = anchor.level, Levers(seen, anchor)
+        sizes = _sizes(before) | levers.LAYOUT | _sizes(after)
+        self.layout = sizes if names is None else {name: sizes[name] for name in names}
+
+        def inputs(wanted: Iterable[str]) -> Array:
+            return _inputs(tuple(sizes.items()), tuple(wanted))
+
+        self._size, self._of_levers = sum(sizes.values()), inputs(levers.LAYOUT)
+        self._order = None if list(self.layout) == list(sizes) else inputs(self.layout)
+        named = before | after
+        shared = {name: each.values for name, each in named.items() if isinstance(each, _ByStore)}
+        own = {name: each for name, each in named.items() if not isinstance(each, _ByStore)}
+        self._own, self._shared = ((inputs(part), _stacked(part)) for part in (own, shared))
+
+    def of(self, part: slice) -> Array:
+        """[inputs, rows] for some of the rows. A few hundred stay in the processor's cache."""
+        stores = self._store[part]
+        matrix = np.empty((self._size, len(stores)), np.float32)
+        matrix[self._own[0]] = self._own[1][:, part]
+        # Rows mostly come store by store.
+        one_store = len(stores) and (stores == stores[0]).all()
+        matrix[self._shared[0]] = self._shared[1].take(stores[:1] if one_store else stores, axis=1)
+        self._levers.write(part, matrix[self._of_levers[0] : self._of_levers[-1] + 1])
+        return matrix if self._order is None else matrix[self._order]
+
+    @cached_property
+    def matrix(self) -> Array:
+        """[inputs, rows]"""
+        return self.of(slice(None))
+
+
+def _named(**blocks: Mapping[str, Array | _ByStore]) -> dict[str, Array | _ByStore]:
+    return {
+        f"{block}.{name}": each[None] if isinstance(each, np.ndarray) and each.ndim == 1 else each
+        for block, members in blocks.items()
+        for name, each in members.items()
+    }
+
+
+def _sizes(named: Mapping[str, Array | _ByStore]) -> dict[str, int]:
+    return {
+        n: len(each.values if isinstance(each, _ByStore) else each) for n, each in named.items()
+    }
+
+
+@cache
+def _inputs(sizes: tuple[tuple[str, int], ...], names: tuple[str, ...]) -> Array:
+    """The places of some features' inputs among those of all."""
+    owners = np.repeat([name for name, _ in sizes], [size for _, size in sizes])
+    return np.concatenate([np.flatnonzero(owners == name) for name in names])
+
+
+def _stacked(named: Mapping[str, Array]) -> Array:
+    values: Array = np.concatenate(list(named.values()), dtype=np.float32)
+    return values.clip(-LARGEST_INPUT, LARGEST_INPUT, out=values)
 
 
 @cache
@@ -63,35 +114,25 @@ def known_features() -> dict[str, int]:
 
 def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
     """What is known of the item before today and the running promotion."""
-    level, past, around = anchor.level, anchor.past, seen.neighbours
-    sold = anchor.sold[:ANCHOR_DAYS] * anchor.visible
-    exposure = anchor.exposure[:ANCHOR_DAYS] * anchor.visible
-    excess = sold / level - exposure
-    usual_cut = anchor.mean(past.cut)
-    change = past.cut - usual_cut
-    deal = anchor.is_deal[1:]
-    on_deal = anchor.rate(sold[1:] * deal, exposure[1:] * deal)
+    level, past, around = anchor.level, anchor.summary, seen.neighbours
+    size = np.where(np.isnan(seen.line_size), np.float32(1), seen.line_size)
     return {
         "volume": np.log(np.minimum(level, 300)) / 2,
-        "purchases": np.log(np.clip(level / np.nan_to_num(seen.line_size, nan=1), 0.02, 300)) / 2,
-        "evidence": np.log1p(anchor.evidence) / 2,
-        "age": np.log1p(anchor.exposure[1:].sum(axis=0)) / 3,
-        "week_1": anchor.rate(sold[1:8], exposure[1:8]),
-        "week_2": anchor.rate(sold[8:15], exposure[8:15]),
-        "weeks_3_4": anchor.rate(sold[15:], exposure[15:]),
-        "weeks_5_8": anchor.rate(anchor.sold[ANCHOR_DAYS:], anchor.exposure[ANCHOR_DAYS:]),
+        "purchases": np.log((level / size).clip(0.02, 300)) / 2,
+        "evidence": np.log1p(past["evidence"]) / 2,
+        "age": np.log1p(past["days_seen"]) / 3,
+        **{name: np.log(past[name]) for name in ("week_1", "week_2", "weeks_3_4", "weeks_5_8")},
         "baseline": np.log(np.maximum(seen.baseline / level, 0.05)),
         "long_baseline": log_ratio(seen.long_baseline, seen.baseline, 0.1 * level + 0.02),
-        "zero_days": anchor.mean((sold <= 0).astype(np.float32)),
-        "scatter": np.log(0.1 + anchor.mean(np.abs(excess))) / 2,
-        "usual_cut": usual_cut * 2,
-        "usual_promotion": anchor.mean(past.promo),
-        "price_movement": anchor.mean(np.abs(change)) * 4,
-        "elasticity": np.clip(anchor.mean(change * excess) / (anchor.mean(change**2) + 0.01), -3, 8)
-        / 3,
-        "uplift": on_deal,
-        "deal_days": np.log1p(dot(exposure[1:], deal)) / 2,
-        "run_days": np.log1p(anchor.run_days) / 2,
+        "zero_days": past["zero_days"],
+        "scatter": np.log(0.1 + past["scatter"]) / 2,
+        "usual_cut": past["cut"] * 2,
+        "usual_promotion": past["promoted"],
+        "price_movement": past["movement"] * 4,
+        "elasticity": (past["response"] / (past["variance"] + 0.01)).clip(-3, 8) / 3,
+        "uplift": np.log(past["on_deal"]),
+        "deal_days": np.log1p(past["deal_days"]) / 2,
+        "run_days": np.log1p(past["run_days"]) / 2,
         "department": np.log1p(around["department_sales"]) / 6,
         "rank": around["rank"],
         "stockpiled": around["promoted_recently"] / (around["rivals"] + np.float32(1)),
@@ -100,43 +141,35 @@ def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
 
 def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, Array]:
     """What this store has sold lately."""
-    sold, exposure, level, recent = anchor.sold, anchor.exposure, anchor.level, seen.recent_hours
-    run_sold, run_days = (dot(v[:ANCHOR_DAYS], 1 - anchor.visible) for v in (sold, exposure))
+    sold, exposure = days_first(seen.sold, 2), days_first(seen.exposure, 2)
+    level, past, recent = anchor.level, anchor.summary, seen.recent_hours
     pace = (sold[0] + 0.1 * level) / (exposure[0] + 0.1)
-    has_sold = sold[1:] > 0
-    nothing = ~has_sold
-    for lag in range(1, len(nothing)):
-        nothing[lag] &= nothing[lag - 1]
-    weeks = sold[1:].reshape(8, 7, -1).sum(axis=1) / (7 * level)
-    weeks_seen = exposure[1:].reshape(8, 7, -1).sum(axis=1) / 7
-    found = {
-        "days_3": anchor.rate(sold[1:4], exposure[1:4]),
-        "days_7": anchor.rate(sold[1:8], exposure[1:8]),
-        "run": log_ratio(run_sold / level, run_days, 0.1),
-        "run_evidence": np.log1p(run_days),
-        "is_running": anchor.running[0],
-        "last_cut": anchor.last_cut * 2,
+    week_2 = [days_first(values[:, 8:15]) for values in (seen.sold, seen.exposure)]
+    own_share = seen.baseline * exposure * days_first(seen.weekday_factor[:, :7:6])
+    rest_sold = np.maximum(days_first(seen.pooled.store_sold, 2) - sold, 0)
+    rest_usual = np.maximum(days_first(seen.pooled.store_baseline, 2) - own_share, 0)
+    return {
+        "days_3": np.log(past["days_3"]),
+        "days_7": np.log(past["days_7"]),
+        "run": log_ratio(past["run_sold"] / level, past["run_seen"], 0.1),
+        "run_evidence": np.log1p(past["run_seen"]),
+        "is_running": past["is_running"],
+        "last_cut": past["last_cut"] * 2,
         "left_of_today": left_of_today,
-        "units_left": np.log(np.clip(left_of_today * level, 0.02, 300)) / 3,
+        "units_left": np.log((left_of_today * level).clip(0.02, 300)) / 3,
         "last_hours": log_ratio(recent.sold / pace, recent.exposure, 0.1),
         "quiet_today": recent.quiet_today,
         "missed_today": np.log1p(np.minimum(recent.quiet_today * pace, 30)),
         "quiet_yesterday": recent.quiet_yesterday,
-        "zero_run": np.log1p(dot(exposure[1:], nothing)) / 2,
-        "best_week": log_ratio(weeks, weeks_seen, 0.2).max(axis=0),
-        "worst_week": log_ratio(weeks, weeks_seen, 0.2).min(axis=0),
-        "peak": np.log(0.3 + sold[1:15].max(axis=0) / level),
-        "selling_day": anchor.rate(sold[1:], exposure[1:] * has_sold),
-        "week_2": log_ratio(sold[8:15] / level, exposure[8:15], 0.3),
+        "zero_run": np.log1p(past["zero_run"]) / 2,
+        "best_week": np.log(past["best_week"]),
+        "worst_week": np.log(past["worst_week"]),
+        "peak": np.log(0.3 + past["peak"] / level),
+        "selling_day": np.log(past["selling_day"]),
+        "week_2": log_ratio(week_2[0] / level, week_2[1], 0.3),
+        # In a store of few items, the rest of the store says little about its footfall.
+        "footfall": 2 * log_ratio(rest_sold, rest_usual, 10 * level + 5) * (rest_usual > 8 * level),
     }
-    own_share = seen.baseline * exposure[:2] * days_first(seen.weekday_factor[:, [0, 6]])
-    rest_sold = np.maximum(days_first(seen.pooled.store_sold, 2) - sold[:2], 0)
-    rest_usual = np.maximum(days_first(seen.pooled.store_baseline, 2) - own_share, 0)
-    # In a store of few items, the rest of the store says little about its footfall.
-    found["footfall"] = (
-        2 * log_ratio(rest_sold, rest_usual, 10 * level + 5) * (rest_usual > 8 * level)
-    )
-    return found
 
 
 def _chain(seen: Observation, anchor: Anchor) -> dict[str, Array]:
@@ -156,9 +189,9 @@ def _chain(seen: Observation, anchor: Anchor) -> dict[str, Array]:
         "yesterday": log_ratio(sold[1], usual[1], prior),
         "week": log_ratio(sold[1:].sum(axis=0), usual[1:].sum(axis=0), prior),
         "last_hours": log_ratio(recent_sold, recent_usual * pace, prior / 2),
-        "promotion_gap": (days_first(pooled.promoted, 2) - anchor.past.promo[:2])
+        "promotion_gap": days_first(pooled.promoted[:, :2] - is_named(seen.past.promo[:, :2]))
         * (stores[:2] > 0),
-        "cut_gap": (days_first(pooled.discount, 2)[1] - 1 + np.exp(-anchor.past.cut[1]))
+        "cut_gap": (pooled.discount[:, 1] - 1 + np.exp(-anchor.past_cut[:, 1]))
         * (stores[1] > 0)
         * 3,
     }
@@ -173,54 +206,51 @@ def _given(seen: Observation, anchor: Anchor) -> dict[str, Array]:
     weight = 1 / (anchor.level + usual.max(axis=0) / 15)
     factor = days_first(seen.weekday_factor, EVIDENCE_DAYS)
     return {
-        "sold": anchor.sold[week] / anchor.level,
-        "exposure": anchor.exposure[week],
+        "sold": days_first(seen.sold, EVIDENCE_DAYS)[week] / anchor.level,
+        "exposure": days_first(seen.exposure, EVIDENCE_DAYS)[week],
         "chain_sold": sold * weight * (seen.baseline / anchor.level),
         "chain_exposure": usual * weight / factor,
         "weekday": weekday(seen.today) == np.arange(7)[:, None],
     }
 
 
-def _days(seen: Observation, anchor: Anchor) -> dict[str, Array]:
-    """The calendar of the past week and the plan's days. All are 0 on a day like any other."""
-    past_holiday = days_first(seen.past.holiday, ANCHOR_DAYS)
-    holiday = np.concatenate([past_holiday[PAST_DAYS:0:-1], days_first(seen.plan.holiday)])
+def _days(
+    seen: Observation, anchor: Anchor, firsts: Array, store: Array
+) -> dict[str, Array | _ByStore]:
+    """The calendar of the past week and the plan's days. All are 0 on a day like any other.
+
+    `firsts` has a row of each store, and `store` each row's place in that.
+    """
+    past_holiday = days_first(seen.past.holiday[firsts], ANCHOR_DAYS)
+    holiday = np.concatenate([past_holiday[PAST_DAYS:0:-1], days_first(seen.plan.holiday[firsts])])
     # Some calendars call every weekend a holiday, and the weekday factors already know those.
     usually_off = (past_holiday[1:].reshape(4, 7, -1).sum(axis=0) >= 2)[_SAME_WEEKDAY]
     special = holiday - usually_off
-    share = anchor.mean(past_holiday)
-    excess = log_ratio(anchor.sold[:ANCHOR_DAYS] / anchor.level, anchor.exposure[:ANCHOR_DAYS], 0.3)
-    holiday_lift = anchor.mean((past_holiday - share) * excess) / (share * (1 - share) + 0.03)
     eve = np.zeros_like(special)
     eve[:-1] = np.maximum(special[1:] - holiday[:-1], 0)
+    share, nothing = anchor.summary["holidays"], _ByStore(np.zeros_like(special))
+    holiday_lift = anchor.summary["holiday_effect"] / (share * (1 - share) + 0.03)
 
     around = seen.neighbours
-    rivals = np.zeros_like(special)
-    rivals[PAST_DAYS:] = days_first(around["promoted"]) - around["promoted_recently"]
+    rivals: Array | _ByStore = nothing
+    if around["promoted"].any() or around["promoted_recently"].any():
+        more = days_first(around["promoted"]) - around["promoted_recently"].astype(np.float32)
+        more /= np.sqrt(around["rivals"] + np.float32(1))
+        rivals = np.concatenate([np.zeros_like(more[:PAST_DAYS]), more])
+    rain = np.sqrt(np.abs(days_first(seen.precipitation[firsts])))
     return {
-        "own_weekday": _own_weekdays(anchor),
-        "store_weekday": 2 * np.log(days_first(seen.weekday_factor, 7))[_OFFSETS % 7],
-        "holiday": special,
-        "holiday_eve": eve,
-        "own_holiday": holiday_lift * (holiday - share),
-        "rivals": rivals / np.sqrt(around["rivals"] + np.float32(1)),
-        "temperature": _unusual(days_first(seen.temperature)) / 5,
-        "precipitation": _unusual(np.sqrt(np.abs(days_first(seen.precipitation)))) / 2,
-        **_dates(seen.today),
+        "own_weekday": np.log(days_first(anchor.weekdays))[_SAME_WEEKDAY],
+        "store_weekday": _ByStore(
+            2 * np.log(days_first(seen.weekday_factor[firsts], 7))[_OFFSETS % 7]
+        ),
+        "holiday": _ByStore(special),
+        "holiday_eve": _ByStore(eve),
+        "own_holiday": holiday_lift * (holiday[:, store] - share) if share.any() else nothing,
+        "rivals": rivals,
+        "temperature": _ByStore(_unusual(days_first(seen.temperature[firsts])) / 5),
+        "precipitation": _ByStore(_unusual(rain) / 2),
+        **_dates(seen.today[firsts]),
     }
-
-
-def _own_weekdays(anchor: Anchor) -> Array:
-    """Each weekday's share of its week over eight weeks, with promotions counting for little."""
-    sold, exposure = anchor.sold[1:] / anchor.level, anchor.exposure[1:].copy()
-    weight = (anchor.visible * (1 - np.float32(0.5) * anchor.is_deal))[1:]
-    sold[: len(weight)] *= weight
-    exposure[: len(weight)] *= weight
-    sold, exposure = sold.reshape(8, 7, -1), exposure.reshape(8, 7, -1)
-    pace = sold.sum(axis=1) / (exposure.sum(axis=1) + 1e-6)
-    expected = np.einsum("wdn,wn->dn", exposure, pace * _WEEK_WEIGHTS[:, None])
-    found: Array = log_ratio(np.einsum("wdn,w->dn", sold, _WEEK_WEIGHTS), expected, 1)
-    return found[_SAME_WEEKDAY]
 
 
 def _unusual(weather: Array) -> Array:
@@ -231,9 +261,8 @@ def _unusual(weather: Array) -> Array:
     return clipped
 
 
-def _dates(today: Array) -> dict[str, Array]:
-    distinct, which = np.unique(today, return_inverse=True)
-    days = (distinct + _OFFSETS[:, None]).astype("datetime64[D]")
+def _dates(today: Array) -> dict[str, _ByStore]:
+    days = (today + _OFFSETS[:, None]).astype("datetime64[D]")
     month = (days - days.astype("datetime64[M]")).astype(np.float32) * (2 * np.pi / 30.5)
     year = (days - days.astype("datetime64[Y]")).astype(np.float32) * (2 * np.pi / 365.25)
     # The level already holds the season of two weeks ago.
@@ -244,4 +273,4 @@ def _dates(today: Array) -> dict[str, Array]:
         "year_sin": np.sin(year) - np.sin(earlier),
         "year_cos": np.cos(year) - np.cos(earlier),
     }
-    return {name: wave.take(which, axis=1) for name, wave in waves.items()}
+    return {name: _ByStore(wave) for name, wave in waves.items()}

@@ -14,8 +14,9 @@ from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.forest import Forest
 from shelfcast.schemas.errors import ShelfcastError
 
-# The network's intermediate results for this many rows stay in the processor's cache.
-_ROWS_PER_RUN = 256
+# The network's intermediate results for this many rows stay in the processor's cache. With a power
+# of two, a row's inputs would all compete for the same places in it.
+_ROWS_PER_RUN = 240
 
 
 def id_numbers(known: Array, keys: Array) -> Array:
@@ -71,7 +72,7 @@ class Forecaster:
         for start in range(0, count, _ROWS_PER_RUN):
             part = slice(start, start + _ROWS_PER_RUN)
             inputs = {
-                "features": features.matrix[:, part],
+                "features": features.of(part),
                 "item": item[part],
                 "store": store[part],
             }

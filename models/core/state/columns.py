@@ -123,5 +123,5 @@ class Columns:
 
 def shift_days(history: Array, rows: Array, today: Any = 0) -> None:
     """Age a lag-ordered column by a day: column 0 becomes column 1, and the oldest drops out."""
-    history[rows, 1:] = history[rows, :-1]
+    history[rows, 1:] = history.take(rows, axis=0)[:, :-1]
     history[rows, 0] = today

@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.loops import widened
 from shelfcast.models.core.state.part import ClosingRows
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.schedule import AMEND_DAYS, Schedule, Spans, span_columns
@@ -46,13 +47,15 @@ class Displays(Schedule[_DisplaySpans]):
         self, rows: Array, days: int, first: int = 0, started_by: Array | None = None
     ) -> Array:
         """[rows, days] from today + `first`."""
-        spans, owners = self.showing(rows, first, days, started_by)
-        units = np.where(spans >= 0, self.spans.units[spans], 0)
-        return sum_by(owners, units, len(rows)).astype(np.float32)
+        units = np.zeros((len(rows), days), np.float32)
+        if len(self.spans):
+            spans, owners, _ = self.showing(rows, first, days, started_by)
+            np.add.at(units, owners, np.where(spans >= 0, self.spans.units[spans], np.float32(0)))
+        return units
 
     def past(self, rows: Array) -> Array:
         """[rows, HISTORY_DAYS] in lag order. Today's column is for the caller to fill."""
-        units = self.history.units[rows].astype(np.float32)
+        units = widened(self.history.units, rows)
         late = np.flatnonzero(self.amendments.days[rows])
         if len(late):
             amended = np.arange(AMEND_DAYS) < self.amendments.days[rows[late], None]

@@ -1,6 +1,7 @@
 """Prices per store-item, in layers: a markdown over a promotion over the regular price."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import polars as pl
@@ -8,8 +9,9 @@ import polars as pl
 from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.kernels import Floats, Ints, Of, OutTable, kernel
 from shelfcast.models.core.state.codes import PriceLayer, Promotion, by_name
-from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.offers import DEAL_RATIO, REFERENCE_DAYS, reference_price
 from shelfcast.models.core.state.part import ClosingRows
 from shelfcast.models.core.state.rows import Rows
@@ -49,7 +51,8 @@ class Offers:
 
 def is_named(offer: Array) -> Array:
     """Whether the sender called it a promotion."""
-    named: Array = (offer % ON_AD > 0) & (offer % ON_AD != Promotion.UNNAMED_CUT)
+    kind = offer & ON_AD - 1
+    named: Array = (kind > 0) & (kind != Promotion.UNNAMED_CUT.value)
     return named
 
 
@@ -73,6 +76,31 @@ def price_ratio(price: Array, offer: Array, reference: Array) -> Array:
     if (unpriced := np.isnan(reference)).any():
         ratio[unpriced & (offer % ON_AD > 0)] = _ASSUMED_PROMOTION_RATIO
     return ratio
+
+
+@kernel
+def _lay_over(
+    lines: Ints,
+    showing: Annotated[Array, Of(np.int64, 2)],
+    owners: Ints,
+    stated: Floats,
+    stated_regular: Floats,
+    stated_offer: Annotated[Array, Of(np.uint8)],
+    price: OutTable,
+    regular: OutTable,
+    offer: Annotated[Array, Of(np.uint8, 2, written=True)],
+    is_base: bool,
+) -> None:
+    """A span that states no regular price takes the higher of the two beneath it."""
+    for line in lines:
+        row = owners[line]
+        for day in range(showing.shape[1]):
+            span = showing[line, day]
+            if span >= 0:
+                below = stated[span] if is_base else np.fmax(price[row, day], regular[row, day])
+                own = stated_regular[span]
+                price[row, day], offer[row, day] = stated[span], stated_offer[span]
+                regular[row, day] = below if np.isnan(own) else own
 
 
 class Prices(Schedule[_PriceSpans]):
@@ -115,22 +143,23 @@ class Prices(Schedule[_PriceSpans]):
         self, rows: Array, days: int, first: int = 0, started_by: Array | None = None
     ) -> Offers:
         """The offers of `days` days from today + `first`."""
-        shape = (len(rows), days)
-        showing, owners = self.showing(rows, first, days, started_by)
-        if not len(owners):
-            unknown = np.full(shape, np.nan, np.float32)
-            return Offers(unknown, unknown.copy(), np.zeros(shape, np.uint8))
-        layers = self.spans.layer[showing.max(axis=1)]
-        below, above = np.full(shape, -1), np.full(shape, -1)
-        for target, layer in ((below, PriceLayer.REGULAR), (above, PriceLayer.PROMOTION)):
-            target[owners[layers == layer]] = showing[layers == layer]
-        top = np.where(above >= 0, above, below)
-        price, stated, offer = (
-            self.spans[name].take(top) for name in ("price", "regular", "offer")
-        )
-        price[top < 0], stated[top < 0], offer[top < 0] = np.nan, np.nan, 0
-        underlying = np.fmax(self.spans.price.take(below), self.spans.regular.take(below))
-        return Offers(price, np.where(np.isnan(stated) & (below >= 0), underlying, stated), offer)
+        shape, spans = (len(rows), days), self.spans
+        offers = Offers(*np.full((2, *shape), np.nan, np.float32), np.zeros(shape, np.uint8))
+        showing, owners, layers = self.showing(rows, first, days, started_by)
+        for layer in (PriceLayer.REGULAR, PriceLayer.PROMOTION):
+            lines = np.flatnonzero(layers == layer.value)
+            stated = (spans.price, spans.regular, spans.offer)
+            _lay_over(
+                lines,
+                showing,
+                owners,
+                *stated,
+                offers.price,
+                offers.regular,
+                offers.offer,
+                layer == PriceLayer.REGULAR,
+            )
+        return offers
 
     def in_force(self, rows: Array) -> tuple[Array, Array]:
         """The price on the shelf at `as_of`, markdowns included, and its place in PROMO_TYPES."""
@@ -139,9 +168,8 @@ class Prices(Schedule[_PriceSpans]):
         now = self._stores.as_of[self._rows.store[rows]][owners]
         running = (spans.start[chosen] <= now) & (now < spans.end[chosen])
         chosen, owners = chosen[running], owners[running]
-        top = last_per_group(
-            owners, spans.layer[chosen], spans.start[chosen], spans.stated_at[chosen]
-        )
+        order = (spans.layer, spans.start, spans.stated_at)
+        top = last_per_group(owners, *(values[chosen] for values in order))
         price, promo = np.full(len(rows), np.nan, np.float32), np.zeros(len(rows), np.uint8)
         price[owners[top]] = spans.price[chosen[top]]
         promo[owners[top]] = spans.offer[chosen[top]] % ON_AD
@@ -149,10 +177,9 @@ class Prices(Schedule[_PriceSpans]):
 
     def markdowns(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each markdown's place in `rows`, and the hours of today at which it starts and ends."""
-        if not (self.spans.layer == PriceLayer.MARKDOWN).any():
-            return np.empty(0, np.intp), np.empty(0), np.empty(0)
         chosen, owners = self.of_rows(rows)
-        marked = self.spans.layer[chosen] == PriceLayer.MARKDOWN
+        if not (marked := self.spans.layer[chosen] == PriceLayer.MARKDOWN.value).any():
+            return np.empty(0, np.intp), np.empty(0), np.empty(0)
         chosen, owners = chosen[marked], owners[marked]
         stores = self._rows.store[rows[owners]]
         start, end = (self._stores.hour_of(stores, self.spans[e][chosen]) for e in ("start", "end"))
@@ -160,7 +187,7 @@ class Prices(Schedule[_PriceSpans]):
 
     def were_promoted(self, rows: Array) -> Array:
         """[rows, HISTORY_DAYS] in lag order, as recorded at each midnight. Today's is false."""
-        promoted: Array = self.history.offer[rows] % ON_AD > 0
+        promoted: Array = self.history.offer.take(rows, axis=0) & ON_AD - 1 > 0
         return promoted
 
     def reference(self, rows: Array, today: Offers) -> Array:
@@ -170,7 +197,7 @@ class Prices(Schedule[_PriceSpans]):
 
     def past(self, rows: Array) -> tuple[Array, Array]:
         """Price and offer, [rows, HISTORY_DAYS] in lag order. The caller fills in today's."""
-        price, offer = self.history.price[rows], self.history.offer[rows]
+        price, offer = (self.history[name].take(rows, axis=0) for name in ("price", "offer"))
         late = np.flatnonzero(self.amendments.days[rows])
         if len(late):
             stated = self.plan(rows[late], AMEND_DAYS, -AMEND_DAYS)
@@ -185,9 +212,9 @@ class Prices(Schedule[_PriceSpans]):
         history, today = self.history, self.plan(rows, 1)
         price, offer = self.past(rows)
         price[:, 0], offer[:, 0] = today.price[:, 0], today.offer[:, 0]
-        history.price[rows], history.offer[rows] = price, offer
-        usual = reference_price(price[:, :REFERENCE_DAYS], offer[:, :REFERENCE_DAYS] % ON_AD > 0)
+        usual = reference_price(
+            price[:, :REFERENCE_DAYS], offer[:, :REFERENCE_DAYS] & ON_AD - 1 > 0
+        )
         history.reference[rows] = np.where(np.isnan(usual), today.regular[:, 0], usual)
-        shift_days(history.price, rows, np.nan)
-        shift_days(history.offer, rows)
+        history.price[rows, 1:], history.offer[rows, 1:] = price[:, :-1], offer[:, :-1]
         super().age_rows(day)

@@ -11,6 +11,7 @@ from shelfcast.models.core.clock import DAY, HOUR, LATE_SALE_DAYS
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
+from shelfcast.models.core.state.span_index import SpanIndex, paint
 from shelfcast.models.core.state.stores import Stores
 
 OPEN_END = 100_000 * DAY
@@ -34,6 +35,9 @@ class Spans(Columns):
     cancelled = Column("cancelled", bool)
     first_day = Column("first_day", np.int32)
     end_day = Column("end_day", np.int32)
+
+    def restored(self) -> None:
+        self.index = SpanIndex()
 
 
 class _Amendments(Columns):
@@ -106,18 +110,15 @@ class Schedule(Part, Generic[S]):
 
     def of_rows(self, rows: Array) -> tuple[Array, Array]:
         """The live spans of distinct `rows`, and each one's place in `rows`."""
-        wanted, places = np.zeros(len(self._rows), bool), np.empty(len(self._rows), np.int32)
-        wanted[rows], places[rows] = True, np.arange(len(rows))
-        chosen = np.flatnonzero(wanted.take(self.spans.owner))
-        chosen = chosen[~self.spans.cancelled[chosen]]
-        return chosen, places[self.spans.owner[chosen]]
+        spans = self.spans
+        return spans.index.find(spans.owner, spans.cancelled, len(self._rows), rows)
 
     def showing(
         self, rows: Array, first: int, days: int, started_by: Array | None = None
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array, Array]:
         """Per row and layer, the span on each of `days` days from today + `first`, or -1.
 
-        Returns those, in order of row and layer, and each one's place in `rows`. Spans that
+        Returns those, in order of row, each one's place in `rows`, and its layer. Spans that
         start after a row's `started_by` are left out.
         """
         spans = self.spans
@@ -125,18 +126,11 @@ class Schedule(Part, Generic[S]):
         if started_by is not None:
             started = spans.start[chosen] <= started_by[owners]
             chosen, owners = chosen[started], owners[started]
-        origin = self._stores.today[self._rows.store[rows]][owners] + first
-        start, end = spans.first_day[chosen] - origin, spans.end_day[chosen] - origin
-        near = np.flatnonzero((start < days) & (end > 0))
-        groups = owners[near].astype(np.int64) << 32 | spans.layer[chosen[near]]
-        order = np.lexsort((spans.stated_at[chosen[near]], spans.start[chosen[near]], groups))
-        near, heads = near[order], np.flatnonzero(np.diff(groups[order], prepend=-1))
-        offsets = np.arange(days, dtype=np.int32)
-        covers = (start[near, None] <= offsets) & (offsets < end[near, None])
-        ranks = covers * np.arange(1, len(near) + 1, dtype=np.int32)[:, None]
-        if len(heads) < len(near):
-            ranks = np.maximum.reduceat(ranks, heads)
-        return np.append(-1, chosen[near])[ranks], owners[near[heads]]
+        origin = self._stores.today[self._rows.store[rows]] + first
+        showing, heads = np.empty((len(chosen), days), np.int64), np.empty(len(chosen), np.int64)
+        fields = (spans.layer, spans.start, spans.stated_at, spans.first_day, spans.end_day)
+        heads = heads[: paint(chosen, owners, origin, *fields, showing, heads)]
+        return showing[: len(heads)], owners[heads], spans.layer[chosen[heads]]
 
     def changing(self, stores: Array, since: Array) -> Array:
         """The rows in which a span began or ended while `stores` went from `since` to now."""

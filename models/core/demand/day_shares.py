@@ -1,0 +1,111 @@
+"""Compiled loops over each row's hours and days. Whole tables are read by `rows`."""
+
+import numpy as np
+
+from shelfcast.models.core.kernels import (
+    ByteTable,
+    Floats,
+    FloatTable,
+    Int32Table,
+    Ints,
+    OutFloats,
+    OutTable,
+    kernel,
+    step,
+)
+
+FULL = 255
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+@step
+def _before(instant: float, hour: int) -> float:
+    return min(max(instant - np.float32(hour), _ZERO), _ONE)  # type: ignore[return-value]
+
+
+@step
+def _hidden(part: int, sold: int) -> float:
+    """Sales that arrived late prove that the shelf was not empty after all."""
+    return _ZERO if (part == FULL) & (sold > 0) else np.float32(part) / np.float32(FULL)
+
+
+@kernel
+def find_visible(rows: Ints, hidden: ByteTable, by_hour: Int32Table, out: OutTable) -> None:
+    for n in range(len(rows)):
+        for hour in range(24):
+            out[n, hour] = 1 - _hidden(hidden[rows[n], hour], by_hour[rows[n], hour])
+
+
+@kernel
+def share_today(
+    rows: Ints,
+    shape: FloatTable,
+    hidden: ByteTable,
+    by_hour: Int32Table,
+    observed: Floats,
+    now: Floats,
+    marked: Ints,
+    markdowns: FloatTable,
+    exposure: OutFloats,
+    elapsed: OutFloats,
+) -> None:
+    """`marked` is each row's place in `markdowns`: the part of each hour that was marked down."""
+    for n in range(len(rows)):
+        total = seen = passed = _ZERO
+        gone, sold, weights, cheap = (
+            hidden[rows[n]],
+            by_hour[rows[n]],
+            shape[n],
+            markdowns[marked[n]],
+        )
+        for hour in range(len(weights)):
+            visible = max(_before(observed[n], hour) - _hidden(gone[hour], sold[hour]), _ZERO)
+            total += weights[hour]
+            seen += weights[hour] * visible * (_ONE - cheap[hour])
+            passed += weights[hour] * _before(now[n], hour)
+        # Half-precision shares do not add up to exactly 1.
+        exposure[n], elapsed[n] = seen / total, passed / total
+
+
+@kernel
+def share_recent(
+    rows: Ints,
+    shape: FloatTable,
+    by_hour: Int32Table,
+    start: Floats,
+    until: Floats,
+    last_sale: Floats,
+    out: OutTable,
+) -> None:
+    """[4, rows]: thousandths sold in the hours from `start` to `until`, and the share of a day
+    that lies in those, before `until`, and after `last_sale`."""
+    for n in range(len(rows)):
+        units = recent = so_far = since = _ZERO
+        sold, weights = by_hour[rows[n]], shape[n]
+        for hour in range(len(weights)):
+            part = _before(until[n], hour) - _before(start[n], hour)
+            units += np.float32(sold[hour]) if part > 0 else _ZERO
+            recent += weights[hour] * part
+            so_far += weights[hour] * _before(until[n], hour)
+            since += weights[hour] * (_ONE - _before(last_sale[n], hour))
+        out[0, n], out[1, n], out[2, n], out[3, n] = units, recent, so_far, since
+
+
+@kernel
+def read_days(
+    rows: Ints,
+    demand: Int32Table,
+    seen: ByteTable,
+    reported: FloatTable,
+    places: Ints,
+    age: Ints,
+    sold: OutTable,
+    exposure: OutTable,
+) -> None:
+    """Each day's units and exposure, in lag order. Days further back than `age` are unknown."""
+    for n in range(len(rows)):
+        units, stocked, of_store = demand[rows[n]], seen[rows[n]], reported[places[n]]
+        for lag in range(len(units)):
+            share = np.float32(stocked[lag]) * of_store[lag] if lag <= age[n] else _ZERO
+            exposure[n, lag] = share
+            sold[n, lag] = np.float32(units[lag]) if (units[lag] > 0) & (share > 0) else _ZERO
