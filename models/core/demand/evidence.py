@@ -86,21 +86,22 @@ class Evidence(Part):
     def report(self, rows: Array, sold: Array, baseline: Array) -> None:
         self.of_row.sold[rows, 0], self.of_row.baseline[rows, 0] = sold, baseline
 
+    def total_stores(self, stores: Array, rows: Array) -> None:
+        """Sum what the `rows` of these stores have reported of today."""
+        for name in ("sold", "baseline"):
+            sums = sum_by(self._rows.store[rows], self.of_row[name][rows, 0], len(self._stores))
+            self.of_store[name][stores, 0] = sums[stores]
+
     def rows_on(self, day: int) -> tuple[Array, Array]:
         """The rows whose store has reached `day` and still remembers it, and how long ago it is."""
         lags = (self._stores.today - day)[self._rows.store]
         rows = np.flatnonzero((lags >= 0) & (lags < EVIDENCE_DAYS))
         return rows, lags[rows]
 
-    def total(self, day: int, through: int, promoted: Array, discount: Array) -> None:
+    def total_items(self, day: int, through: int, promoted: Array, discount: Array) -> None:
         """Sum what `rows_on(day)` reported; `promoted` and `discount` are theirs."""
         rows, lags = self.rows_on(day)
         sold, baseline = self.of_row.sold[rows, lags], self.of_row.baseline[rows, lags]
-        store_lags = self._stores.today - day
-        stores = np.flatnonzero((store_lags >= 0) & (store_lags < EVIDENCE_DAYS))
-        for name, values in (("sold", sold), ("baseline", baseline)):
-            sums = sum_by(self._rows.store[rows], values, len(self._stores))
-            self.of_store[name][stores, store_lags[stores]] = sums[stores]
         if not self._claim(day):
             return
         cube, items = self.of_item.own, self._rows.item[rows]

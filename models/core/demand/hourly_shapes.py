@@ -15,7 +15,7 @@ from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.traffic import Traffic
 from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.columns import Column, Columns, Per
-from shelfcast.models.core.state.loops import sum_halves_by, widened
+from shelfcast.models.core.state.loops import narrowed, sum_halves_by, widened
 from shelfcast.models.core.state.part import ClosingRows, ClosingStores, Part
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
@@ -68,13 +68,14 @@ class HourlyShapes(Part):
         self.of_row.shape[rows] = self._traffic.shape_today[self._rows.store[rows]]
 
     def learn_day(self, day: ClosingRows) -> None:
-        by_hour, rows = self._ledger.by_hour(day.rows) / np.float32(1000), day.rows
-        whole = day.reported_by_hour & (day.exposure > _WHOLE_DAY) & (by_hour.sum(axis=1) > 0)
+        rows = day.rows
+        by_hour = self._ledger.by_hour(rows).astype(np.float32) / np.float32(1000)
+        whole = day.reported_by_hour & (day.exposure > _WHOLE_DAY) & (_totals(by_hour) > 0)
         sold = np.maximum(by_hour, 0)
         lines = np.minimum(self._ledger.lines_today(rows[whole]), _LARGEST_COUNT)
-        purchases = sold[whole] * (lines / sold[whole].sum(axis=1))[:, None]
+        purchases = sold[whole] * (lines.astype(np.float32) / _totals(sold[whole]))[:, None]
         before = widened(self.of_row.purchases, rows[whole])
-        self.of_row.purchases[rows[whole]] = HABIT_DECAY * before + purchases
+        self.of_row.purchases[rows[whole]] = narrowed(HABIT_DECAY * before + purchases)
 
         # As usual sale lines, counted and weighed items can be added up.
         size = np.maximum(np.nan_to_num(self._baseline.line_size(rows), nan=1), 1e-3)
@@ -94,11 +95,9 @@ class HourlyShapes(Part):
         (any_day, today_tilt), item_tilts = self._store_shapes(), self._item_tilts()
         for rows in chunks:
             stores = self._rows.store[rows]
-            prior = any_day[stores] * item_tilts[self._rows.item[rows]]
-            prior /= prior.sum(axis=1, keepdims=True)
-            own = widened(self.of_row.purchases, rows)
-            shape = shrunk_shape(own, prior, _ITEM_PRIOR_PURCHASES) * today_tilt[stores]
-            self.of_row.shape[rows] = shape / shape.sum(axis=1, keepdims=True)
+            prior = _shares(any_day[stores] * item_tilts[self._rows.item[rows]])
+            own = widened(self.of_row.purchases, rows) + np.float32(_ITEM_PRIOR_PURCHASES) * prior
+            self.of_row.shape[rows] = narrowed(_shares(own * today_tilt[stores]))
 
     def _kinds_of_day(self) -> Array:
         """Each store's weekday. People keep Sunday's hours on a holiday."""
@@ -122,3 +121,13 @@ class HourlyShapes(Part):
         overall = shrunk_shape(by_item.sum(axis=0), np.full(24, 1 / 24, np.float32), 1)
         tilts: Array = shrunk_shape(by_item, overall, _ITEM_PRIOR_PURCHASES) / overall
         return tilts
+
+
+def _totals(by_hour: Array) -> Array:
+    totals: Array = np.einsum("nh->n", by_hour)  # `sum` is slow along so short an axis
+    return totals
+
+
+def _shares(by_hour: Array) -> Array:
+    shares: Array = by_hour / _totals(by_hour)[:, None]
+    return shares

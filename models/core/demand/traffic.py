@@ -68,6 +68,11 @@ class Traffic(Part):
     def __init__(self, stores: Stores, calendar: StoreCalendar) -> None:
         self._stores, self._calendar = stores, calendar
         self.trade = _Trade("traffic", Per.STORE)
+        self.restored()
+
+    def restored(self) -> None:
+        # The last verdict, and what it was asked for. Any change to `trade` drops it.
+        self._judged: tuple[object, Verdict] | None = None
 
     def record(
         self,
@@ -79,7 +84,7 @@ class Traffic(Part):
         thousandths: Array,
     ) -> None:
         """One entry per receipt."""
-        trade, day = self.trade, (stores, lags)
+        trade, day, self._judged = self.trade, (stores, lags), None
         minute = np.where(whole_day, _DAY_END, time_of_day // MINUTE).astype(np.int16)
         np.add.at(trade.lines, day, lines.astype(np.int32))
         np.add.at(trade.thousandths, day, thousandths)
@@ -120,6 +125,15 @@ class Traffic(Part):
         return is_open
 
     def judge(self, stores: Array) -> Verdict:
+        """Do not change the result: the next caller may be given the same."""
+        clocks = self._stores.clocks
+        inputs = (stores, clocks.as_of, clocks.last_sale, clocks.today, clocks.zone)
+        asked = [self._calendar.revision, *(values.tobytes() for values in inputs)]
+        if not self._judged or self._judged[0] != asked:
+            self._judged = (asked, self._judge(stores))
+        return self._judged[1]
+
+    def _judge(self, stores: Array) -> Verdict:
         trade, clock = self.trade, self._stores
         lines, units = trade.lines[stores], trade.thousandths[stores] / 1000
         closed, whole_day = (
@@ -184,7 +198,7 @@ class Traffic(Part):
 
     def age_stores(self, day: ClosingStores) -> None:
         """Learn from the day that ends, then fix what is usual for the next."""
-        trade, stores = self.trade, day.stores
+        trade, stores, self._judged = self.trade, day.stores, None
         tomorrow = self._stores.today[stores] + 1
         everyone = np.arange(len(stores))
         by_weekday = trade.hours_by_weekday[stores].reshape(-1, 7, 24)

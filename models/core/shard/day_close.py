@@ -47,8 +47,6 @@ def close_day(state: State, stores: Array, waste: Array, outbox: Outbox) -> None
         part.age_stores(ClosingStores(stores, verdict.exposure, by_hour))
     world.stores.today[stores] += 1
     world.calendar.changed()
-    for part in state.parts:
-        part.forget_old(int(world.stores.today.min()))
 
 
 def open_day(world: World, stores: Array) -> None:
@@ -60,9 +58,16 @@ def open_day(world: World, stores: Array) -> None:
         nothing_yet = Today(*np.zeros((3, len(rows)), np.float32))
         sold, exposure = world.history(rows, verdict, places, nothing_yet)
         world.baseline.fix_levels(rows, sold, exposure, world.prices.were_promoted(rows))
-    world.baseline.fix_priors(len(world.stores))
     levels = world.baseline.usual_level(all_rows)
     world.neighbours.fix(all_rows, levels, world.rows, world.catalog, world.prices)
+
+
+def end_shard_day(state: State) -> None:
+    """What reads the whole shard, once its stores have turned."""
+    world = state.world
+    for part in state.parts:
+        part.forget_old(int(world.stores.today.min()))
+    world.baseline.fix_priors(len(world.stores))
 
 
 def _report(
@@ -72,7 +77,7 @@ def _report(
     today, level = world.stores.today[stores], world.baseline.usual_level(rows)
     offers = world.prices.plan(rows, 1)
     promoted = world.prices.were_promoted(rows)
-    promoted[:, 0] = offers.offer[:, 0] % ON_AD > 0
+    promoted[:, 0] = offers.offer[:, 0] & ON_AD - 1 > 0
     uplift = world.uplifts.today(rows)
     expected = np.where(np.isnan(frozen.expected[rows]), level, frozen.expected[rows]) * uplift
     rate = (day.sold + _EXPECTATION_WEIGHT * expected) / (day.exposure + _EXPECTATION_WEIGHT)

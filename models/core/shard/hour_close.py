@@ -25,8 +25,10 @@ _MESSAGES = {
 }
 
 
-def close_hour(world: World, stores: Array, empty_shelves: Array, outbox: Outbox) -> Array:
-    """`stores` have their clocks at the hour's end. `empty_shelves` is per row, by its stock.
+def close_hour(
+    world: World, stores: Array, all_rows: Array, empty_shelves: Array, outbox: Outbox
+) -> Array:
+    """`stores` have their clocks at the hour's end. `empty_shelves` is per row of theirs.
 
     Returns whether each store's feed has a new status.
     """
@@ -38,19 +40,24 @@ def close_hour(world: World, stores: Array, empty_shelves: Array, outbox: Outbox
     place_of[stores] = np.arange(len(stores))
     previous = world.stores.hour_of(stores, clocks.hours_through[stores])
     factor = world.traffic.weekday_factors(1)[stores, 0]
-    for rows in in_chunks(world.rows.of_stores(stores)):
+    for rows, empty in zip(in_chunks(all_rows), in_chunks(empty_shelves), strict=True):
         places = place_of[world.rows.store[rows]]
         world.shelves.close_hour(rows, world.hours.shape)
-        _hide_empty_shelves(world, rows, verdict, places, empty_shelves[rows], previous[places])
+        _hide_empty_shelves(world, rows, verdict, places, empty, previous[places])
         today = world.today(rows, verdict, places)
         counts = (world.baseline.days_known(rows) >= 1) * verdict.exposure[places, 0]
         baseline = world.baseline.usual_level(rows) * factor[places] * today.exposure * counts
         world.evidence.report(rows, today.sold * (baseline > 0), baseline)
     clocks.hours_through[stores] = clocks.as_of[stores]
-    for day in np.unique(clocks.today[stores]).tolist():
-        world.evidence.total(day, int(clocks.as_of[stores].max()), *_offers_on(world, day))
+    world.evidence.total_stores(stores, all_rows)
     outbox.health_changed()
     return new_status
+
+
+def total_items(world: World, days: Array, through: int) -> None:
+    """Sum each item's evidence over the whole shard."""
+    for day in np.unique(days).tolist():
+        world.evidence.total_items(day, through, *_offers_on(world, day))
 
 
 def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) -> None:

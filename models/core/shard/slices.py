@@ -28,6 +28,9 @@ class _Unfinished(Columns):
     wall = Column("wall", np.int64)
     simulated = Column("simulated", bool)
     shadow = Column("shadow", bool)
+    # What those bring for the shard as a whole is done once, after the last slice.
+    hour_ended = Column("hour_ended", bool)
+    day_ended = Column("day_ended", bool)
 
 
 class Slices(Part):
@@ -43,11 +46,18 @@ class Slices(Part):
         wall = None if table.wall[0] == NEVER else int(table.wall[0])
         return Tick(int(table.at[0]), wall, bool(table.simulated[0]), bool(table.shadow[0]))
 
-    def note(self, tick: Tick, finished: bool) -> None:
+    def put_off(self, tick: Tick) -> None:
         table = self.unfinished
-        table.since[0] = NEVER if finished else table.since[0] if self.tick else tick.at
+        table.since[0] = table.since[0] if self.tick else tick.at
         table.at[0], table.wall[0] = tick.at, NEVER if tick.wall is None else tick.wall
         table.simulated[0], table.shadow[0] = tick.simulated, tick.shadow
+
+    def finish(self) -> tuple[bool, bool]:
+        """Returns whether an hour, and whether a day, ended in any of the slices."""
+        table = self.unfinished
+        ended = bool(table.hour_ended[0]), bool(table.day_ended[0])
+        table.since[0], table.hour_ended[0], table.day_ended[0] = NEVER, False, False
+        return ended
 
     def can_wait_for(self, tick: Tick) -> bool:
         """Whether the stores that are behind may go straight to this later tick."""

@@ -6,8 +6,8 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
 from shelfcast.models.core.log.record import Tick
 from shelfcast.models.core.ordering.gaps import costly_waits, uncovered_days
-from shelfcast.models.core.shard.day_close import close_day, open_day
-from shelfcast.models.core.shard.hour_close import close_hour
+from shelfcast.models.core.shard.day_close import close_day, end_shard_day, open_day
+from shelfcast.models.core.shard.hour_close import close_hour, total_items
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import CHUNK_ROWS
@@ -71,12 +71,21 @@ class TickHandler:
         clocks = self._world.stores.clocks
         self._follow_range(tick.at)
         self._issue_owed(tick)
-        stores = np.flatnonzero(clocks.as_of < tick.at)
+        stores, is_last = np.flatnonzero(clocks.as_of < tick.at), True
         # Stores learn from each other day by day, so over more than a day they move together.
         if most_work is not None and len(stores) and tick.at - clocks.as_of.min() <= DAY:
-            stores = stores[next_slice(self._work(stores, tick), most_work)]
+            chosen = next_slice(self._work(stores, tick), most_work)
+            stores, is_last = stores[chosen], bool(chosen.all())
+        if not is_last:
+            self._slices.put_off(tick)
         self._bring(stores, tick)
-        self._slices.note(tick, finished=not (clocks.as_of < tick.at).any())
+        if is_last and self._slices.tick:
+            hour_ended, day_ended = self._slices.finish()
+            if hour_ended:
+                days = np.append(clocks.today - day_ended, clocks.today)
+                total_items(self._world, days, int(clocks.hours_through.max()))
+            if day_ended:
+                end_shard_day(self._state)
         if self._freezes(tick):
             self._orders.timetable.watch()
 
@@ -160,10 +169,18 @@ class TickHandler:
             return
         world, clocks = self._world, self._world.stores.clocks
         since = clocks.hours_through[stores]
-        new_status = close_hour(world, stores, self._orders.empty_shelves(), self._outbox)
+        rows = world.rows.of_stores(stores)
+        new_status = close_hour(
+            world, stores, rows, self._orders.empty_shelves()[rows], self._outbox
+        )
+        if self._slices.tick:
+            self._slices.unfinished.hour_ended[0] = True
+        else:
+            total_items(world, clocks.today[stores], int(clocks.as_of[stores].max()))
         if self._scoring.forecaster:
-            self._drafts.mark_moved(world, world.rows.of_stores(stores))
-            self._drafts.mark_stale(world.rows.of_stores(stores[new_status]))
+            self._drafts.mark_moved(world, rows)
+            if new_status.any():
+                self._drafts.mark_stale(world.rows.of_stores(stores[new_status]))
             self._drafts.touch(world.prices.changing(stores, since))
 
     def _turn_day(self, stores: Array, with_model: bool) -> None:
@@ -174,6 +191,10 @@ class TickHandler:
         self._outbox.add("alerts", overdue)
         close_day(self._state, stores, waste, self._outbox)
         open_day(world, stores)
+        if self._slices.tick:
+            self._slices.unfinished.day_ended[0] = True
+        else:
+            end_shard_day(self._state)
         self._scoring.open_day(rows, with_model)
         self._intake.book_due_sales()
         self._drafts.mark_stale(rows)

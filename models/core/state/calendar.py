@@ -28,6 +28,7 @@ class StoreCalendar(Part):
         self._stores = stores
         self.days = _Days("calendar")
         self._window: dict[str, Array] = {}
+        self.revision = 0  # counts the changes, for what is derived from the calendar
 
     def restored(self) -> None:
         self.changed()
@@ -37,7 +38,7 @@ class StoreCalendar(Part):
 
     def changed(self) -> None:
         """Call when a store changes its day or its country."""
-        self._window = {}
+        self._window, self.revision = {}, self.revision + 1
 
     def update(self, stores: Array, at: Array, events: pl.DataFrame) -> None:
         values = events.select(

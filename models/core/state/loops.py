@@ -1,6 +1,7 @@
 """Compiled versions of what numpy does slowly to tables of days and hours."""
 
 import numpy as np
+import pyarrow as pa
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.kernels import (
@@ -21,6 +22,12 @@ def widened(table: Array, rows: Array) -> Array:
     out = np.empty((len(rows), table.shape[1]), np.float32)
     _widen(table.view(np.uint16), HALVES, rows, out)
     return out
+
+
+def narrowed(values: Array) -> Array:
+    """In half precision. numpy's own conversion is 50 times slower for a value near 0."""
+    halves: Array = pa.array(values.ravel()).cast(pa.float16()).to_numpy()
+    return halves.reshape(values.shape)
 
 
 def sum_halves_by(groups: Array, table: Array, size: int) -> Array:

@@ -2,10 +2,12 @@
 
 import random
 
+import numpy as np
 import polars as pl
 import pytest
 
 from shelfcast.models.core.clock import MINUTE
+from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.shard import ticks
 from shelfcast.models.core.shard.shard import Shard
@@ -19,7 +21,7 @@ FREEZE, MIDNIGHT = ms(3, 13.75), ms(4)
 
 @pytest.fixture(autouse=True)
 def one_store_a_slice(monkeypatch):
-    monkeypatch.setattr(ticks, "SLICE_WORK", 16)
+    monkeypatch.setattr(ticks, "SLICE_WORK", 1)
 
 
 def restored(shard):
@@ -131,6 +133,20 @@ def test_a_sale_after_midnight_counts_once_whether_or_not_its_store_has_turned(s
     assert today.unique("store_id", keep="last")["units"].to_list() == [3, 3]
     assert outputs["closed_days"].filter(item_id="B")["units"].to_list() == [4] * 4
     assert shard.recommend().filter(item_id="B")["on_hand"].sort().to_list() == [4, 4, 7, 7]
+
+
+@pytest.mark.parametrize("when", [ms(3, 14), MIDNIGHT])
+def test_each_store_sees_the_others_sales_once_all_have_moved(shard, when):
+    for store in STORES:
+        sell(shard, at(3, 13.5), store, A=4)
+    whole, rows = restored(shard), np.arange(2 * len(STORES))
+    whole.apply(Record(tick=Tick(when)))
+    tick(shard, when, wall=None)
+    assert finish(shard) == 3
+    found, expected = (observe(each.world, rows) for each in (shard, whole))
+    assert found.baseline == pytest.approx(expected.baseline)
+    for name, values in vars(expected.pooled).items():
+        assert vars(found.pooled)[name] == pytest.approx(values), name
 
 
 @pytest.mark.parametrize("seed", range(3))
