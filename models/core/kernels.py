@@ -2,17 +2,17 @@
 
 numba compiles a kernel when it is first called, and keeps the result on disk until the kernel's
 own file changes. So a kernel takes what other files define as arguments, `clock.py` excepted.
+numba itself is imported at that first call too, which spares the commands that score nothing.
 """
 
 import inspect
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Annotated, Any, ParamSpec, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
 from shelfcast.models.core.arrays import Array
@@ -24,8 +24,9 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
-_NUMBERS = {int: numba.int64, float: numba.float32, bool: numba.boolean}
+_NUMBERS = {int: np.int64, float: np.float32, bool: np.bool_}
 _COMPILERS: list[Callable[[], object]] = []
+_NEW_STEPS: list[Callable[..., Any]] = []
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,13 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @cache
     def compiled() -> Any:
+        numba = _numba()
+        while _NEW_STEPS:
+            numba.extending.register_jitable(**_OPTIONS)(_NEW_STEPS.pop())
         signature = tuple(
             numba.types.Array(numba.from_dtype(of.dtype), of.ndim, "C", readonly=not of.written)
             if of
-            else _NUMBERS[hint]
+            else numba.from_dtype(_NUMBERS[hint])
             for hint, of in zip(hints, arrays, strict=True)
         )
         return numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function)
@@ -85,7 +89,8 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 def step(function: _Function) -> _Function:
     """A function that the kernels of the same file may call."""
-    return cast(_Function, register_jitable(**_OPTIONS)(function))
+    _NEW_STEPS.append(function)
+    return function
 
 
 def compile_kernels(on_each: Callable[[], None] = lambda: None) -> None:
@@ -93,3 +98,24 @@ def compile_kernels(on_each: Callable[[], None] = lambda: None) -> None:
     for compiled in _COMPILERS:
         compiled()
         on_each()
+
+
+@cache
+def _numba() -> Any:
+    import numba.extending
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        on_start = on_end = staticmethod(lambda _: _announce())
+
+    # It does not fire for a kernel that comes from the disk.
+    event.register("numba:compile", Announcer())
+    return numba
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger(__name__).warning(
+        "Compiling Shelfcast's numeric code. This happens once after an install or an upgrade, "
+        "and can take a minute."
+    )
