@@ -206,12 +206,40 @@ def cutoff(service: Service, seconds: float, rate: int) -> dict[str, float]:
     watcher.join()
     if (count := sum(cluster.ends(finals).values())) != service.chain.size:
         raise WrongTotalsError(f"{count:,} final orders for {service.chain.size:,} store-items")
+    orders = (message.value() for message in read_from(service, cluster.starts(finals)))
+    ordering = sum(b'"cases":0,' not in order for order in orders)
     return {
+        "share_of_orders_above_zero": ordering / count,
         "cutoff_seconds": times[1] - times[0],
         "slowest_sale_at_cutoff_seconds": float(waits.max()),
     }
 
 
 def day_close(service: Service, seconds: float, rate: int) -> dict[str, float]:
-    """Midnight in every store: the longest that a sale of the new day waits for its answer."""
-    return {"day_close_seconds": float(flow(service, TODAY + DAY + 1000, seconds, rate).max())}
+    """Midnight in every store: the longest that a sale of the new day waits for its answer, and
+    how long it takes until every store has turned."""
+    turned_at: list[float] = []
+
+    def closed() -> bool:
+        rows = (
+            each.metric("shelfcast_published_rows_total", table="closed_days")
+            for each in service.updaters
+        )
+        return sum(each or 0 for each in rows) >= service.chain.size
+
+    def watch() -> None:
+        wait_for(closed, "the day to close", _PATIENCE_SECONDS)
+        turned_at.append(time.monotonic())
+
+    watcher, began = threading.Thread(target=watch, daemon=True), []
+
+    def start_watching(_: Writer) -> None:
+        began.append(time.monotonic() - 1)
+        watcher.start()
+
+    waits = flow(service, TODAY + DAY + 1000, seconds, rate, start_watching)
+    watcher.join()
+    return {
+        "day_close_seconds": float(waits.max()),
+        "whole_day_close_seconds": turned_at[0] - began[0],
+    }

@@ -11,7 +11,7 @@ BURST_SECONDS = 30
 
 def sizing(results: dict[str, Any]) -> list[dict[str, float]]:
     drained, measured = results["shelfcast_details"], results["store_items"]
-    burst = max(results["cutoff_seconds"], results["day_close_seconds"])
+    burst = max(results["cutoff_seconds"], results["whole_day_close_seconds"])
     rows = []
     for size in SIZES:
         rate = size * LINES_PER_STORE_ITEM_DAY * PEAK_HOUR_SHARE / 3600

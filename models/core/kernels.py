@@ -24,6 +24,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
+_MAKES_ARRAYS = frozenset({"empty", "zeros", "full"})
 _NUMBERS = {int: np.int64, float: np.float32, bool: np.bool_}
 _COMPILERS: list[Callable[[], object]] = []
 _NEW_STEPS: list[Callable[..., Any]] = []
@@ -69,14 +70,14 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
     def compiled() -> Any:
         numba = _numba()
         while _NEW_STEPS:
-            numba.extending.register_jitable(**_OPTIONS)(_NEW_STEPS.pop())
+            numba.extending.register_jitable(**_options(_NEW_STEPS[-1]))(_NEW_STEPS.pop())
         signature = tuple(
             numba.types.Array(numba.from_dtype(of.dtype), of.ndim, "C", readonly=not of.written)
             if of
             else numba.from_dtype(_NUMBERS[hint])
             for hint, of in zip(hints, arrays, strict=True)
         )
-        return numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function)
+        return numba.njit(signature, cache=True, nogil=True, **_options(function))(function)
 
     @wraps(function)
     def call(*values: Any) -> Any:
@@ -98,6 +99,11 @@ def compile_kernels(on_each: Callable[[], None] = lambda: None) -> None:
     for compiled in _COMPILERS:
         compiled()
         on_each()
+
+
+def _options(function: Callable[..., Any]) -> dict[str, Any]:
+    """Counting references to arrays is slow, and needed only where one is made."""
+    return _OPTIONS | {"_nrt": not _MAKES_ARRAYS.isdisjoint(function.__code__.co_names)}
 
 
 @cache

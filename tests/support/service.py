@@ -62,10 +62,11 @@ class Worker:
                 return response.read().decode()
         return None
 
-    def metric(self, name, role=None):
-        """The sum over its labels, or None."""
+    def metric(self, name, role=None, **labels):
+        """The sum over its other labels, or None."""
         families = text_string_to_metric_families(self.get("/metrics", role) or "")
-        values = [s.value for family in families for s in family.samples if s.name == name]
+        samples = (s for family in families for s in family.samples if s.name == name)
+        values = [s.value for s in samples if labels.items() <= s.labels.items()]
         return sum(values) if values else None
 
     def wait(self, condition, what):

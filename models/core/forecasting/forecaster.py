@@ -76,9 +76,8 @@ class Forecaster:
                 "item": item[part],
                 "store": store[part],
             }
-            quantiles[..., part], stages, factors[..., part] = self._session.run(None, inputs)
-            daily[:, part] = stages[-1]
-        quantiles *= features.level
-        daily *= features.level
+            in_levels, stages, factors[..., part] = self._session.run(None, inputs)
+            np.multiply(in_levels, features.level[part], out=quantiles[..., part])
+            np.multiply(stages[-1], features.level[part], out=daily[:, part])
         factors[0] *= features.level / seen.baseline
         return Forecast(quantiles.T, daily.T, seen.baseline, *(factor.T for factor in factors))

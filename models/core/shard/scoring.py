@@ -94,11 +94,9 @@ class Scoring(Part):
         world, stores = self._world, self._world.rows.store[rows]
         ahead = orders["next_delivery_date"].to_physical().to_numpy() - world.stores.today[stores]
         # Days past the forecast's last are taken to be like it.
-        days = np.arange(HORIZON_DAYS)
-        weights = np.where(
-            days < HORIZON_DAYS - 1, days < ahead[:, None], np.maximum(ahead[:, None] - days, 0)
-        )
-        demand = forecast.daily * weights.astype(np.float32)
+        days = np.arange(min(ahead.max(initial=0), HORIZON_DAYS))[:, None]
+        weights = np.where(days < HORIZON_DAYS - 1, days < ahead, np.maximum(ahead - days, 0))
+        demand = forecast.daily.T[: len(days)] * weights.astype(np.float32)
         causes = {
             "from_uplift": forecast.uplift,
             "from_chain_sales": forecast.chain,
@@ -107,10 +105,10 @@ class Scoring(Part):
             "from_promotion": forecast.promotion,
             "from_calendar": forecast.calendar,
         }
-        totals = [demand.sum(axis=1)]
+        totals = [demand.sum(axis=0)]
         for multiplier in causes.values():
-            demand = demand / multiplier
-            totals.append(demand.sum(axis=1))
+            demand /= multiplier if isinstance(multiplier, float) else multiplier.T[: len(days)]
+            totals.append(demand.sum(axis=0))
         price, promo = world.prices.in_force(rows)
         columns = {
             "as_of": world.stores.as_of[stores],
