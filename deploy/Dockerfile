@@ -18,7 +18,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /tmp --no-create-home shelfcast
 COPY --from=build /opt/shelfcast /opt/shelfcast
-ENV PATH=/opt/shelfcast/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/shelfcast/bin:$PATH PYTHONUNBUFFERED=1 NUMBA_CACHE_DIR=/tmp/numba
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001
 WORKDIR /tmp

@@ -8,6 +8,7 @@ numba itself is imported at that first call too, which spares the commands that 
 import inspect
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Annotated, Any, ParamSpec, TypeVar, cast
@@ -77,7 +78,13 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
             else numba.from_dtype(_NUMBERS[hint])
             for hint, of in zip(hints, arrays, strict=True)
         )
-        return numba.njit(signature, cache=True, nogil=True, **_options(function))(function)
+        dispatcher = numba.njit(nogil=True, **_options(function))(function)
+        # With no folder that it may write to, each process compiles for itself.
+        with suppress(RuntimeError):
+            dispatcher.enable_caching()
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher
 
     @wraps(function)
     def call(*values: Any) -> Any:
