@@ -90,6 +90,9 @@ class CheckpointWriter:
             "transaction.timeout.ms": _TRANSACTION_MS,
             "compression.type": "none",
             "retry.backoff.ms": 20,
+            # With one partition, only this keeps a request waiting. See `Writer`.
+            "batch.num.messages": 1,
+            "max.in.flight": 4,
         }
         self._writer = Writer.keeping_offsets(settings, **config)
         self._writer.producer.init_transactions(self._patience)

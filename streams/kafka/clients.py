@@ -2,8 +2,11 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import compress, groupby
+from operator import not_
 from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -134,27 +137,24 @@ def committed_offsets(
 
 def without_errors(messages: list[Message]) -> list[Message]:
     """Raises for an error among the messages, unless the consumer recovers from it unaided."""
-    errors = list(filter(None, map(Message.error, messages)))
-    for error in errors:
+    errors = list(map(Message.error, messages))
+    if not any(errors):
+        return messages
+    for error in filter(None, errors):
         if error.code() not in (KafkaError._MAX_POLL_EXCEEDED, KafkaError._PARTITION_EOF):
             raise KafkaException(error)
-    return [message for message in messages if not message.error()] if errors else messages
+    return list(compress(messages, map(not_, errors)))
 
 
 def next_offsets(messages: list[Message]) -> dict[tuple[str, int], int]:
     """Per partition, the offset after these. Notices of its end also pass transaction markers."""
-    last = dict(
-        zip(
-            zip(map(Message.topic, messages), map(Message.partition, messages), strict=True),
-            messages,
-            strict=True,
-        )
-    )
-    return {
-        (topic, number): (message.offset() or 0) + (not message.error())
-        for (topic, number), message in last.items()
-        if topic is not None and number is not None
-    }
+    offsets = {}
+    for topic, of_topic in groupby(messages, Message.topic):
+        for number, run in groupby(of_topic, Message.partition):
+            (last,) = deque(run, maxlen=1)
+            if topic is not None and number is not None:
+                offsets[topic, number] = (last.offset() or 0) + (not last.error())
+    return offsets
 
 
 class Writer:
@@ -169,6 +169,9 @@ class Writer:
             "partitioner": "murmur2_random",
             "compression.type": settings.kafka_compression,
             "linger.ms": 10,
+            # librdkafka spins while a partition's next batch waits for the last one's receipt,
+            # unless some request is waiting for its turn on the connection.
+            "max.in.flight": 2,
             "message.max.bytes": MAX_MESSAGE_BYTES,
             "batch.size": MAX_VALUE_BYTES,
             "queue.buffering.max.kbytes": 128 * 1024,

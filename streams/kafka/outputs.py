@@ -12,6 +12,7 @@ from shelfcast.schemas import formats
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import OUTPUT_TABLES
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
+from shelfcast.streams.kafka.json_rows import json_rows
 from shelfcast.streams.kafka.letters import letter_messages
 from shelfcast.streams.settings import Topics
 
@@ -21,6 +22,8 @@ _NO_VERSION = pl.selectors.by_name("version", require_all=False).is_null()
 def to_json(table: str, frame: pl.DataFrame) -> list[bytes]:
     if table == "dead_letters":
         return [message for message, _ in letter_messages(frame)]
+    if table == "recommendations":
+        return list(json_rows(frame))
     lines = io.BytesIO()
     frame.write_ndjson(lines)
     return lines.getvalue().split(b"\n")[:-1]
@@ -88,4 +91,4 @@ def order_keys(orders: pl.DataFrame) -> list[bytes]:
 
 
 def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
-    writer.write_all(topic, to_json("recommendations", frame), order_keys(frame))
+    writer.write_all(topic, json_rows(frame), order_keys(frame))

@@ -39,6 +39,8 @@ _BATCH_MESSAGES = 8_000
 _BATCH_SECONDS = 0.1
 # With this many unread messages a backlog begins, and with this few it is over.
 _BACKLOG_BEGINS, _BACKLOG_ENDS = 2 * _BATCH_MESSAGES, _BATCH_MESSAGES // 8
+# Reading further ahead than this only takes memory.
+_CONSUMER = {"enable.partition.eof": True, "queued.min.messages": 2 * _BATCH_MESSAGES}
 _COMMIT_SECONDS = 1
 _IDLE_TICK_SECONDS = 5
 # What a restart repeats must stay inside the horizon in which the ledger recognises repeats.
@@ -244,7 +246,7 @@ def run(cluster: Cluster, health: Health) -> None:
         consumer.assign([])
         elections.append(leader_partition in partitions)
 
-    consumer = new_consumer(settings, "ingest", **{"enable.partition.eof": True})
+    consumer = new_consumer(settings, "ingest", **_CONSUMER)
     writer = Writer(settings)
     consumer.subscribe(list(settings.topics.feeds), on_assign, lambda *_: elections.append(None))
     active: ActiveIngest | None = None

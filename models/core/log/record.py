@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 
 _CHAIN = "chain"
+# About what Arrow's offsets add to the size of receipts.
+_PADDING = 1.2
 
 
 @dataclass(frozen=True)
@@ -73,14 +76,16 @@ class Record:
 
     def to_messages(self, max_bytes: int) -> list[bytes]:
         """The record as one or more messages that apply to the same effect."""
-        size = sum(frame.estimated_size() for frame in self.events.tables.values())
+        size = _PADDING * sum(frame.estimated_size() for frame in self.events.tables.values())
         if size <= max_bytes or len(self.events) == 1:
             data = self.to_bytes()
-            if len(data) <= max_bytes or (len(self.events) <= 1 and self.chain is None):
+            size = len(data)
+            if size <= max_bytes or (len(self.events) <= 1 and self.chain is None):
                 return [data]
-        return [data for part in self._halves() for data in part.to_messages(max_bytes)]
+        parts = self._parts(math.ceil(size / max_bytes))
+        return [data for part in parts for data in part.to_messages(max_bytes)]
 
-    def _halves(self) -> list["Record"]:
+    def _parts(self, count: int) -> list["Record"]:
         if self.chain is not None:
             middle = self.chain.height // 2
             return [
@@ -89,8 +94,9 @@ class Record:
                 *([Record(self.events, self.tick)] if self.events or self.tick else []),
             ]
         order = np.sort(np.concatenate([f["seq"].to_numpy() for f in self.events.tables.values()]))
-        first, second = self.events.split_at(order[[len(order) // 2]])
-        return [replace(self, events=first), Record(second)]
+        count = min(count, len(order))
+        first, *rest = self.events.split_at(order[np.arange(1, count) * len(order) // count])
+        return [replace(self, events=first), *map(Record, rest)]
 
 
 def frame_to_bytes(frame: pl.DataFrame) -> bytes:

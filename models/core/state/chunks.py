@@ -1,7 +1,10 @@
 """A shard's state as chunks and a manifest, so that a checkpoint rewrites only what changed."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,7 @@ from shelfcast.schemas.errors import ShelfcastError
 
 CHUNK_BYTES = 512 * 1024
 _CODEC = pa.Codec("lz4")
+_THREADS = 4
 
 Manifest = dict[str, Any]
 
@@ -32,12 +36,20 @@ def to_chunks(
     `manifest["chunks"]` maps every key to its content's hash; other keys can be deleted.
     """
     known = previous["chunks"] if previous else {}
-    hashes, changed = {}, {}
-    for name, array in arrays.items():
-        for key, data in _slices(name, np.ascontiguousarray(array)):
-            hashes[key] = xxh3_64_hexdigest(data.data)
-            if hashes[key] != known.get(key):
-                changed[key] = _CODEC.compress(data, asbytes=True)
+
+    def read(name: str) -> list[tuple[str, str, bytes | None]]:
+        found = []
+        for key, data in _slices(name, np.ascontiguousarray(arrays[name])):
+            digest = xxh3_64_hexdigest(data.data)
+            same = digest == known.get(key)
+            found.append((key, digest, None if same else _CODEC.compress(data, asbytes=True)))
+        return found
+
+    # The shard must hold still meanwhile. Hashing and compressing release the interpreter's lock.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as threads:
+        chunks = list(chain.from_iterable(threads.map(read, arrays)))
+    hashes = {key: digest for key, digest, _ in chunks}
+    changed = {key: packed for key, _, packed in chunks if packed is not None}
     layout = {name: [array.dtype.str, list(array.shape)] for name, array in arrays.items()}
     return {"format": formats.CHUNKS.version, "arrays": layout, "chunks": hashes}, changed
 
