@@ -7,8 +7,9 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.ordering.cheapest import Lines
 from shelfcast.models.core.ordering.groups import Groups
-from shelfcast.models.core.ordering.limits import Lines, Verdict
+from shelfcast.models.core.ordering.limits import Verdict
 from shelfcast.models.core.state.columns import Column, Columns
 
 

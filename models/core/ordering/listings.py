@@ -30,10 +30,6 @@ class Listings(Part):
     def __init__(self, world: World, inventory: StockAndOrders) -> None:
         self._world, self._inventory = world, inventory
         self.followed = _Followed("listings", size=1)
-        self.restored()
-
-    def restored(self) -> None:
-        self._cached_for = (-1, -1)
 
     def add_rows(self) -> bool:
         """Give each store a row for every item that is listed for the chain. It is done in a tick,
@@ -71,21 +67,19 @@ class Listings(Part):
             stock.count(new, at, zeros, zeros, np.full(len(new), NEVER))
         return new
 
-    def unsupplied(self) -> Array:
-        """The rows whose shelf is probably empty because the item is unavailable."""
-        world = self._world
-        if not world.catalog.statements.ranges[0]:
-            return np.empty(0, np.intp)
-        state = (int(world.catalog.statements.ranges[0]), len(world.rows))
-        if state != self._cached_for:
-            items = world.catalog.stating("unavailable_until")[1]
-            self._cached_for, self._ever_unavailable = state, world.rows.of_items(items)
-        rows = self._ever_unavailable[self._is_short(self._ever_unavailable)]
+    def unsupplied(self, rows: Array) -> Array:
+        """Whether each row's shelf is probably empty because the item is unavailable."""
+        world, empty = self._world, np.zeros(len(rows), bool)
+        if not world.catalog.is_stated("unavailable_until"):
+            return empty
+        places = np.flatnonzero(~np.isnan(world.catalog_field("unavailable_until", rows)))
+        places = places[self._is_short(rows[places])]
+        rows = rows[places]
         purchases = world.baseline.usual_level(rows) / np.nan_to_num(
             world.baseline.line_size(rows), nan=1
         )
         missed = purchases * ((world.as_of(rows) - world.ledger.last_sale(rows)) / DAY)
-        empty: Array = rows[missed >= _MISSED_PURCHASES]
+        empty[places] = missed >= _MISSED_PURCHASES
         return empty
 
     def _is_short(self, rows: Array) -> Array:

@@ -3,17 +3,22 @@
 Nothing here is stored. Plans are few, so they are read one by one, and rows point at them.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, matches
+from shelfcast.models.core.arrays import Array, expand_ranges
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.ordering.schedule import DAY_MINUTES, Exceptions, Weeks
+from shelfcast.models.core.ordering.following import Following, distinct
+from shelfcast.models.core.ordering.schedule import DAY_MINUTES, fill_cutoffs
 from shelfcast.models.core.ordering.terms import or_default
+from shelfcast.models.core.state.calendar import AHEAD_DAYS
 from shelfcast.models.core.state.codes import WeekdayBit
 from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.names import Keyed
 
 _WEEKDAYS = [day.name.lower() for day in WeekdayBit]
 # A week is a schedule's number, or else, below zero, these three catalog fields in one number.
@@ -22,15 +27,33 @@ _EPOCH = date(1970, 1, 1)
 
 
 class _Weeks(Columns):
+    """Per plan."""
+
+    # By the delivery's weekday. `lead` is -1 where none comes, and `cutoff` is in minutes.
     lead = Column("lead", np.int32, 7, fill=-1)
     cutoff = Column("cutoff", np.int32, 7)
+    # Whether a closed day moves a delivery. It does so under a `schedule`.
     moves = Column("moves", bool)
+    first_exception = Column("first_exception", np.int64)
+    end_exception = Column("end_exception", np.int64)
 
 
 class _Exceptions(Columns):
-    plan = Column("plan", np.int32)
-    # The fields of `Exceptions` after the lane.
-    values = Column("values", np.int64, 5)
+    # The date that loses its delivery, the one that gains one, and that one's order date and
+    # cutoff. A date of -1 is none.
+    values = Column("values", np.int32, 4)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The coming deliveries of some rows. `of_row` is each row's lane; the rest is per lane."""
+
+    of_row: Array
+    stores: Array
+    longest_lead: Array
+    # Tables of cutoffs: by the weekly plan alone, and with exceptions and the calendar.
+    weekly: Array
+    cutoffs: Array
 
 
 class Plans:
@@ -38,73 +61,74 @@ class Plans:
         self._world = world
         self._numbers: dict[tuple[int, int], int] = {}
         self._weeks, self._exceptions = _Weeks("weeks"), _Exceptions("exceptions")
-        self._statements = -1
+        self._lanes, self._by_row = Keyed("lanes"), Following(world)
+        self._times = np.empty(0, np.int64)
 
-    def of_rows(self) -> Array:
+    def lanes(self, rows: Array) -> Lanes:
         self._refresh()
-        return self._by_row
+        world, weeks = self._world, self._weeks
+        lanes, of_row = distinct(self._by_row.numbers.take(rows))
+        stores, plans = np.divmod(self._lanes.key[lanes], 1 << 32)
+        present, which = distinct(stores)
+        shut = ~world.traffic.open_days(present, AHEAD_DAYS)
+        shut |= world.calendar.ahead("no_delivery")[present]
+        weekly, cutoffs = np.empty((2, len(lanes), AHEAD_DAYS), np.int32)
+        of_lanes = (world.stores.today[stores], shut[which], plans)
+        exceptions = (weeks.first_exception, weeks.end_exception, self._exceptions.values)
+        fill_cutoffs(*of_lanes, weeks.lead, weeks.cutoff, weeks.moves, *exceptions, weekly, cutoffs)
+        return Lanes(of_row, stores, weeks.lead[plans].max(axis=1), weekly, cutoffs)
 
-    def times_of_day(self) -> tuple[Array, Array]:
-        """Every distinct store and cutoff, in minutes, at which some order may be due."""
+    def times_of_day(self) -> Array:
+        """Every store and cutoff at which some order may be due, as store * DAY_MINUTES + minutes.
+        It is the same array for as long as they stay the same."""
         self._refresh()
-        return np.divmod(self._times, DAY_MINUTES)
-
-    def weeks(self, plans: Array) -> Weeks:
-        return Weeks(self._weeks.lead[plans], self._weeks.cutoff[plans])
-
-    def moves(self, plans: Array) -> Array:
-        """Whether a closed day moves a delivery. It does so under a `schedule`."""
-        moves: Array = self._weeks.moves[plans]
-        return moves
-
-    def exceptions(self, plans: Array) -> Exceptions:
-        lanes, entries = matches(plans, self._exceptions.plan)
-        *days_and_cutoff, cancelled = self._exceptions.values[entries].T
-        return Exceptions(lanes, *days_and_cutoff, cancelled == 1)  # type: ignore[call-arg]
+        return self._times
 
     def _refresh(self) -> None:
-        world = self._world
-        if self._statements != world.catalog.statements.schedules[0]:
-            self._statements = int(world.catalog.statements.schedules[0])
-            self._by_row, self._times = np.empty(0, np.int32), np.empty(0, np.int64)
-        if len(self._by_row) == len(world.rows):
+        if not len(rows := self._by_row.take_outdated()):
             return
-        new = np.arange(len(self._by_row), len(world.rows))
-        added = self._look_up(new)
-        self._by_row = np.append(self._by_row, added)
-        lanes = np.unique(world.rows.store[new].astype(np.int64) << 32 | added)
-        starts, plans = (lanes >> 32) * DAY_MINUTES, lanes & 0xFFFFFFFF
-        weeks, stated = self.weeks(plans), self.exceptions(plans)
-        weekly = (starts[:, None] + weeks.cutoff)[weeks.lead >= 0]
-        special = (starts[stated.lane] + stated.cutoff)[stated.cutoff >= 0]
-        self._times = np.unique(np.concatenate([self._times, weekly, special]))
+        stores, numbers = self._world.rows.store[rows].astype(np.int64), self._by_row.numbers
+        lanes = self._lanes.add(stores << 32 | self._look_up(rows))
+        if (numbers[rows] == lanes).all():
+            return
+        numbers[rows], weeks = lanes, self._weeks
+        stores, plans = np.divmod(self._lanes.key[np.flatnonzero(np.bincount(numbers))], 1 << 32)
+        weekly = (stores[:, None] * DAY_MINUTES + weeks.cutoff[plans])[weeks.lead[plans] >= 0]
+        first = weeks.first_exception[plans]
+        entries, owners = expand_ranges(first, weeks.end_exception[plans] - first)
+        _, arrives, _, cutoff = self._exceptions.values[entries].T
+        self._times = np.union1d(weekly, (stores[owners] * DAY_MINUTES + cutoff)[arrives >= 0])
 
     def _look_up(self, rows: Array) -> Array:
         world, suppliers = self._world, self._world.catalog.suppliers
-        stores = world.rows.store[rows]
-        theirs = suppliers.fields(stores, world.catalog.supplier_of(stores, world.rows.item[rows]))
-        plain = [or_default(name, world.catalog_field(name, rows)).astype(int) for name in _PLAIN]
+        stores, items = world.rows.store[rows], world.rows.item[rows]
+        own = world.catalog.fields(stores, items)
+        theirs = suppliers.fields(stores, world.catalog.supplier_of(stores, items))
+        plain = [or_default(name, own[name]).astype(int) for name in _PLAIN]
         week = -1 - np.ravel_multi_index(plain, tuple(_PLAIN.values()))
-        for schedule in (theirs["schedule"], world.catalog_field("schedule", rows)):
+        for schedule in (theirs["schedule"], own["schedule"]):
             stated = np.unique(schedule[schedule >= 0]).astype(int).tolist()
             usable = [number for number in stated if suppliers.entries_of(number)]
             week = np.where(np.isin(schedule, usable), schedule, week).astype(np.int64)
-        exceptions = np.nan_to_num(theirs["exceptions"], nan=-1).astype(np.int64)
-        keys, which = np.unique(week << 32 | exceptions + 1, return_inverse=True)
-        numbers = [self._number(key >> 32, (key & 0xFFFFFFFF) - 1) for key in keys.tolist()]
-        return np.array(numbers, np.int32)[which]
+        keys = week << 32 | np.fmax(theirs["exceptions"], -1).astype(np.int64) + 1
+        found = np.unique(keys)
+        numbers = [self._number(key >> 32, (key & 0xFFFFFFFF) - 1) for key in found.tolist()]
+        return np.array(numbers, np.int32)[np.searchsorted(found, keys)]
 
     def _number(self, week: int, exceptions: int) -> int:
         if (week, exceptions) in self._numbers:
             return self._numbers[week, exceptions]
         plan = self._numbers[week, exceptions] = len(self._weeks)
-        self._weeks.append(moves=[week >= 0])
+        weeks, table = self._weeks, self._exceptions
+        weeks.append(moves=[week >= 0], first_exception=len(table))
         # Of two orders for one delivery day the later holds, so it comes last.
         for day, lead, cutoff in sorted(self._order_days(week), key=lambda o: (-o[1], o[2])):
             cell = (plan, (day + lead) % 7)
-            self._weeks.lead[cell], self._weeks.cutoff[cell] = lead, cutoff
-        if stated := self._world.catalog.suppliers.entries_of(exceptions):
-            self._exceptions.append(values=[_exception(each) for each in stated], plan=plan)
+            weeks.lead[cell], weeks.cutoff[cell] = lead, cutoff
+        stated = self._world.catalog.suppliers.entries_of(exceptions)
+        if changes := list(_changes(stated, weeks.lead[plan], weeks.cutoff[plan])):
+            table.append(values=changes)
+        weeks.end_exception[plan] = len(table)
         return plan
 
     def _order_days(self, week: int) -> list[tuple[int, int, int]]:
@@ -118,14 +142,22 @@ class Plans:
         ]
 
 
-def _minutes(clock: str | None) -> int:
-    return int(clock.split(":")[0]) * 60 + int(clock.split(":")[1]) if clock else -1
+def _minutes(clock: str) -> int:
+    return int(clock.split(":")[0]) * 60 + int(clock.split(":")[1])
 
 
-def _exception(stated: dict[str, Any]) -> list[int]:
-    dates = (stated["delivery_date"], stated["moved_to"] or stated["delivery_date"])
-    days = [
-        (date.fromisoformat(text) - _EPOCH).days if text else -1
-        for text in (*dates, stated["order_date"])
-    ]
-    return [*days, _minutes(stated["cutoff"]), bool(stated["cancelled"])]
+def _day(text: str) -> int:
+    return (date.fromisoformat(text) - _EPOCH).days
+
+
+def _changes(stated: list[dict[str, Any]], leads: Array, cutoffs: Array) -> Iterator[list[int]]:
+    """What a supplier's exceptions do to one week, as rows of `_Exceptions`. A delivery that moves
+    later keeps its cutoff, and one that moves earlier its lead time."""
+    for each in stated:
+        day, arrives = _day(each["delivery_date"]), _day(each["moved_to"] or each["delivery_date"])
+        weekday = date.fromisoformat(each["delivery_date"]).weekday()
+        if leads[weekday] >= 0:
+            usual = min(day, arrives) - int(leads[weekday])
+            ordered = _day(each["order_date"]) if each["order_date"] else usual
+            cutoff = _minutes(each["cutoff"]) if each["cutoff"] else int(cutoffs[weekday])
+            yield [day, -1 if each["cancelled"] else arrives, ordered, cutoff]

@@ -6,7 +6,7 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
-from shelfcast.models.core.ordering.limits import Cost, Lines
+from shelfcast.models.core.ordering.cheapest import Cost, Lines
 from shelfcast.models.core.ordering.ranges import Standing
 from shelfcast.models.core.ordering.rule import (
     DAILY_HOLDING_COST,
@@ -85,7 +85,7 @@ def propose(
     life = np.minimum(terms.shelf_life, standing.days_left).astype(np.int64)
     terms = replace(terms, shelf_life=life)
     quantity = order_quantity(demand, supply, terms, previous_cases)
-    active = ~np.any(list(standing.stops.values()), axis=0)
+    active = ~standing.stopped
     wanted = standing.first_fill | standing.must_stock & ~ending
     wanted &= active & (quantity.usable_stock - quantity.cover_demand < _NEARLY_EMPTY)
     required = (np.clip(terms.min_cases, 1, terms.max_cases) * wanted).astype(np.int64)

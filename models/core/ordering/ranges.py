@@ -1,5 +1,6 @@
 """On which days an item is in a store's range: its status, listing dates and availability."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,11 @@ class Standing:
     days_left: Array
     first_fill: Array
     must_stock: Array
+
+    @property
+    def stopped(self) -> Array:
+        stopped: Array = np.array(list(self.stops.values())).any(axis=0)
+        return stopped
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def is_listed(days: Array, first: Array, last: Array) -> Array:
 
 
 class Ranges:
-    def __init__(self, world: World, rows: Array, fields: dict[str, Array]) -> None:
+    def __init__(self, world: World, rows: Array, fields: Mapping[str, Array]) -> None:
         self._world, self._fields = world, fields
         stores, items = world.rows.store[rows], world.rows.item[rows]
         self._today = world.stores.today[stores]

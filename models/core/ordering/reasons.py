@@ -67,13 +67,24 @@ _BITS = {reason: 1 << place for place, reason in enumerate(Reason)}
 _HOLD_BITS = sum(_BITS[reason] for reason in HOLDING)
 
 
-@lru_cache(maxsize=256)
-def _sentences(flags: tuple[int, ...]) -> pl.Series:
-    lists = [[reason.value for reason, bit in _BITS.items() if each & bit] for each in flags]
-    return pl.Series(lists, dtype=pl.List(pl.String))
+@lru_cache(maxsize=4_096)
+def _sentences(flags: int) -> pl.Series:
+    sentences = [reason.value for reason, bit in _BITS.items() if flags & bit]
+    return pl.Series([sentences], dtype=pl.List(pl.String))
+
+
+def holds(applies: Mapping[Reason, Array]) -> Array:
+    held: Array = np.array([where for why, where in applies.items() if why in HOLDING]).any(axis=0)
+    return held
 
 
 def hold_and_reasons(applies: Mapping[Reason, Array]) -> tuple[Array, pl.Series]:
-    flags = np.sum([where * _BITS[reason] for reason, where in applies.items()], axis=0)
-    distinct, which = np.unique(flags, return_inverse=True)
-    return flags & _HOLD_BITS > 0, _sentences(tuple(distinct.tolist())).gather(which)
+    table = np.array(list(applies.values()))
+    flags = np.zeros(table.shape[1], np.int64)
+    for reason, where, occurs in zip(applies, table, table.any(axis=1).tolist(), strict=True):
+        if occurs:
+            flags += where * _BITS[reason]
+    ranked = np.sort(flags)
+    distinct = np.append(ranked[:-1][ranked[:-1] != ranked[1:]], ranked[-1])
+    lists = pl.concat(map(_sentences, distinct.tolist()), rechunk=True)
+    return flags & _HOLD_BITS > 0, lists[np.searchsorted(distinct, flags)]

@@ -91,7 +91,7 @@ class Replenishment(Part):
     def empty_shelves(self) -> Array:
         """Per row: by its stock, or because the item is unavailable."""
         empty = self.inventory.empty_shelves()
-        empty[self.listings.unsupplied()] = True
+        empty |= self.listings.unsupplied(np.arange(len(empty)))
         return empty
 
     def finalize(self, rows: Array, forecast: Forecast, wall: int | None) -> pl.DataFrame:

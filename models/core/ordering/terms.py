@@ -1,5 +1,7 @@
 """A store-item's terms of ordering: the catalog's, and defaults where it is silent."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
@@ -56,7 +58,7 @@ def margin_over_cost(world: World, rows: Array, day: Array, cost: Array) -> Arra
     return limited
 
 
-def terms_of(world: World, rows: Array, fields: dict[str, Array], due: Deliveries) -> Terms:
+def terms_of(world: World, rows: Array, fields: Mapping[str, Array], due: Deliveries) -> Terms:
     life, cost, level = (fields[n] for n in ("shelf_life_days", "unit_cost", "service_level"))
     unweighable = np.isnan(level) & np.isnan(life) & np.isnan(cost)
     return Terms(

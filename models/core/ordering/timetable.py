@@ -1,13 +1,10 @@
 """The ordering schedule on the stores' own clocks and calendars."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HORIZON_DAYS, MINUTE
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.ordering import schedule
 from shelfcast.models.core.ordering.plans import Plans
 from shelfcast.models.core.ordering.schedule import (
     DAY_MINUTES,
@@ -63,26 +60,24 @@ class _Watched(Columns):
     schedules = Column("schedules", np.int64)
 
 
-@dataclass(frozen=True)
-class Lanes:
-    """The coming deliveries of some rows. `of_row` is each row's lane; the rest is per lane."""
+class _Freezes(Columns):
+    """Per store: no order freezes between `after` and `first`, in this time zone."""
 
-    of_row: Array
-    stores: Array
-    longest_lead: Array
-    # Tables of cutoffs: by the weekly plan alone, and with exceptions and the calendar.
-    weekly: Array
-    cutoffs: Array
+    after = Column("after", np.int64)
+    first = Column("first", np.int64)
+    zone = Column("zone", np.int32, fill=-1)
 
 
 class Timetable(Part):
     def __init__(self, world: World) -> None:
-        self._world, self._plans = world, Plans(world)
+        self._world = world
         self.finals = _Finals("finals", Per.STORE_ITEM)
         self.watched = _Watched("watched_schedules", size=1)
+        self.restored()
 
     def restored(self) -> None:
         self._plans = Plans(self._world)
+        self._freezes, self._times = _Freezes("freezes"), np.empty(0, np.int64)
 
     def _instants(self, stores: Array, minutes: Array) -> Array:
         midnight = self._world.stores.today[stores].astype(np.int64) * DAY
@@ -90,8 +85,19 @@ class Timetable(Part):
 
     def next_freeze(self, stores: Array, after: Array) -> Array:
         """Per store, the first time after `after` at which any of its orders may freeze."""
-        clock = self._world.stores
-        owners, cutoff = self._plans.times_of_day()
+        clock, known = self._world.stores, self._freezes
+        known.grow(len(clock))
+        if (times := self._plans.times_of_day()) is not self._times:
+            self._times, known.zone[:] = times, -1
+        zones, first = clock.clocks.zone[stores], known.first[stores]
+        holds = (known.after[stores] <= after) & (after < first) & (known.zone[stores] == zones)
+        if not holds.all():
+            first[~holds] = self._find_freezes(stores[~holds], after[~holds])
+            known.after[stores], known.first[stores], known.zone[stores] = after, first, zones
+        return first
+
+    def _find_freezes(self, stores: Array, after: Array) -> Array:
+        clock, (owners, cutoff) = self._world.stores, np.divmod(self._times, DAY_MINUTES)
         since = np.zeros(len(clock), np.int64)
         since[stores] = after
         asked = np.isin(owners, stores)
@@ -124,7 +130,7 @@ class Timetable(Part):
     def follow_changes(self) -> None:
         """Where a delivery that was owed is gone, one in the days before it has taken its place."""
         rows = np.flatnonzero(self.finals.owed != _NO_DAY)
-        lanes, today = self.lanes(rows), self._world.today_of(rows)
+        lanes, today = self._plans.lanes(rows), self._world.today_of(rows)
         days = np.where(lanes.cutoffs != NO_DELIVERY, np.arange(AHEAD_DAYS), -AHEAD_DAYS)
         owed = np.clip(self.finals.owed[rows] - today, 0, AHEAD_DAYS - 1)
         latest = np.maximum.accumulate(days, axis=1)[lanes.of_row, owed]
@@ -143,23 +149,9 @@ class Timetable(Part):
         """Cutoffs are about to pass with no final order, and none will be owed for them."""
         self.finals.owed[rows] = _NO_DAY
 
-    def lanes(self, rows: Array) -> Lanes:
-        world, plans = self._world, self._plans
-        keys = world.rows.store[rows].astype(np.int64) << 32 | plans.of_rows()[rows]
-        keys, of_row = np.unique(keys, return_inverse=True)
-        stores, numbers = keys >> 32, keys & 0xFFFFFFFF
-        today, weeks = world.stores.today[stores], plans.weeks(numbers)
-        shut = ~world.traffic.open_days(stores, AHEAD_DAYS)
-        shut |= world.calendar.ahead("no_delivery")[stores]
-        cutoffs = weekly = schedule.weekly_cutoffs(today, weeks)
-        if len((stated := plans.exceptions(numbers)).lane):
-            cutoffs = schedule.with_exceptions(weekly, today, weeks, stated)
-        cutoffs = schedule.in_turn(schedule.on_open_days(cutoffs, shut, plans.moves(numbers)))
-        return Lanes(of_row, stores, weeks.lead.max(axis=1), weekly, cutoffs)
-
     def has_draft(self, rows: Array, days: Array) -> Array:
         """Whether an order for each delivery day is yet to be frozen."""
-        lanes, ahead = self.lanes(rows), days - self._world.today_of(rows)
+        lanes, ahead = self._plans.lanes(rows), days - self._world.today_of(rows)
         near = lanes.cutoffs[lanes.of_row, np.clip(ahead, 0, AHEAD_DAYS - 1)]
         cutoff = np.where(ahead < AHEAD_DAYS, near, lanes.weekly[lanes.of_row, ahead % 7])
         found: Array = (cutoff != NO_DELIVERY) & (ahead >= self.upcoming(rows)[0].first)
@@ -167,7 +159,7 @@ class Timetable(Part):
 
     def upcoming(self, rows: Array, including_now: bool = False) -> tuple[Deliveries, Array]:
         """The next order that is not yet frozen, and its cutoff."""
-        lanes, today = self.lanes(rows), self._world.today_of(rows).astype(np.int64)
+        lanes, today = self._plans.lanes(rows), self._world.today_of(rows).astype(np.int64)
         lane, coming = lanes.of_row, first_from(lanes.cutoffs != NO_DELIVERY)
         # A delivery has one final order, even if its cutoff or lead time changes afterwards.
         last, ahead_first, ahead_last = self.finals.seen_from(rows, today)
@@ -195,7 +187,7 @@ class Timetable(Part):
     def ahead(self, rows: Array, first: Array) -> tuple[Array, Array]:
         """[day, row] over the forecast's days: each delivery's lead time, and the days until the
         next. Those are 0 where there is no delivery, and before the day `first`."""
-        lanes, days = self.lanes(rows), np.arange(HORIZON_DAYS)
+        lanes, days = self._plans.lanes(rows), np.arange(HORIZON_DAYS)
         delivers = lanes.cutoffs != NO_DELIVERY
         gap = first_from(delivers)[:, days + 1] - days
         gap = np.where(gap <= SEARCH_DAYS, gap, USUAL_GAP_DAYS) * delivers[:, days]
@@ -205,8 +197,8 @@ class Timetable(Part):
     def _first_unfrozen(self, stores: Array, cutoffs: Array, including_now: bool) -> Array:
         """Per lane, the first delivery day whose order has not frozen by the clock."""
         unfrozen = (cutoffs >= 0) & (cutoffs != NO_DELIVERY)
-        near = np.nonzero(unfrozen & (cutoffs < 2 * DAY_MINUTES))
-        owners = stores[near[0]]
+        near = np.flatnonzero(unfrozen & (cutoffs < 2 * DAY_MINUTES))
+        owners = stores[near // AHEAD_DAYS]
         now = self._world.stores.as_of[owners] - including_now
-        unfrozen[near] = freeze_time(self._instants(owners, cutoffs[near])) > now
+        unfrozen.put(near, freeze_time(self._instants(owners, cutoffs.take(near))) > now)
         return np.where(unfrozen.any(axis=1), unfrozen.argmax(axis=1), AHEAD_DAYS)

@@ -7,7 +7,8 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
 from shelfcast.models.core.state.codes import ItemStatus, WeekdayBit, by_name
 from shelfcast.models.core.state.columns import Column, Columns
-from shelfcast.models.core.state.names import Facts, Names, pair_keys
+from shelfcast.models.core.state.item_facts import Fields, ItemFacts
+from shelfcast.models.core.state.names import Names, pair_keys
 from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.statuses import Changes, StatusChanges
 from shelfcast.models.core.state.suppliers import Suppliers, as_text
@@ -43,12 +44,13 @@ FIELDS = (
     "must_stock",
 )
 _SCHEDULING = ("supplier_id", "schedule", "lead_time_days", "order_days", "order_cutoff")
+_ALIASING = ("sells_as", "ingredients")
 _RANGING = ("listed_from", "listed_to", "unavailable_until")
 _STATUS = FIELDS.index("status")
 _MAX_ALIAS_DEPTH = 4
 
 
-class _Entries(Facts):
+class _Entries(ItemFacts):
     values = Column("values", np.float64, fill=np.nan, fields=FIELDS)
     stated_at = Column("stated_at", np.uint32, fields=FIELDS)  # seconds
 
@@ -58,6 +60,29 @@ class _Statements(Columns):
 
     schedules = Column("schedules", np.int64)
     ranges = Column("ranges", np.int64)
+
+
+class Restatements:
+    """Counts statements, so that what is derived from them is redone only for their items."""
+
+    def __init__(self) -> None:
+        self.latest = self._of_all = 0
+        self._by_item = np.zeros(1, np.int64)
+
+    def note(self, items: Array) -> None:
+        if len(items):
+            self.latest += 1
+            # The last place stays 0, and stands for all items that are newer.
+            if (lacking := items.max() + 2 - len(self._by_item)) > 0:
+                self._by_item = np.pad(self._by_item, (0, lacking))
+            self._by_item[items] = self.latest
+
+    def note_all(self) -> None:
+        self.latest = self._of_all = self.latest + 1
+
+    def since(self, count: int, items: Array) -> Array:
+        restated: Array = np.maximum(self._by_item, self._of_all) > count
+        return restated.take(items, mode="clip")
 
 
 class Catalog(Part):
@@ -70,11 +95,12 @@ class Catalog(Part):
         self.statements = _Statements("catalog_statements", size=1)
         # Changes whenever an entry does, for those who cache what they derive.
         self.revision = 0
-        self._has_aliases = False
+        # Of an item's supplier or schedule, or of whether it is ordered at all.
+        self.resupplied = Restatements()
 
     def restored(self) -> None:
         self.revision += 1
-        self._has_aliases = not np.isnan(self.entries.values[:, FIELDS.index("sells_as")]).all()
+        self.resupplied.note_all()
 
     def update(self, stores: Array, items: Array, at: Array, events: pl.DataFrame) -> None:
         clock = pl.col("order_cutoff").str.split(":")
@@ -102,15 +128,20 @@ class Catalog(Part):
             self.status_changes.state(Changes(stores[dated], items[dated], *when, status[dated]))
             values = np.where(dated[:, None] & (np.arange(len(FIELDS)) == _STATUS), np.nan, values)
         self.entries.merge(pair_keys(stores, items), at // 1000, values)
-        self.statements.schedules[0] += _stating(events, _SCHEDULING)
-        self.statements.ranges[0] += _stating(events, _RANGING)
+        scheduling = _stating(events, _SCHEDULING)
+        self.statements.schedules[0] += scheduling.sum()
+        self.statements.ranges[0] += _stating(events, _RANGING).sum()
         self.revision += 1
-        self._has_aliases |= events["sells_as"].null_count() < events.height
+        self.resupplied.note(items[scheduling])
+        # An alias may close a cycle, or lengthen a chain, of other barcodes.
+        if _stating(events, _ALIASING).any():
+            self.resupplied.note_all()
 
     def update_suppliers(self, stores: Array, at: Array, events: pl.DataFrame) -> Array:
         """Returns each event's supplier."""
         self.statements.schedules[0] += events.height
         self.revision += 1
+        self.resupplied.note_all()
         return self.suppliers.update(stores, at, events)
 
     def forget_old(self, today: int) -> None:
@@ -138,14 +169,19 @@ class Catalog(Part):
 
     def field(self, name: str, stores: Array, items: Array) -> Array:
         """NaN where the catalog is silent."""
-        return self.entries.for_store(stores, items, FIELDS.index(name))
+        return self.fields(stores, items)[name]
 
-    def fields(self, stores: Array, items: Array) -> dict[str, Array]:
-        return dict(zip(FIELDS, self.entries.for_store(stores, items).T, strict=True))
+    def fields(self, stores: Array, items: Array) -> Fields:
+        return Fields(self.entries, stores, items)
+
+    def is_stated(self, name: str) -> bool:
+        """Whether any entry states a field."""
+        return bool(self.entries.is_stated[:, self.entries.places[name]].any())
 
     def supplier_of(self, stores: Array, items: Array) -> Array:
         """A number in `suppliers.ids`, or -1."""
-        return np.nan_to_num(self.field("supplier_id", stores, items), nan=-1).astype(np.int32)
+        numbers: Array = np.fmax(self.field("supplier_id", stores, items), -1).astype(np.int32)
+        return numbers
 
     def plain_status(self, stores: Array, items: Array) -> tuple[Array, Array]:
         """The undated status of exactly these pairs, or NaN, and when it was stated."""
@@ -161,7 +197,7 @@ class Catalog(Part):
     def sold_as(self, stores: Array, items: Array) -> tuple[Array, Array]:
         """The item that each barcode sells as, and how many units. A cycle sells as itself."""
         targets, factors = items.copy(), np.ones(len(items))
-        moving = np.arange(len(items) if self._has_aliases else 0)
+        moving = np.arange(len(items) if self.is_stated("sells_as") else 0)
         for _ in range(_MAX_ALIAS_DEPTH + 1):
             if not len(moving):
                 break
@@ -191,5 +227,5 @@ class Catalog(Part):
         return named.unique("item_id", keep="last", maintain_order=True)
 
 
-def _stating(events: pl.DataFrame, fields: tuple[str, ...]) -> int:
-    return int(events.select(pl.any_horizontal(pl.col(fields).is_not_null()).sum()).item())
+def _stating(events: pl.DataFrame, fields: tuple[str, ...]) -> Array:
+    return events.select(pl.any_horizontal(pl.col(fields).is_not_null())).to_series().to_numpy()
