@@ -16,8 +16,8 @@ from shelfcast.models.core.state.part import Part
 # cost: about a tenth of a second. They decide what a log means, so a change needs a new format.
 HOUR_WORK, FREEZE_WORK, DAY_WORK = 1, 32, 64
 SLICE_WORK = 2**18
-# A third of the margin between a freeze and its cutoff. A later tick first finishes the work.
-_LONGEST_WAIT = 5 * MINUTE
+# Well inside the 5 minutes from a freeze to its cutoff. A later tick first finishes the work.
+_LONGEST_WAIT = 2 * MINUTE
 
 
 class _Unfinished(Columns):

@@ -93,11 +93,11 @@ def test_a_sale_is_answered_while_its_store_waits_and_its_final_comes_later_and_
     assert (final["on_hand"], final["hold"]) == (2, False)
 
 
-def test_further_ticks_take_no_slice_until_five_minutes_have_passed(shard):
-    for minutes in (0, 1, -1, 5):
+def test_further_ticks_take_no_slice_until_two_minutes_have_passed(shard):
+    for minutes in (0, 1, -1, 2):
         tick(shard, FREEZE + minutes * MINUTE)
     assert stores_of(finals(shard)) == ["s"]
-    tick(shard, FREEZE + 6 * MINUTE)
+    tick(shard, FREEZE + 3 * MINUTE)
     assert stores_of(rest := finals(shard)) == ["t", "u", "v"]
     assert not shard.is_behind
     assert not any(order["hold"] for order in rest)
