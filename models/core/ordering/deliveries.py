@@ -167,7 +167,7 @@ class Deliveries(Part):
         telling = settled & by_event & ~awaited & (placed > 0)
         telling &= record.failures[rows] <= FAILING_ORDERS
         self._rates.observe_orders(rows[telling], received[telling] / placed[telling])
-        orders.keep(~np.isin(np.arange(len(orders)), entries[settled], kind="table"))
+        orders.blank(entries[settled])
         lapsed = by_event & (missing > 0) & (age == (received > 0))
         return rows[lapsed], missing[lapsed]
 

@@ -10,7 +10,7 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, NEVER
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.ordering.ages import UNDATED, Count, Lots, in_date_after
+from shelfcast.models.core.ordering.ages import UNDATED, Lots, Shelf
 from shelfcast.models.core.ordering.deliveries import ASSUMED_ARRIVAL, Coming
 from shelfcast.models.core.ordering.quiet import UNLIKELY, Judged, Quiet
 from shelfcast.models.core.ordering.rates import USUAL_DRIFT, RowRates, count_size
@@ -71,12 +71,24 @@ class Reckoning:
     without_recount: Array  # `units` as they would be
 
 
+@dataclass(frozen=True)
+class Silence:
+    """What each row's run of no sales says."""
+
+    empty: Array  # the chance that the shelf is
+    unlikely: Array  # the run since the last sale is too long to be chance
+
+
+def _softplus(values: Array) -> Array:
+    return np.asarray(np.maximum(values, 0) + np.log1p(np.exp(-np.minimum(np.abs(values), 60))))
+
+
 def _odds_of_last_purchase(reckoning: Reckoning, line_size: Array) -> Array:
     """That a purchase took the last units, given that there were some for it."""
-    size = np.nan_to_num(line_size, nan=1).clip(1e-3)
+    size = np.where(np.isnan(line_size), 1, np.maximum(line_size, 1e-3))
     scale = _LOGISTIC_SCALE * np.maximum(reckoning.deviation, 0.01)
     none_left = np.minimum(size, 1) / 2 - reckoning.on_sale
-    log_odds = np.logaddexp(0, none_left / scale) - np.logaddexp(0, (none_left - size) / scale)
+    log_odds = _softplus(none_left / scale) - _softplus((none_left - size) / scale)
     return np.asarray(np.expm1(np.minimum(log_odds, 20)))
 
 
@@ -90,7 +102,7 @@ class Estimate(Part):
 
     def reckon(self, rows: Array, position: Position, rates: RowRates) -> Reckoning:
         levels, beliefs, recounts = self._stock.levels, self.beliefs, self._stock.recounts
-        entries, jump = recounts.find(rows), np.zeros(len(rows))
+        entries, jump = recounts.of(rows), np.zeros(len(rows))
         doubted, recounted = beliefs.doubted[rows], entries >= 0
         if len(new := np.flatnonzero(recounted)):
             jump[new] = recounts.jump[entries[new]] / 1000
@@ -170,66 +182,60 @@ class Estimate(Part):
         odd &= reckoning.units > _ODD_DAYS * world.baseline.usual_level(rows)
         return np.asarray(odd)
 
-    def chance_of_empty(
+    def silence(
         self, rows: Array, position: Position, reckoning: Reckoning, judged: Judged
-    ) -> Array:
-        """Bayes' rule: the chance that the shelf ran out at the last sale or sight of stock, given
-        that nothing has sold since. It is likely from the start only near an estimate of zero."""
+    ) -> Silence:
+        """By Bayes' rule: the chance that the shelf ran out at the last sale or sight of stock,
+        given that nothing has sold since. It starts high only near an estimate of zero."""
         world, levels = self._world, self._stock.levels
         last_sale, seen = world.ledger.last_sale(rows), world.shelves.stock_seen_at(rows)
-        morning = world.stores.midnight(world.rows.store[rows]) + ASSUMED_ARRIVAL
+        morning = judged.midnight[judged.places] + ASSUMED_ARRIVAL
         seen = np.where(position.arrived > 0, np.maximum(seen, morning), seen)
-        surprise = self.quiet.surprise(rows, np.maximum(last_sale, seen), judged)
+        whole = self.quiet.surprise(rows, last_sale, judged)
+        surprise, later = whole.copy(), np.flatnonzero(seen > last_sale)
+        if len(later):
+            surprise[later] = self.quiet.surprise(rows[later], seen[later], judged.of(later))
         gross = np.where(seen > last_sale, _GONE_AFTER_SIGHTING, _GONE_AFTER_SALE)
         # Where a count found the stock during the run, the run is no news about the shelf.
-        if len(found := np.flatnonzero((levels.counted_at[rows] > last_sale) & (surprise > 3))):
-            whole = self.quiet.surprise(rows[found], last_sale[found], judged.of(found))
+        if len(found := later[whole[later] - surprise[later] > UNLIKELY]):
             is_latest = levels.counted_at[rows[found]] >= seen[found]
-            gross[found[is_latest & (whole - surprise[found] > UNLIKELY)]] = 0
+            gross[found[is_latest & (surprise[found] > 3)]] = 0
 
         near_zero = _odds_of_last_purchase(reckoning, world.baseline.line_size(rows))
         near_zero *= position.known & (position.book >= -reckoning.tolerance)
         odds = (near_zero + gross) * np.exp(np.minimum(surprise, 50))
-        chance: Array = odds / (1 + odds) * (position.known | (reckoning.units > 0))
-        return np.where(chance > _NEGLIGIBLE_CHANCE, chance, 0)
+        chance = odds / (1 + odds) * (position.known | (reckoning.units > 0))
+        unlikely = whole > UNLIKELY
+        unlikely[unlikely] = world.ledger.demand_today(rows[unlikely]) <= 0
+        return Silence(chance * (chance > _NEGLIGIBLE_CHANCE), unlikely)
 
     def stock_if_any(self, rows: Array, units: Array, deviation: Array, empty: Array) -> Array:
         """The mean of a stock of about `units`, given that there is some, where it may be `empty`.
         Doubt alone adds less than half a usual day."""
-        deviation = np.minimum(deviation, self._world.baseline.usual_level(rows) / 2)
-        scale = _LOGISTIC_SCALE * deviation + 1e-9
-        scores = np.clip(units / scale, -20, 20)
-        some = scale * np.logaddexp(0, scores) * (1 + np.exp(-scores))
-        return np.asarray(np.maximum(units, some * (empty > 0)))
+        found: Array = np.maximum(units, 0)
+        if len(unsure := np.flatnonzero(empty > 0)):
+            most = self._world.baseline.usual_level(rows[unsure]) / 2
+            scale = _LOGISTIC_SCALE * np.minimum(deviation[unsure], most) + 1e-9
+            scores = (units[unsure] / scale).clip(-20, 20)
+            some = scale * _softplus(scores) * (1 + np.exp(-scores))
+            found[unsure] = np.maximum(found[unsure], some)
+        return found
 
-    def not_selling(self, rows: Array, judged: Judged) -> tuple[Array, Array]:
-        """Whether the run since the last sale is too long to be chance, and whether the part of it
-        since the day of a delivery is too."""
-        world, last_sale = self._world, self._world.ledger.last_sale(rows)
-        unlikely, despite_delivery = np.zeros((2, len(rows)), bool)
-        if len(quiet := np.flatnonzero(world.ledger.demand_today(rows) <= 0)):
-            surprise = self.quiet.surprise(rows[quiet], last_sale[quiet], judged.of(quiet))
-            unlikely[quiet] = surprise > UNLIKELY
-        if len(quiet := np.flatnonzero(unlikely)):
+    def despite_delivery(self, rows: Array, silence: Silence, judged: Judged) -> Array:
+        """Whether the part of the run since the day of a delivery is too long to be chance."""
+        world, found = self._world, silence.unlikely.copy()
+        if len(quiet := np.flatnonzero(found)):
             rows = rows[quiet]
-            day = self._lots.first_after(rows, self.day_of(rows, last_sale[quiet]))
+            day = self._lots.first_after(rows, self.day_of(rows, world.ledger.last_sale(rows)))
             since = world.stores.to_utc(world.rows.store[rows], (day + 1) * DAY)
             surprise = self.quiet.surprise(rows, since, judged.of(quiet))
-            despite_delivery[quiet] = (day != UNDATED) & (surprise > UNLIKELY)
-        return unlikely, despite_delivery
+            found[quiet] = (day != UNDATED) & (surprise > UNLIKELY)
+        return found
 
-    def in_date(
-        self, rows: Array, units: Array, arrived: Array, life: Array, freshest: Array, days: range
-    ) -> Array:
-        """[day, row]: what of `units` can be sold after each of `days`, counted from today."""
-        sold, levels = self.beliefs.sold[rows] / 1000, self._stock.levels
-        fresh = np.clip(arrived - freshest * sold, 0, units) * (arrived > 0)
-        in_date = (fresh * (np.array(days)[:, None] < life - 1)).astype(np.float32)
-        if len(held := np.flatnonzero(units > fresh)):
-            rows, picking = rows[held], (freshest[held], (sold * (arrived <= 0))[held])
-            counted_on = self.day_of(rows, levels.counted_at[rows])
-            count = Count(levels.counted[rows] / 1000, counted_on, levels.count_expires[rows])
-            first = self._world.today_of(rows).astype(np.int64) + days.start
-            stock = (self._lots, rows, (units - fresh)[held], count, life[held])
-            in_date[:, held] += in_date_after(*stock, picking, first, len(days))
-        return in_date
+    def shelf(
+        self, rows: Array, units: Array, arrived: Array, life: Array, freshest: Array
+    ) -> Shelf:
+        levels = self._stock.levels
+        counted_on = self.day_of(rows, levels.counted_at[rows])
+        count = (levels.counted[rows] / 1000, counted_on, levels.count_expires[rows])
+        return Shelf(units, arrived, life, freshest, self.beliefs.sold[rows] / 1000, *count)

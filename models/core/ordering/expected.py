@@ -27,7 +27,7 @@ class LaterDemand:
     """On a later order day the forecast will be as sure as today's is about the first `days`."""
 
     def __init__(self, demand: Demand, days: Array) -> None:
-        self._whole, self.daily = demand, demand.daily
+        self._whole, self.daily = demand, np.diff(demand.before.T, axis=0)
         # A window that is mostly closed says little about the spread.
         days = np.where(demand.expected_before(days) < demand.late_pace / 2, HORIZON_DAYS, days)
         mean = demand.expected_before(days)

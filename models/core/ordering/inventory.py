@@ -175,17 +175,18 @@ class StockAndOrders(Part):
             is_new[new] &= ~((world.ledger.demand(rows[new]) > 0) & earlier).any(axis=1)
         return np.where(is_new, day, 0)
 
-    def empty_shelves(self) -> Array:
+    def empty_shelves(self, rows: Array | None = None) -> Array:
         """Where the stock is at zero, or below it by no more than its doubt. Far below it, the
         records are wrong and say nothing about the shelf."""
-        levels = self.stock.levels
-        empty: Array = levels.counted + levels.moved <= np.maximum(levels.spoiled + levels.lost, 0)
-        empty &= levels.counted_at != NEVER
-        if len(rows := np.flatnonzero(empty)):
+        levels, rows = self.stock.levels, np.arange(len(self.lots)) if rows is None else rows
+        written_off = np.maximum(levels.spoiled[rows] + levels.lost[rows], 0)
+        empty: Array = (self.stock.book(rows) <= written_off) & (levels.counted_at[rows] != NEVER)
+        if len(places := np.flatnonzero(empty)):
+            rows = rows[places]
             position = self.position(rows)
             reckoning = self.estimate.reckon(rows, position, self.rates.of(rows))
             near_zero = (reckoning.on_sale <= 0) & (reckoning.on_sale >= -reckoning.deviation)
-            empty[rows] = (
+            empty[places] = (
                 position.known & near_zero & is_excused(self._world, rows, position.awaited)
             )
         return empty
@@ -204,7 +205,8 @@ class StockAndOrders(Part):
         new, day = uncounted[day > 0], day[day > 0]
         levels.counted_at[new] = world.stores.to_utc(world.rows.store[new], day * DAY) - 1
 
-        recorded = (levels.counted_at[rows] != NEVER) | self.lots.day[rows].any(axis=1)
+        recorded = levels.counted_at[rows] != NEVER
+        recorded[~recorded] = self.lots.day[rows[~recorded]].any(axis=1)
         recorded[owners[self.orders.placed(entries) > 0]] = True
         waste, places = self.waste.today[rows] / 1000, np.flatnonzero(recorded)
         for start in range(0, len(places), _ROWS_AT_ONCE):
@@ -212,16 +214,18 @@ class StockAndOrders(Part):
             self._closing.close(rows[part], self.position(rows[part]), waste[part])
         # Whatever the others had, a first delivery will add to no less than nothing.
         levels.lost[rows[~recorded]] = levels.moved[rows[~recorded]]
-        overdue = self._overdue(*self.deliveries.close_day(rows))
+        lapsed, thousandths = self.deliveries.close_day(rows)
         self.rates.fix(rows)
 
-        if len(rows):
-            now = world.as_of(rows[:1])[0]
-            self.stock.trim_journal(int(now) - (LATE_STOCK_DAYS + 1) * DAY)
-        self.stock.recounts.keep(~np.isin(self.stock.recounts.key, rows))
+        recounts = self.stock.recounts.find(rows)
+        self.stock.recounts.blank(recounts[recounts >= 0])
         beliefs.sold[rows] = beliefs.late_waste[rows] = 0
         self.waste.today[rows], self.waste.tomorrow[rows] = self.waste.tomorrow[rows], 0
-        return waste, overdue
+        return waste, self._overdue(lapsed, thousandths) if len(lapsed) else pl.DataFrame()
+
+    def forget_old(self, today: int) -> None:
+        self.stock.forget_before(int(self._world.stores.as_of.max()) - (LATE_STOCK_DAYS + 1) * DAY)
+        self.orders.remove_blanks()
 
     def _overdue(self, rows: Array, thousandths: Array) -> pl.DataFrame:
         units = pl.Series(thousandths / 1000).cast(pl.String).str.strip_suffix(".0")

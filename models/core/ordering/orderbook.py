@@ -1,11 +1,14 @@
 """Each recent or coming delivery: the order placed, our final order, an override."""
 
+from typing import Annotated
+
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, expand_ranges, last_per_group
+from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import NEVER
+from shelfcast.models.core.kernels import Ints, Of, kernel
+from shelfcast.models.core.ordering.passing import Passing
 from shelfcast.models.core.state.columns import Column
-from shelfcast.models.core.state.names import Keyed
 
 _DAY_BITS = 20
 
@@ -14,7 +17,28 @@ def _keys(rows: Array, days: Array | int) -> Array:
     return rows.astype(np.int64) << _DAY_BITS | days
 
 
-class OrderBook(Keyed):
+@kernel
+def _of_rows(keys: Ints, rows: Ints, found: Annotated[Array, Of(np.int64, 2, written=True)]) -> int:
+    """Counts the matches, and writes their places in `keys` and `rows` while there is room."""
+    count = place = 0
+    for at in range(len(rows)):
+        first = rows[at] << _DAY_BITS
+        # Rows mostly come in order, so the search starts from the last one, in growing steps.
+        low, step = place if place and keys[place - 1] < first else 0, 1
+        while low + step <= len(keys) and keys[low + step - 1] < first:
+            low, step = low + step, 2 * step
+        while step > 1:
+            step //= 2
+            low += step if low + step <= len(keys) and keys[low + step - 1] < first else 0
+        place = low
+        while place < len(keys) and keys[place] >> _DAY_BITS == rows[at]:
+            if count < found.shape[1]:
+                found[0, count], found[1, count] = place, at
+            count, place = count + 1, place + 1
+    return count
+
+
+class OrderBook(Passing):
     """An entry per store-item and delivery day. Quantities are thousandths."""
 
     stated = Column("stated", np.int64)
@@ -41,9 +65,10 @@ class OrderBook(Keyed):
 
     def of_rows(self, rows: Array) -> tuple[Array, Array]:
         """The rows' entries, and each one's place in `rows`."""
-        first, end = (np.searchsorted(self._sorted, _keys(edge, 0)) for edge in (rows, rows + 1))
-        places, owners = expand_ranges(first, end - first)
-        return self._places[places], owners
+        found = np.empty((2, 3 * len(rows)), np.int64)
+        if (count := _of_rows(self._sorted, rows, found)) > found.shape[1]:
+            _of_rows(self._sorted, rows, found := np.empty((2, count), np.int64))
+        return self._places.take(found[0, :count]).astype(np.intp), found[1, :count]
 
     def unconfirmed(self, entries: Array) -> Array:
         """The held final orders that no later statement has settled."""

@@ -6,11 +6,11 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import DAY, HISTORY_DAYS
-from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
+from shelfcast.models.core.kernels import Floats, Ints, OutTable, kernel
 from shelfcast.models.core.ordering.inventory import StockAndOrders
-from shelfcast.models.core.ordering.quiet import Judged
+from shelfcast.models.core.ordering.quiet import Quiet, judge
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.scenarios import Supply
@@ -29,22 +29,33 @@ class Outlook:
     published: dict[str, Array]  # fields of the recommendation; NaN is null
 
 
-def _unreported_days(world: World, rows: Array, since: Array) -> Array:
+def _unreported_days(world: World, quiet: Quiet, rows: Array, since: Array) -> Array:
     """Trading days from `since` until now, with part days weighted by their hourly shape."""
     clock, stores = world.stores, world.rows.store[rows]
     now, today = clock.as_of[stores], clock.today[stores]
     local = clock.to_local(stores, np.clip(since, now - (HISTORY_DAYS - 2) * DAY, now))
-    shape = world.hours.shape(rows)
     lag = np.clip(today - local // DAY, 0, HISTORY_DAYS - 1)
-    trade = world.traffic.trade
-    is_open = ~world.calendar.past("closed")
-    is_open &= (trade.usual_lines > 0) | ~trade.usual_lines[:, :7].any(axis=1, keepdims=True)
-    still_to_come = 1 - share_before(shape, clock.hour_of(stores, now))
-    reported = share_before(shape, (local % DAY / DAY * 24).astype(np.float32))
-    days = is_open.cumsum(axis=1)[stores, lag]
-    days = days - still_to_come * is_open[stores, 0] - reported * is_open[stores, lag]
+    distinct = np.flatnonzero(np.bincount(stores))
+    usual, places = world.traffic.trade.usual_lines[distinct], np.searchsorted(distinct, stores)
+    is_open = ~world.calendar.past("closed")[distinct]
+    is_open &= (usual > 0) | ~usual[:, :7].any(axis=1, keepdims=True)
+    still_to_come = 1 - quiet.share_before(rows, clock.hour_of(stores, now))
+    reported = quiet.share_before(rows, (local % DAY / DAY * 24).astype(np.float32))
+    days = is_open.cumsum(axis=1)[places, lag]
+    days = days - still_to_come * is_open[places, 0] - reported * is_open[places, lag]
     unreported: Array = np.maximum(days, 0)
     return unreported
+
+
+@kernel
+def _add_orders(
+    owners: Ints, days: Ints, units: Floats, life: Ints, arriving: OutTable, in_date: OutTable
+) -> None:
+    for order in range(len(owners)):
+        row, first = owners[order], days[order]
+        arriving[row, first] += units[order]
+        for day in range(first, min(first + life[row] - 1, in_date.shape[1])):
+            in_date[row, day] += units[order]
 
 
 def outlook(
@@ -57,9 +68,9 @@ def outlook(
 ) -> Outlook:
     size, stores, levels = len(rows), world.rows.store[rows], inventory.stock.levels
     position = inventory.position(rows)
-    rates, judged = inventory.rates.of(rows), Judged(*world.judge(rows))
-    stale = judged.verdict.status[judged.places] == FeedStatus.SILENT
-    day_totals = world.traffic.sent_totals(stores, 4)
+    rates, judged = inventory.rates.of(rows), judge(world, rows)
+    stale = (judged.verdict.status == FeedStatus.SILENT)[judged.places]
+    day_totals = judged.sends_totals[judged.places]
     unreported = np.zeros(size)
     estimate = inventory.estimate
     reckoning = estimate.reckon(rows, position, rates)
@@ -76,44 +87,43 @@ def outlook(
             forecast.chain,
         )
         pace = forecast.baseline[behind] * np.prod([cause[behind, 0] for cause in causes], axis=0)
-        unreported[behind] = pace * _unreported_days(world, rows[behind], since)
+        unreported[behind] = pace * _unreported_days(world, estimate.quiet, rows[behind], since)
 
     # Stock that was written off for lack of sales is the first to have sold unreported.
-    units = np.maximum(reckoning.units - np.maximum(unreported - reckoning.expired, 0), 0)
-    empty, quiet, still_quiet = np.zeros(size), *np.zeros((2, size), bool)
-    if (position.known | (units > 0)).any():
-        empty = estimate.chance_of_empty(rows, position, reckoning, judged)
-        quiet, still_quiet = estimate.not_selling(rows, judged)
+    units = reckoning.units - np.maximum(unreported - reckoning.expired, 0)
+    waiting = world.sold_past_midnight(rows, levels.counted_at[rows])
+    units = np.maximum(units - waiting, 0)
+    silence = estimate.silence(rows, position, reckoning, judged)
+    empty, still_quiet = silence.empty, estimate.despite_delivery(rows, silence, judged)
     sudden = empty * (1 - empty) * units**2 + (UNREPORTED_DOUBT * unreported) ** 2
     doubt = np.sqrt(reckoning.deviation**2 + sudden)
     # A count has its own error, so it removes only what has built up since the last one.
     since_count = estimate.beliefs.sold_since_count[rows] * ~reckoning.recounted
-    since_count = np.clip(since_count, 0, 2 * terms.shelf_life * forecast.baseline)
+    since_count = np.minimum(np.maximum(since_count, 0), 2 * terms.shelf_life * forecast.baseline)
     removable = np.sqrt(rates.drift * since_count + sudden)
-    quiet &= (position.book > 2 * reckoning.deviation) & (empty > 0.5)
+    quiet = silence.unlikely & (position.book > 2 * reckoning.deviation) & (empty > 0.5)
     units = (1 - empty) * estimate.stock_if_any(rows, units, reckoning.deviation, empty)
-    life, arrived = terms.shelf_life, position.arrived
-    in_date = estimate.in_date(rows, units, arrived, life, rates.freshest, range(-1, days))
-    usable, in_date = in_date[0], in_date[1:]
+    shelf = estimate.shelf(rows, units, position.arrived, terms.shelf_life, rates.freshest)
+    usable, in_date = inventory.lots.in_date(rows, world.today_of(rows), shelf, days)
     restocked = terms.delivery <= 1
     restocked[position.owners[position.days <= 1]] = True
-    expiring = expiring_units(forecast, usable, in_date, rates.freshest, restocked)
+    expiring = expiring_units(forecast.daily, usable, in_date, rates.freshest, restocked)
 
-    arriving = np.zeros((days, size), np.float32)
-    if len(counted_on := np.flatnonzero(position.days < terms.next_delivery[position.owners])):
+    arriving = np.zeros((size, days), np.float32)
+    until = np.minimum(terms.next_delivery[position.owners], days)
+    if len(counted_on := np.flatnonzero(position.days < until)):
         owners, day = position.owners[counted_on], position.days[counted_on]
         share = position.relied[counted_on] * (rates.fill * (1 - rates.missing))[owners]
-        np.add.at(arriving, (day, owners), position.units[counted_on] * share)
-        for first in np.unique(day).tolist():
-            in_date[first:] += arriving[first] * (np.arange(days - first)[:, None] < life - 1)
+        coming = position.units[counted_on] * share
+        _add_orders(owners, day, coming, terms.shelf_life, arriving, in_date)
 
     # However long ago the last count, doubt counts for no more than half a usual day's sales.
     capped = np.minimum(doubt, forecast.baseline / 2) * position.known
     supply = Supply(
         usable,
         capped.astype(np.float32),
-        arriving,
-        in_date,
+        arriving.T,
+        in_date.T,
         rates.freshest,
         rates.fill,
         rates.missing,
@@ -141,11 +151,15 @@ def outlook(
             Reason.STILL_NOT_SELLING: still_quiet,
         },
         published={
-            "on_hand": _if(position.known, np.maximum(position.book - unreported * stale, 0)),
+            "on_hand": _if(
+                position.known, np.maximum(position.book - waiting - unreported * stale, 0)
+            ),
             "on_order": sum_by(position.owners, position.units, size),
             "stock_estimate": _if(position.known, usable + lingering),
             "stock_doubt": _if(position.known, doubt),
-            "count_value": count_value(world, rows, forecast, terms, usable, removable, unbelieved),
+            "count_value": count_value(
+                world, rows, forecast.quantiles, terms, usable, removable, unbelieved
+            ),
             "expiring_units": expiring,
         },
     )

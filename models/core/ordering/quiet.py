@@ -1,15 +1,26 @@
 """Runs of no sales, and what they say about the shelf."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HISTORY_DAYS, NEVER
-from shelfcast.models.core.demand.hours import share_before
+from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, NEVER
 from shelfcast.models.core.demand.shelves import FULL
 from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.kernels import (
+    HALVES,
+    ByteTable,
+    Floats,
+    FloatTable,
+    HalfTable,
+    Int32Table,
+    Ints,
+    OutFloats,
+    kernel,
+    step,
+)
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
@@ -32,9 +43,22 @@ class Judged:
 
     verdict: Verdict
     places: Array
+    # By place, like the verdict.
+    sends_totals: Array
+    midnight: Array  # today's start, by the store's present offset from UTC
 
     def of(self, which: Array) -> "Judged":
-        return Judged(self.verdict, self.places[which])
+        return replace(self, places=self.places[which])
+
+
+def judge(world: World, rows: Array) -> Judged:
+    verdict, places = world.judge(rows)
+    stores = np.empty(len(verdict.status), np.intp)
+    stores[places] = world.rows.store[rows]
+    now = world.stores.as_of[stores]
+    offset = world.stores.to_local(stores, now) - now
+    midnight = world.stores.today[stores].astype(np.int64) * DAY - offset
+    return Judged(verdict, places, world.traffic.sent_totals(stores, 4), midnight)
 
 
 class Quiet(Part):
@@ -45,40 +69,95 @@ class Quiet(Part):
     def fix_habits(self, rows: Array, judged: Judged) -> None:
         """From the days up to each row's last sale, so that a run does not excuse itself."""
         world = self._world
-        sold, age = (
-            world.ledger.demand(rows) > 0,
-            world.today_of(rows) - world.ledger.first_day(rows),
-        )
-        seen = (judged.verdict.exposure > 0.5)[judged.places]
-        seen &= (world.shelves.seen(rows) > FULL // 2) | sold
-        seen &= np.logical_or.accumulate(sold, axis=1) & (np.arange(HISTORY_DAYS) <= age[:, None])
-        known, blank = seen.sum(axis=1), (seen & ~sold).sum(axis=1)
+        age = world.today_of(rows) - world.ledger.first_day(rows)
+        known, blank = np.empty((2, len(rows)), np.float32)
+        days = (world.ledger.sales.demand, world.shelves.shelf.seen, judged.verdict.exposure)
+        _count_blank_days(*days, rows, judged.places, age, FULL // 2, known, blank)
         surprise = np.log((known + 1) / (blank + 0.5))
         # Where times of day are known, one that has sold every day is judged by its pace alone.
-        timed = ~world.traffic.sent_totals(world.rows.store[rows], 4)
-        surprise[timed & (blank == 0)] = 1000
+        surprise[~judged.sends_totals[judged.places] & (blank == 0)] = 1000
         self.habits.blank_day[rows] = surprise * (known >= _KNOWN_DAYS)
+
+    def share_before(self, rows: Array, hour: Array) -> Array:
+        """Of each row's usual day."""
+        found = np.empty(len(rows), np.float32)
+        _shares(self._world.hours.of_row.shape.view(np.uint16), HALVES, rows, hour, found)
+        return found
 
     def surprise(self, rows: Array, since: Array, judged: Judged) -> Array:
         """Of no sale from `since` until now, over the hours that the store has reported."""
-        world, stores, verdict = self._world, self._world.rows.store[rows], judged.verdict
-        level = world.baseline.usual_level(rows)
-        size = np.where(world.traffic.sent_totals(stores, 4), 1, world.baseline.line_size(rows))
-        purchases = np.nan_to_num(level / np.maximum(size, 1e-3)) * (since != NEVER)
-        blank_day = self.habits.blank_day[rows].astype(np.float32)
+        world, verdict, found = self._world, judged.verdict, np.empty(len(rows), np.float32)
+        size = np.where(judged.sends_totals[judged.places], 1, world.baseline.line_size(rows))
+        _surprise(
+            world.hours.of_row.shape.view(np.uint16), HALVES, rows, since,
+            world.baseline.usual_level(rows) / np.maximum(size, 1e-3), self.habits.blank_day[rows],
+            judged.places, judged.midnight, verdict.observed_hour, verdict.exposure, found,
+        )  # fmt: skip
+        return found
 
-        def of(share: Array | float) -> Array:
-            by_pace = _SHAPE * np.log1p(purchases * share / _SHAPE)
-            return np.asarray(np.minimum(by_pace, blank_day * share))
 
-        now = world.as_of(rows)
-        local = world.stores.to_local(stores, np.clip(since, now - HISTORY_DAYS * DAY, now))
-        lag = np.clip(world.today_of(rows) - local // DAY, 0, HISTORY_DAYS - 1)
-        shape, reported = world.hours.shape(rows), verdict.exposure
-        start = share_before(shape, (local % DAY / DAY * 24).astype(np.float32))
-        end = share_before(shape, verdict.observed_hour[judged.places])
-        today = np.maximum(end - start * (lag == 0), 0) * reported[judged.places, 0]
-        first_day = np.maximum(reported[judged.places, lag] - start, 0) * (lag > 0)
-        between = (reported.cumsum(axis=1) - reported[:, :1])[judged.places, np.maximum(lag - 1, 0)]
-        surprise: Array = of(today) + of(first_day) + between * of(1.0)
-        return surprise
+@kernel
+def _count_blank_days(
+    sold: Int32Table, seen: ByteTable, reported: FloatTable, rows: Ints, places: Ints, age: Ints,
+    half: int, known: OutFloats, blank: OutFloats,
+) -> None:  # fmt: skip
+    for at in range(len(rows)):
+        row, place, end, last_sale = rows[at], places[at], min(age[at] + 1, HISTORY_DAYS), 0
+        while last_sale < end and sold[row, last_sale] <= 0:
+            last_sale += 1
+        selling = empty = np.int32(0)
+        for day in range(last_sale, end):
+            lag = np.uint64(day)
+            counts, has_sold = reported[place, lag] > 0.5, sold[row, lag] > 0
+            selling += counts & has_sold
+            empty += counts & ~has_sold & (seen[row, lag] > half)
+        known[at], blank[at] = selling + empty, empty
+
+
+@step
+def _share(shape: Array, halves: Array, row: int, start: float, end: float) -> float:
+    """Of a day's demand, between two hours."""
+    share = 0.0
+    for hour in range(int(start), min(int(end) + 1, 24)):
+        share += halves[shape[row, hour]] * max(min(end, hour + 1) - max(start, hour), 0)
+    return share
+
+
+@kernel
+def _shares(shape: HalfTable, halves: Floats, rows: Ints, hour: Floats, found: OutFloats) -> None:
+    for at in range(len(rows)):
+        found[at] = _share(shape, halves, rows[at], 0.0, float(hour[at]))
+
+
+@step
+def _of_part(share: float, purchases: float, blank_day: float) -> float:
+    """The surprise of no sale in this share of one day."""
+    if share <= 0:
+        return 0
+    return float(
+        min(_SHAPE * np.log(np.float32(1 + purchases * share / _SHAPE)), blank_day * share)
+    )
+
+
+@kernel
+def _surprise(
+    shape: HalfTable, halves: Floats, rows: Ints, since: Ints, purchases: Floats, blank_day: Floats,
+    places: Ints, midnight: Ints, observed_hour: Floats, reported: FloatTable, found: OutFloats,
+) -> None:  # fmt: skip
+    for at in range(len(rows)):
+        row, place, pace, blank = rows[at], places[at], purchases[at], blank_day[at]
+        found[at] = 0
+        if since[at] == NEVER or not pace > 0 or blank <= 0:
+            continue
+        end = float(observed_hour[place])
+        start = max(since[at] - midnight[place], (1 - HISTORY_DAYS) * DAY) / HOUR
+        today = _share(shape, halves, row, min(max(start, 0), 24), end) * reported[place, 0]
+        surprise = _of_part(today, pace, blank)
+        if start < 0:
+            lag, between = min(int(np.ceil(-start / 24)), HISTORY_DAYS - 1), 0.0
+            first_day = reported[place, lag] - _share(shape, halves, row, 0.0, start + 24 * lag)
+            for day in range(1, lag):
+                between += reported[place, day]
+            surprise += _of_part(first_day, pace, blank)
+            surprise += between * _of_part(1.0, pace, blank) if between else 0
+        found[at] = surprise

@@ -119,7 +119,7 @@ class Rates(Part):
         return RowRates(**rates)
 
     def _groups(self, field: str, rows: Array) -> tuple[Array, Array]:
-        labels = np.nan_to_num(self._world.catalog_field(field, rows), nan=-1)
+        labels = np.fmax(self._world.catalog_field(field, rows), -1)
         return self._world.rows.store[rows], labels.astype(np.int64)
 
     def observe_counts(
@@ -141,7 +141,9 @@ class Rates(Part):
 
     def fix(self, rows: Array) -> None:
         """At the midnight of whole stores."""
-        learnt, stores = self.learnt, np.unique(self._world.rows.store[rows])
+        if not len(rows):
+            return
+        learnt, stores = self.learnt, np.flatnonzero(np.bincount(self._world.rows.store[rows]))
         if len(self.counts) or len(self.waste):
             groups = self._groups("category", rows)
             means, which = self.counts.means(*groups, _TIDY_COUNTS, _COUNT_WEIGHTS, by_store=True)

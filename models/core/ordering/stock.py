@@ -3,15 +3,19 @@
 Quantities are integer thousandths.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, find_sorted, last_per_group, sum_by
 from shelfcast.models.core.clock import NEVER
+from shelfcast.models.core.kernels import Ints, Of, kernel
+from shelfcast.models.core.ordering.passing import Passing
 from shelfcast.models.core.state.columns import Column, Columns, Per
-from shelfcast.models.core.state.names import Keyed
 from shelfcast.models.core.state.part import Part
 
 _LARGEST = np.iinfo(np.int32).max
+_OutInts = Annotated[Array, Of(np.int64, written=True)]
 
 
 class _Journal(Columns):
@@ -50,7 +54,7 @@ class Levels(Columns):
     lost = Column("lost", np.int64)
 
 
-class _Recounts(Keyed):
+class _Recounts(Passing):
     """By row, the counts since midnight beside the one that stood then."""
 
     before = Column("before", np.int32)
@@ -58,6 +62,29 @@ class _Recounts(Keyed):
     jump = Column("jump", np.int64)  # the book, less what it would be without these counts
     total = Column("total", np.int64)
     number = Column("number", np.int32)
+
+    def of(self, rows: Array) -> Array:
+        """Each row's entry, or -1 if it has had no count since midnight."""
+        entries = self.find(rows)
+        return np.where(self.number[entries] > 0, entries, -1) if self.size else entries
+
+
+@kernel
+def _move(
+    rows: Ints, at: Ints, quantity: Ints, counted_at: Ints,
+    last_moved_at: _OutInts, moved: _OutInts, turnover: _OutInts, counted: _OutInts,
+) -> int:  # fmt: skip
+    """Lists the movements that a count already holds in `counted`, and returns their number."""
+    count = 0
+    for line in range(len(rows)):
+        row = rows[line]
+        last_moved_at[row] = max(last_moved_at[row], at[line])
+        if at[line] > counted_at[row]:
+            moved[row] += quantity[line]
+            turnover[row] += abs(quantity[line])
+        else:
+            counted[count], count = line, count + 1
+    return count
 
 
 class Stock(Part):
@@ -68,21 +95,19 @@ class Stock(Part):
     def _standing_count_at(self, rows: Array) -> Array:
         """The time of the count that stood at midnight."""
         at: Array = self.levels.counted_at[rows]
-        entries = self.recounts.find(rows)
+        entries = self.recounts.of(rows)
         at[entries >= 0] = self.recounts.before_at[entries[entries >= 0]]
         return at
 
     def move(self, rows: Array, at: Array, quantity: Array) -> None:
         levels = self.levels
-        quantity = np.clip(quantity, -_LARGEST, _LARGEST).astype(np.int64)
+        quantity = quantity.clip(-_LARGEST, _LARGEST)
         self.journal.append(row=rows, at=at, quantity=quantity)
-        np.maximum.at(levels.last_moved_at, rows, at)
-        counted = at <= levels.counted_at[rows]
-        since_count = quantity * ~counted
-        np.add.at(levels.moved, rows, since_count)
-        np.add.at(levels.turnover, rows, np.abs(since_count))
-        if counted.any():
-            counted[counted] = at[counted] > self._standing_count_at(rows[counted])
+        totals = (levels.last_moved_at, levels.moved, levels.turnover)
+        counted = np.empty(len(rows), np.int64)
+        counted = counted[: _move(rows, at, quantity, levels.counted_at, *totals, counted)]
+        if len(counted):
+            counted = counted[at[counted] > self._standing_count_at(rows[counted])]
             np.subtract.at(self.recounts.jump, self.recounts.find(rows[counted]), quantity[counted])
 
     def account_for_spoiled(self, rows: Array, at: Array, quantity: Array) -> None:
@@ -147,5 +172,6 @@ class Stock(Part):
         known: Array = (self.levels.counted_at[rows] != NEVER) & ~ended
         return known
 
-    def trim_journal(self, instant: int) -> None:
+    def forget_before(self, instant: int) -> None:
         self.journal.keep(self.journal.at >= instant)
+        self.recounts.remove_blanks()

@@ -5,7 +5,8 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.forecasting.forecast import Forecast, level_index
+from shelfcast.models.core.forecasting.forecast import level_index
+from shelfcast.models.core.kernels import Flags, Floats, FloatTable, OutFloats, kernel
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.state.codes import ItemStatus
 
@@ -20,7 +21,7 @@ _LEAST_AT_STAKE, _LEAST_EXPIRING = 0.005, 0.5
 def count_value(
     world: World,
     rows: Array,
-    forecast: Forecast,
+    quantiles: Array,
     terms: Terms,
     stock: Array,
     doubt: Array,
@@ -32,40 +33,50 @@ def count_value(
     Where the records are not believed, the doubt is all the demand until the next delivery.
     """
     last_day = np.minimum(terms.next_delivery, HORIZON_DAYS) - 1
-    median, high, highest = forecast.quantiles[np.arange(len(rows)), last_day][
-        :, [_P50, _P80, _P95]
-    ].T
+    need = quantiles[np.arange(len(rows)), last_day]
+    median, high, highest = (need[:, level] for level in (_P50, _P80, _P95))
     spread = np.maximum(high - median, 0) / _P80_SCORE
-    doubt = np.where(unbelieved, np.maximum(doubt, high), doubt)
+    doubt = np.maximum(doubt, high * unbelieved)
     # Stock far beyond the need orders nothing either way, and what keeps is cheap to hold.
-    ample = np.maximum(stock - highest, 0) / np.maximum(doubt, 1e-6)
+    ample = np.minimum(np.maximum(stock - highest, 0) / np.maximum(doubt, 1e-6), 10)
     spans = np.minimum(terms.shelf_life, HORIZON_DAYS) / (terms.next_delivery - terms.delivery)
-    matters = np.where(
-        unbelieved, 1, np.exp(-(np.minimum(ample, 10) ** 2) / 2) / np.sqrt(spans.clip(1))
-    )
-    at_stake = _LOSS_PER_DEVIATION * (np.hypot(spread, doubt) - spread) * matters
-    at_stake *= at_stake > _LEAST_AT_STAKE
-    at_stake *= ~np.isin(
-        world.catalog_field("status", rows), [ItemStatus.BLOCKED, ItemStatus.DELISTED]
-    )
+    spans = np.maximum(spans, 1)
+    matters = np.maximum(np.exp(-(ample**2) / 2) / np.sqrt(spans), unbelieved)
+    at_stake = _LOSS_PER_DEVIATION * (np.sqrt(spread**2 + doubt**2) - spread) * matters
+    status = world.catalog_field("status", rows)
+    is_ordered = (status != ItemStatus.BLOCKED.value) & (status != ItemStatus.DELISTED.value)
+    at_stake *= (at_stake > _LEAST_AT_STAKE) & is_ordered
     price = world.catalog_field("unit_cost", rows) * (1 + terms.margin_over_cost)
-    if len(uncosted := np.flatnonzero(~(price > 0))):
+    if len(uncosted := np.flatnonzero(~(price > 0) & (at_stake > 0))):
         price[uncosted] = np.nan_to_num(world.prices.in_force(rows[uncosted])[0], nan=1)
     # An error misleads every order until its stock has expired.
-    value: Array = at_stake * price * spans.clip(1)
+    value: Array = at_stake * np.fmax(price, 0) * spans
     return value
 
 
 def expiring_units(
-    forecast: Forecast, stock: Array, in_date: Array, freshest: Array, restocked: Array
+    daily: Array, stock: Array, in_date: Array, freshest: Array, restocked: Array
 ) -> Array:
     """What expires tonight or tomorrow night if demand is as expected. `restocked` says that
-    fresher stock arrives by tomorrow."""
-    today, tomorrow = np.maximum(forecast.daily[:, :2].T, 0)
-    picked = freshest * today
-    left = np.maximum(stock - today, 0)
-    kept = np.clip(in_date[0] - picked, 0, left)
-    expiring = left - kept
-    left = np.maximum(kept - tomorrow * (1 - freshest * restocked), 0)
-    expiring += left - np.clip(in_date[1] - picked - freshest * tomorrow * ~restocked, 0, left)
-    return np.where(expiring >= _LEAST_EXPIRING, expiring, 0)
+    fresher stock arrives by tomorrow. `daily` and `in_date` are [row, day]."""
+    units = np.empty(len(stock), np.float32)
+    _expiring(daily, stock, in_date, freshest, restocked, units)
+    return units
+
+
+@kernel
+def _expiring(
+    daily: FloatTable, stock: Floats, in_date: FloatTable, freshest: Floats, restocked: Flags,
+    units: OutFloats,
+) -> None:  # fmt: skip
+    for row in range(len(stock)):
+        today, tomorrow, share = max(daily[row, 0], 0), max(daily[row, 1], 0), freshest[row]
+        picked, left = share * today, max(stock[row] - today, 0)
+        kept = min(max(in_date[row, 0] - picked, 0), left)
+        expiring = left - kept
+        if restocked[row]:
+            left = max(kept - tomorrow * (1 - share), 0)
+        else:
+            left, picked = max(kept - tomorrow, 0), picked + share * tomorrow
+        expiring += left - min(max(in_date[row, 1] - picked, 0), left)
+        units[row] = expiring if expiring >= _LEAST_EXPIRING else 0

@@ -200,3 +200,15 @@ def test_a_row_does_not_depend_on_its_batch():
     terms = replace(terms, delivery=np.array([1, 20]), next_delivery=np.array([2, 27]))
     together = order_quantity(Demand(quantiles_of(daily), daily, DAYS), supply, terms).cases
     assert together.tolist() == [cases(daily=10), cases(daily=10, delivery=20, next_delivery=27)]
+
+
+def test_an_order_that_would_leave_older_stock_to_expire_waits():
+    # The stock will probably cover tomorrow, its last day, unless a new case is beside it.
+    given = {"on_hand": 19, "daily": 7, "lasts": 1, "shelf_life": 3, "case_size": 6.0}
+    assert cases(**given) == 1
+    assert cases(**given, mess={"freshest": 0.6}) == 0
+
+
+def test_a_span_past_the_supply_is_refused():
+    with pytest.raises(ValueError, match="last day"):
+        order(delivery=DAYS, next_delivery=DAYS + 1)
