@@ -1,7 +1,7 @@
 """Makes shards that were built offline the service's state."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 import polars as pl
@@ -62,11 +62,14 @@ def last_final_order(cluster: Cluster) -> int:
 
 def install(
     cluster: Cluster,
-    shards: Sequence[Shard],
+    shards: Iterable[Shard],
     pacer: Pacer,
     evidence: Mapping[tuple[int, int], pl.DataFrame] | None = None,
 ) -> None:
-    """Discards the service's state. `shards` are as `route` fills them, and already drained."""
+    """Discards the service's state. `shards` are as `route` fills them, and already drained.
+
+    They are taken one at a time, so they need not all be in memory.
+    """
     settings = cluster.settings
     topics = settings.topics
     kept = (topics.store_log, topics.checkpoints, topics.evidence)
@@ -81,7 +84,7 @@ def install(
 
     # First the marks, so that the service refuses to start on what an interruption leaves.
     writer = Writer(settings)
-    for number in range(len(shards)):
+    for number in range(settings.shards):
         writer.write(topics.store_log, b"", store_log.BOOTSTRAPPED, partition=number)
     writer.confirm()
     # The feeds are read again from their start: the new state has seen none of them.
@@ -92,10 +95,10 @@ def install(
     writer.confirm()
 
     log_id, issued_through = cluster.topic_id(topics.store_log), last_final_order(cluster)
-    for number, shard in enumerate(shards):
+    for number, shard in zip(range(settings.shards), shards, strict=True):
         # A final order never changes, and the new state would come to other quantities.
         shard.skip_finals_through(issued_through)
         state, chunks = to_chunks(shard.export())
         base = max(generation_base(), shard.offset)
-        checkpoint = Checkpoint(log_id, len(shards), next_offset=1, base=base, state=state)
+        checkpoint = Checkpoint(log_id, settings.shards, next_offset=1, base=base, state=state)
         CheckpointWriter(cluster, number).write(checkpoint, chunks)

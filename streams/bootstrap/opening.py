@@ -1,11 +1,10 @@
-"""Opening counts and open orders: two small tables, read as inventory events."""
+"""Opening counts and open orders: two small tables, read as the rows of inventory events."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 
-from shelfcast.models.core.log.events import Events
 from shelfcast.models.offline.history.ids import with_event_ids
 from shelfcast.models.offline.history.layout import Layout
 from shelfcast.models.offline.history.table import read_table
@@ -15,7 +14,7 @@ from shelfcast.schemas.history import COUNTS, LOCAL_TIME, ORDERS
 
 def opening_stock(
     counts: Path | None, orders: Path | None, stores: pl.DataFrame, until: datetime, layout: Layout
-) -> Events:
+) -> pl.DataFrame:
     """Each row holds at `until`, unless a count says when it was made."""
     frames = []
     for kind, table, path in (("count", COUNTS, counts), ("order", ORDERS, orders)):
@@ -30,9 +29,9 @@ def opening_stock(
             at = frame["counted_at"].fill_null(at)
         frames.append(frame.with_columns(kind=pl.lit(kind), occurred_at=at))
     if not frames:
-        return Events()
+        return pl.DataFrame(schema={"store_id": pl.String})
     stock = pl.concat(frames, how="diagonal").with_row_index()
-    return Events.from_frames({"inventory": with_event_ids(stock, pl.lit("opening"), "index")})
+    return with_event_ids(stock, pl.lit("opening"), "index")
 
 
 def _on_store_clocks(moment: datetime, store_ids: pl.Series, stores: pl.DataFrame) -> pl.Series:

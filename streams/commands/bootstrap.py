@@ -1,5 +1,7 @@
 """`shelfcast bootstrap`."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -44,6 +46,15 @@ def bootstrap(
     replace: Annotated[
         bool, typer.Option("--replace", help="Discard the state that the service already has.")
     ] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="Build this many shards at once, each in a process of its own. "
+            "Default: one for each core, up to 4.",
+        ),
+    ] = None,
 ) -> None:
     """Seed the stopped service's state from history. It issues no orders.
 
@@ -57,9 +68,11 @@ def bootstrap(
     first = None if start is None else parse_moment("--from", start)
     end = parse_moment("--until", until)
     settings = Settings.load(model=model)
+    # As an exit, so that the workers are stopped and the temporary files removed.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     with share_bar("Loading history") as on_progress:
-        request = seeding.Request(history, end, first, counts, orders, replace)
-        outcome = seeding.bootstrap(settings, request, on_progress)
+        request = seeding.Request(history, end, first, counts, orders, replace, workers)
+        outcome = seeding.bootstrap(settings, request, on_progress, _tell)
     print(
         f"Seeded {outcome.store_items:,} store-items in {outcome.stores:,} stores, "
         f"in {settings.shards} shards, with model {outcome.model}."
@@ -73,6 +86,10 @@ def bootstrap(
     if counts is None:
         print("Without --counts, orders are on hold until a count arrives.")
     print("Next: shelfcast run --shadow")
+
+
+def _tell(step: str) -> None:
+    print(step, file=sys.stderr)
 
 
 def register(app: typer.Typer) -> None:

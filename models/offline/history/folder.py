@@ -1,6 +1,6 @@
 """Reading and writing a history folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +21,9 @@ from shelfcast.schemas.history import STORE_ITEM, TABLES, History, merge_days, s
 PART_ROWS = 2_000_000
 # The tables that grow with store-items and days. Each row is about one store-item.
 LARGE_TABLES = ("sales", "lines", "stockouts", "inventory", "forecasts")
-_BUCKETS = 256
+BY_STORE_ITEM = pl.struct(STORE_ITEM).hash() % 256
+# Gives each row of a piece the number that it waits under on disk.
+_Numbering = Callable[[pl.DataFrame], pl.Expr]
 
 
 @dataclass(frozen=True)
@@ -45,35 +47,42 @@ class Parts:
             yield self.outline
             return
         for buckets in self.spill.groups(PART_ROWS):
-            tables: dict[str, Any] = {}
-            for name in LARGE_TABLES:
-                if pieces := self.spill.read(name, buckets):
-                    rows = joined(pieces, TABLES[name], self.sheets[name])
-                    both = [getattr(self.outline, name), rows]
-                    tables[name] = pl.concat(both, how="diagonal", rechunk=True)
-                    del pieces, rows, both
-            yield replace(self.outline, **tables)
+            pieces = {name: self.spill.read(name, buckets) for name in LARGE_TABLES}
+            yield with_pieces(self.outline, pieces, self.sheets)
+
+
+def with_pieces(
+    outline: History, pieces: dict[str, list[pl.DataFrame]], sheets: dict[str, Sheet]
+) -> History:
+    """The pieces hold some store-items whole. They are taken out of `pieces`, to free them."""
+    tables: dict[str, Any] = {}
+    for name in LARGE_TABLES:
+        if own := pieces.pop(name, None):
+            both = [getattr(outline, name), joined(own, TABLES[name], sheets[name])]
+            tables[name] = pl.concat(both, how="diagonal", rechunk=True)
+    return replace(outline, **tables)
 
 
 def read_history(
     path: Path | str, columns: Path | None = None, allow_weekly: bool = False
 ) -> History:
     """The folder's tables, typed and checked. `columns` replaces the folder's `columns.toml`."""
-    return _read(Path(path), columns, allow_weekly, None).outline
+    return read_parts(Path(path), columns=columns, allow_weekly=allow_weekly).outline
 
 
 @contextmanager
 def open_history(path: Path) -> Iterator[Parts]:
     """As `read_history`, but past `PART_ROWS` the large tables wait in a temporary file."""
     with Spill() as spill:
-        yield _read(path, None, False, spill)
+        yield read_parts(path, spill)
 
 
-def _read(
+def read_parts(
     folder: Path,
-    columns: Path | None,
-    allow_weekly: bool,
-    spill: Spill | None,
+    spill: Spill | None = None,
+    numbering: _Numbering = lambda _piece: BY_STORE_ITEM,
+    columns: Path | None = None,
+    allow_weekly: bool = False,
     composed: bool = False,
 ) -> Parts:
     if not folder.is_dir():
@@ -92,12 +101,12 @@ def _read(
                 held.clear()
                 if spill:
                     spill.clear()
-                return _read(folder, columns, allow_weekly, spill, composed=True)
+                return read_parts(folder, spill, numbering, columns, allow_weekly, composed=True)
             held.setdefault(name, []).append(piece)
             sheets[name] = replace(sheet, cells=pl.DataFrame(), rows=sheet.rows.clear())
             large = sum(len(each) for key in LARGE_TABLES for each in held.get(key, ()))
             if spill and (spill.rows or large > PART_ROWS):
-                days = merge_days([days, *_move_to_disk(held, spill)])
+                days = merge_days([days, *_move_to_disk(held, spill, numbering)])
         if name == "stores" and file:
             stores = joined(held[name], table, sheets[name])
     tables = {name: joined(pieces, TABLES[name], sheets[name]) for name, pieces in held.items()}
@@ -118,12 +127,14 @@ def _read(
     return Parts(history, spill, sheets) if spilled else Parts(history)
 
 
-def _move_to_disk(held: dict[str, list[pl.DataFrame]], spill: Spill) -> Iterator[pl.DataFrame]:
+def _move_to_disk(
+    held: dict[str, list[pl.DataFrame]], spill: Spill, numbering: _Numbering
+) -> Iterator[pl.DataFrame]:
     """Yields the store-days of what it moves, and leaves each table's columns behind."""
     empty = History()
     for name in held.keys() & LARGE_TABLES:
         for piece in held[name]:
-            spill.add(name, piece, pl.struct(STORE_ITEM).hash() % _BUCKETS)
+            spill.add(name, piece, numbering(piece))
             tables = {"sales": empty.sales, "lines": empty.lines, name: piece}
             yield detached(summarise_days(tables["sales"], tables["lines"]))
         held[name] = [pl.concat([piece.clear() for piece in held[name]], how="diagonal")]

@@ -1,5 +1,7 @@
 """Bootstrap, a live feed that overlaps it, model swaps, and a change of the shard count."""
 
+import multiprocessing
+import tempfile
 from datetime import UTC, datetime, time, timedelta
 
 import polars as pl
@@ -16,7 +18,7 @@ from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.models import Activation, ModelStore, activate_at_start, standing
 from shelfcast.streams.kafka.outputs import to_json
-from shelfcast.streams.kafka.topics import prepare_cluster
+from shelfcast.streams.kafka.topics import planned_topics, prepare_cluster
 from shelfcast.streams.warehouse.client import Warehouse
 from tests.support.bundles import scaled_starter
 from tests.support.events import starter
@@ -120,6 +122,22 @@ def test_from_history_to_live_through_model_swaps_to_more_shards(
 def test_an_end_that_does_not_fit_the_history_is_refused(kafka_settings, folder, until, fault):
     with pytest.raises(ShelfcastError, match=fault):
         bootstrap(kafka_settings, Request(folder, datetime.fromisoformat(until)), print)
+
+
+@pytest.mark.kafka
+def test_a_killed_worker_leaves_nothing_behind(kafka_settings, folder, tmp_path, monkeypatch):
+    def kill_the_workers(step):
+        for process in multiprocessing.active_children() if step.startswith("Filling") else ():
+            process.kill()
+
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    request = Request(folder, datetime.combine(HISTORY.first_day + timedelta(3), time()), workers=1)
+    with pytest.raises(ShelfcastError, match=r"was killed.*Nothing was installed"):
+        bootstrap(kafka_settings, request, print, kill_the_workers)
+    cluster = Cluster(kafka_settings)
+    assert not any(cluster.ends(cluster.partitions(planned_topics(kafka_settings))).values())
+    assert not list(scratch.glob("shelfcast-*"))
 
 
 @pytest.mark.kafka

@@ -18,8 +18,8 @@ def test_counts_and_orders_in_their_own_shapes(tmp_path):
     book.active.append(["a", date(2024, 5, 7), 2.125])
     book.save(tmp_path / "orders.xlsx")
     files = tmp_path / "counts.csv", tmp_path / "orders.xlsx"
-    events = opening_stock(*files, History().stores, datetime(2024, 5, 6), read_layout(tmp_path))
-    assert events.tables["inventory"].select("kind", "quantity", "delivery_date").rows() == [
+    rows = opening_stock(*files, History().stores, datetime(2024, 5, 6), read_layout(tmp_path))
+    assert rows.select("kind", "quantity", "delivery_date").rows() == [
         ("count", 1.25, None),
         ("order", 2.125, date(2024, 5, 7)),
     ]

@@ -7,9 +7,12 @@ import polars as pl
 import pytest
 
 from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.log.routing import route
 from shelfcast.models.offline.history import events, folder, source_file
 from shelfcast.models.offline.history.quality import check_history
 from shelfcast.models.offline.history.quality_page import quality_page
+from shelfcast.models.offline.history.shares import split_history
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
 
@@ -56,6 +59,19 @@ def test_the_same_events_in_the_same_order(path, span):
         assert len(list(parts)) > 2
         in_parts = Events.concat(events.history_events(parts, *span))
     assert in_parts.json_lines().equals(whole.json_lines())
+
+
+@pytest.mark.parametrize("part_rows", [100, 10_000])
+def test_each_shards_share_gives_the_events_that_are_routed_to_it(path, monkeypatch, part_rows):
+    def after_the_catalog(history):
+        return Events.concat(list(events.history_events(history, date(2024, 3, 3)))[1:])
+
+    monkeypatch.setattr(folder, "PART_ROWS", part_rows)
+    routed = route(Record(after_the_catalog(folder.read_history(path))), 4)
+    _, shares = split_history(path, 4, path / "spill")
+    for share, record in zip(shares, routed, strict=True):
+        with share.opened() as parts:
+            assert after_the_catalog(parts).json_lines().equals(record.events.json_lines())
 
 
 def test_the_same_check(path):
