@@ -45,9 +45,14 @@ def utc_offsets(names: list[str], zones: Array, times: Array, on_wall_clock: boo
 
     A wall-clock time that happens twice is read as the first.
     """
-    pairs = np.clip(times // STEP, 0, _LAST_STEP) * len(names) + zones
-    if pairs.size and pairs.min() == pairs.max():
-        distinct, which = pairs.ravel()[:1], np.zeros(pairs.shape, np.intp)
+    pairs = np.minimum(np.maximum(times // STEP, 0), _LAST_STEP) * len(names) + zones
+    lowest, highest = (int(pairs.min()), int(pairs.max())) if pairs.size else (0, 0)
+    if lowest == highest:
+        offset = _offset(names[lowest % len(names)], lowest // len(names), on_wall_clock)
+        return np.full(pairs.shape, offset, np.int64)
+    # Where there are fewer possible pairs than times, looking all up is quicker than sorting.
+    if highest - lowest < pairs.size // 8:
+        distinct, which = np.arange(lowest, highest + 1), pairs - lowest
     else:
         distinct, which = np.unique(pairs, return_inverse=True)
     offsets = [
