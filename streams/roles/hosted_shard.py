@@ -58,6 +58,7 @@ class HostedShard:
         self.unsaved_since: float | None = None
         self.unscored_since: float | None = None
         self.backlog_seen_at = self.totals_asked_at = self.scored_at = self.asked_at = 0.0
+        self.events_at: float | None = None
         self._ticked = False
         self._overdue: set[str] = set()
         metrics.MISSED_CUTOFF.labels(number)
@@ -132,6 +133,8 @@ class HostedShard:
         now = time.monotonic()
         self.unsaved_since = self.unsaved_since or now
         self.unscored_since = self.unscored_since or delivery.written_at
+        if record.events:
+            self.events_at = now
         if record.events or record.tick:
             self.backlog_seen_at = now if delivery.key == store_log.BACKLOG else 0
         if delivery.key == store_log.NEXT_SLICE:

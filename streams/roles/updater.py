@@ -37,6 +37,8 @@ _BACKLOG_MEMORY_SECONDS = 3
 _BACKLOG_RECORDS = 10
 # After an hour closes, the sweep waits for the pool's totals, which would age every row again.
 _POOL_SECONDS = 4
+# After this long without events, drafts are fitted to their suppliers' limits again.
+_PAUSE_SECONDS = 2
 _WATCH_SECONDS = 10
 # One slice of a tick is on its way through Kafka while another is worked on.
 _SLICES_ASKED = 2
@@ -142,6 +144,10 @@ class Updater:
         """One slice of scoring, if it is this shard's time."""
         now = time.monotonic()
         rested, left = now - shard.scored_at, self._waiting.get(shard.number)
+        if left and not left[0] and now - (shard.events_at or now) > _PAUSE_SECONDS:
+            shard.core.settle()
+            shard.events_at, left = None, shard.core.waiting()
+            self._waiting[shard.number] = left
         far_behind = unread > _BACKLOG_RECORDS * len(self._shards)
         backlog = far_behind or now - shard.backlog_seen_at < _BACKLOG_MEMORY_SECONDS
         if backlog or unread:

@@ -150,16 +150,6 @@ class Evidence(Part):
     def age_stores(self, day: ClosingStores) -> None:
         self.of_store.age(day.stores)
 
-    def pace_today(self, rows: Array) -> Array:
-        """How the rows' items are selling in all stores, as a shrunk ratio to their baselines."""
-        today = self._stores.today[self._rows.store[rows]]
-        cells = (self._rows.item[rows], today % SLOTS)
-        sold, baseline = (
-            self.of_item.own[(*cells, measure)] + self.of_item.others[(*cells, measure)]
-            for measure in (0, 1)
-        )
-        return np.where(self.slots.day[today % SLOTS] == today, (sold + 1) / (baseline + 1), 1)
-
     def pooled(self, rows: Array) -> Pooled:
         stores, items = self._rows.store[rows], self._rows.item[rows]
         days = self._stores.today[:, None] - np.arange(EVIDENCE_DAYS)

@@ -8,10 +8,13 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.demand.evidence import SLOTS
 from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.kernels import FloatCube, Floats, Int32s, Ints, OutFloats, kernel
+from shelfcast.models.core.ordering.drafted import Drafted, LastDrafts
 from shelfcast.models.core.state.codes import DraftNeed
-from shelfcast.models.core.state.columns import Column, Columns
+from shelfcast.models.core.state.columns import Column
 
 FRESH, STALE, TOUCHED = DraftNeed.FRESH.value, DraftNeed.STALE.value, DraftNeed.TOUCHED.value
 # A forecast that moves by less than this share, with the same order, waits for the daily refresh.
@@ -22,23 +25,52 @@ MATERIAL_PURCHASES = 0.25
 
 
 def _rough_demand(world: World, rows: Array) -> Array:
-    """Purchases until tomorrow ends, at a hundredth of a forecast's cost. NaN for a new item."""
-    everyone, clocks = np.arange(len(world.stores)), world.stores.clocks
-    elapsed = share_before(world.traffic.shape_today, world.stores.hour_of(everyone, clocks.as_of))
-    daily = world.baseline.usual_level(rows) / world.baseline.line_size(rows)
-    demand: Array = daily * world.evidence.pace_today(rows) * (2 - elapsed)[world.rows.store[rows]]
+    """Purchases until tomorrow ends, at a tiny part of a forecast's cost. NaN for a new item."""
+    clock, usual, evidence = world.stores, world.baseline.usual, world.evidence
+    hour = clock.hour_of(np.arange(len(clock)), clock.as_of)
+    days_left = 2 - share_before(world.traffic.shape_today, hour)
+    slots = np.where(
+        evidence.slots.day[clock.today % SLOTS] == clock.today, clock.today % SLOTS, -1
+    )
+    demand = np.empty(len(rows), np.float32)
+    of_rows = (world.rows.store, world.rows.item, usual.level, usual.units, usual.lines)
+    _purchases(
+        rows, *of_rows, days_left, slots, evidence.of_item.own, evidence.of_item.others, demand
+    )
     return demand
 
 
-class Drafts(Columns):
+@kernel
+def _purchases(
+    rows: Ints,
+    stores: Int32s,
+    items: Int32s,
+    level: Floats,
+    units: Floats,
+    lines: Floats,
+    days_left: Floats,
+    slots: Ints,
+    own: FloatCube,
+    others: FloatCube,
+    demand: OutFloats,
+) -> None:
+    """The usual purchases, at the pace at which the item is selling today in all stores."""
+    for place in range(len(rows)):
+        row = rows[place]
+        item, slot, pace = items[row], slots[stores[row]], 1.0
+        if slot >= 0:
+            sold = own[item, slot, 0] + others[item, slot, 0]
+            pace = (sold + 1) / (own[item, slot, 1] + others[item, slot, 1] + 1)
+        daily = level[row] * lines[row] / units[row] if lines[row] > 1e-6 else np.nan
+        demand[place] = daily * pace * days_left[stores[row]]
+
+
+class Drafts(LastDrafts):
     need = Column("need", np.uint8, fill=TOUCHED)
     rough_demand = Column("rough_demand", np.float32)  # when last scored
     # What was last published.
     day = Column("day", np.int32, fill=-1)
-    delivery_day = Column("delivery_day", np.int32, fill=-1)
-    cases = Column("cases", np.int32, fill=-1)
     demand_p80 = Column("demand_p80", np.float32)
-    hold = Column("hold", bool)
     reason_count = Column("reason_count", np.uint8)
 
     def restored(self) -> None:
@@ -57,19 +89,25 @@ class Drafts(Columns):
         self.mark_stale(rows[~(moved < MATERIAL_PURCHASES)])
 
     def scored(self, world: World, rows: Array) -> None:
-        self.need[rows] = FRESH
-        self.rough_demand[rows] = _rough_demand(world, rows)
+        if len(rows):
+            self.need[rows], self.rough_demand[rows] = FRESH, _rough_demand(world, rows)
 
-    def next_rows(self, most_touched: int | None, most_stale: int | None) -> Array:
+    def next_rows(
+        self, drafted: Drafted, most_touched: int | None, most_stale: int | None
+    ) -> Array:
         """In turn around the table, so that under load no row waits for ever."""
-        taken = []
+        taken = [np.empty(0, np.intp)]
         for need, most in ((TOUCHED, most_touched), (STALE, most_stale)):
-            rows = np.flatnonzero(self.need == need) if most != 0 else np.empty(0, np.intp)
-            if most is not None and len(rows) > most:
-                rows = np.roll(rows, -np.searchsorted(rows, self._resume_at))[:most]
-                self._resume_at = int(rows[-1]) + 1
-            taken.append(rows)
-        return np.sort(np.concatenate(taken))
+            if most != 0 and len(waiting := np.flatnonzero(self.need == need)):
+                start = np.searchsorted(waiting, self._resume_at)
+                waiting = np.append(waiting[start:], waiting[:start])
+                rows, count = drafted.widen(waiting, most, need == STALE)
+                taken.append(rows)
+                if count < len(waiting):
+                    self._resume_at = int(waiting[count])
+        rows = np.sort(np.concatenate(taken))
+        distinct: Array = rows[np.diff(rows, prepend=-1) > 0]
+        return distinct
 
     def publish(self, rows: Array, today: Array, orders: pl.DataFrame) -> Array:
         """Which of these new drafts go out. It remembers those."""
@@ -81,8 +119,9 @@ class Drafts(Columns):
             "reason_count": orders["reasons"].list.len().to_numpy(),
         }
         demand, before = orders["demand_p80"].to_numpy(), self.demand_p80[rows]
-        wanted: Array = self.need[rows] == TOUCHED
-        wanted |= np.abs(demand - before) > MATERIAL_CHANGE * before + 0.01
+        # A fresh row was scored only for the sake of its supplier's order.
+        moved = np.abs(demand - before) > MATERIAL_CHANGE * before + 0.01
+        wanted: Array = (self.need[rows] == TOUCHED) | moved & (self.need[rows] == STALE)
         for name, values in new.items():
             wanted |= self[name][rows] != values
         for name, values in (new | {"demand_p80": demand}).items():

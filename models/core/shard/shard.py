@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import MINUTE, NEVER
+from shelfcast.models.core.clock import MINUTE, NEVER, STEP
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.record import Record, Tick
+from shelfcast.models.core.ordering.drafted import Drafted
 from shelfcast.models.core.shard.drafts import STALE, TOUCHED
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import LAST_STEP, STEPS_PER_OFFSET, Outbox, conform
@@ -46,6 +47,7 @@ class Shard:
         self.state = state = State(self.world, self._outbox, learn_online)
         self.orders, self.scoring = state.orders, state.scoring
         self._header, self._drafts = state.header, state.drafts
+        self._drafted, self._settled_in = Drafted(self.orders.groups, self._drafts), NEVER
         self.scoring.forecaster = forecaster
         self._intake = Intake(state, self._outbox)
         self._ticks = TickHandler(state, self._intake, self._outbox)
@@ -132,27 +134,36 @@ class Shard:
     ) -> pl.DataFrame:
         """Drafts for every touched row, and for stale rows whose draft changed materially.
 
-        Their daily forecasts wait for the next `drain`.
+        Their daily forecasts wait for the next `drain`. With no limits, all drafts end up settled.
         """
-        world, drafts = self.world, self._drafts
-        taken = drafts.next_rows(most_touched, most_stale)
+        world, drafts, drafted = self.world, self._drafts, self._drafted
+        if most_touched is None or self.clock // STEP != self._settled_in:
+            self.settle()
+        taken = drafts.next_rows(drafted, most_touched, most_stale)
         # A barcode that became an alias needs one last draft to withdraw its order.
         wanted = taken[world.is_ordered(taken) | (drafts.cases[taken] > 0)]
         frames = [pl.DataFrame(schema=columns_of(Recommendation))]
-        for rows in self.orders.draft_chunks(wanted, CHUNK_ROWS):
+        for rows in self.orders.groups.chunks(wanted, CHUNK_ROWS):
             forecast = self.forecast(rows)
-            orders = self.orders.decide(rows, forecast, drafts.cases[rows])
+            orders = self.orders.decide(rows, forecast, drafted.proposed(rows), drafted)
             if self._outbox.enabled:
                 self._outbox.add(
                     "forecasts", self.state.daily_forecasts.publish(world, rows, forecast)
                 )
             news = drafts.publish(rows, world.today_of(rows), orders)
             if news.any():
-                described = self.scoring.describe(rows, forecast, orders).filter(news)
+                described = self.scoring.describe(rows, forecast, orders)
+                described = described if news.all() else described.filter(news)
                 frames.append(conform("recommendations", described, self._outbox.version))
         drafts.scored(world, taken)
-        # A row is scored twice where its supplier's limits came into play.
-        return pl.concat(frames).unique("order_id", keep="last", maintain_order=True)
+        drafts.mark_stale(drafted.take_urgent())
+        return pl.concat(frames)
+
+    def settle(self) -> None:
+        """Have suppliers' orders fitted to their limits again where drafts have moved since, as
+        stale work. `recommend` does it each quarter of an hour; call it when events pause."""
+        self._settled_in = self.clock // STEP
+        self._drafts.mark_stale(self._drafted.take_unsettled())
 
     def republish(self) -> None:
         """Publish each row when it is next scored, since what went out last is not known."""

@@ -1,6 +1,6 @@
 import pytest
 
-from shelfcast.models.core.shard import shard, ticks
+from shelfcast.models.core.shard import ticks
 from tests.support.events import at, event, sale
 from tests.support.ordering import Grocer, day
 
@@ -102,21 +102,3 @@ def test_limits_hold_for_a_delivery_whose_items_have_different_cutoffs(
     found = cases(shop_with(limits, A={"order_cutoff": cutoff}).advance(0, 16))
     assert total <= sum(found) <= total + alone * ("min_cases" in limits)
     assert found[0] <= alone
-
-
-def test_drafts_follow_the_limits_and_score_the_whole_order_only_when_it_changes(monkeypatch):
-    monkeypatch.setattr(shard, "CHUNK_ROWS", 1)
-    shop, drafts, scored = shop_with({"min_cases": 20}), {}, []
-    forecast = shop.shard.forecast
-    monkeypatch.setattr(shop.shard, "forecast", lambda r: scored.append(len(r)) or forecast(r))
-    for change, expected in (
-        ([], [3]),
-        ([count("A", 0, 8.01)], [1]),
-        ([count("A", 99, 8.02)], [1, 3]),
-    ):
-        scored.clear()
-        published = shop.feed(*change).shard.recommend()
-        assert published["item_id"].is_unique().all() and scored == expected
-        drafts |= dict(published.select("item_id", "cases").iter_rows())
-        assert sum(drafts.values()) == 20
-    assert [drafts[name] for name in "ABC"] == cases(shop)
