@@ -9,7 +9,7 @@ from shelfcast.models.core.arrays import Array
 
 def stable_hashes(texts: pl.Series) -> Array:
     """64-bit hashes that stay the same across releases and machines, which polars' do not."""
-    encoded = texts.fill_null("").cast(pl.Binary).to_list()
+    encoded = (texts.fill_null("") if texts.has_nulls() else texts).cast(pl.Binary).to_list()
     return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(encoded))
 
 

@@ -1,11 +1,13 @@
 """What each store-item sold. Quantities are integer thousandths, so sums are exact in any order."""
 
 from dataclasses import dataclass, fields
+from typing import Annotated
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, LATE_SALE_DAYS, NEVER
+from shelfcast.models.core.kernels import Ints, Of, kernel
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.names import Keyed, pair_keys
 from shelfcast.models.core.state.part import ClosingRows, Part
@@ -14,6 +16,9 @@ from shelfcast.models.core.state.stores import Stores
 
 # A listed item that has not sold in this long is not new, but unwanted.
 NEW_ITEM_DAYS = 15
+_MOST = 2**31 - 1
+_OutInts = Annotated[Array, Of(np.int32, written=True)]
+_OutTable = Annotated[Array, Of(np.int32, 2, written=True)]
 
 
 @dataclass(frozen=True)
@@ -104,18 +109,14 @@ class Ledger(Part):
 
     def record(self, lines: Lines, lags: Array, is_demand: Array) -> Array:
         """Returns which lines went into demand."""
-        sales, rows = self.sales, lines.row.astype(np.intp)
-        days = lines.local // DAY
-        is_demand = is_demand & self._fits(rows, lags, lines.thousandths * is_demand)
-        demand = (lines.thousandths * is_demand).astype(np.int32)
-        _add(sales.demand, rows, lags, demand)
-        self._set_aside(rows[~is_demand], days[~is_demand], lines.thousandths[~is_demand])
-        today = lags == 0
-        _add(sales.demand_by_hour, rows, lines.local % DAY // HOUR, demand * today)
-        np.add.at(sales.lines_today, rows, (today & (demand > 0)).astype(np.int32))
-        np.maximum.at(sales.last_sale, rows, np.where(lines.thousandths > 0, lines.at, NEVER))
-        self.on_sale_from(rows, days)
-        self._set_aside(rows[lines.usage], days[lines.usage], -lines.thousandths[lines.usage])
+        sales, is_demand = self.sales, is_demand.copy()
+        totals = (sales.demand, sales.demand_by_hour, sales.lines_today, sales.last_sale)
+        sold = (lines.row, lags, lines.at, lines.local, lines.thousandths)
+        _book(*sold, is_demand, *totals, sales.first_day)
+        for aside, sign in ((~is_demand, 1), (lines.usage, -1)):
+            if aside.any():
+                days = lines.local[aside] // DAY
+                self._set_aside(lines.row[aside], days, sign * lines.thousandths[aside])
         return is_demand
 
     def set_demand_aside(self, rows: Array, local: Array, thousandths: Array) -> None:
@@ -126,16 +127,6 @@ class Ledger(Part):
         _add(self.sales.demand, rows[held], lags[held], less[held])
         _add(self.sales.demand_by_hour, rows, local % DAY // HOUR, less * (lags == 0))
         self._set_aside(rows, days, thousandths)
-
-    def _fits(self, rows: Array, lags: Array, thousandths: Array) -> Array:
-        """False for the lines of a day that could pass the two million units `demand` holds."""
-        room = np.iinfo(np.int32).max - np.abs(self.sales.demand[rows, lags])
-        sizes = np.abs(thousandths)
-        if sizes.sum() <= room.min():
-            return np.ones(len(rows), bool)
-        cells = np.unique(rows * HISTORY_DAYS + lags, return_inverse=True)[1]
-        fits: Array = np.bincount(cells, sizes)[cells] <= room
-        return fits
 
     def _set_aside(self, rows: Array, days: Array, thousandths: Array) -> None:
         if len(rows):
@@ -187,6 +178,35 @@ class Ledger(Part):
 
     def forget_old(self, today: int) -> None:
         self.aside.keep(self.aside.key & 0xFFFFFFFF >= today - LATE_SALE_DAYS)
+
+
+@kernel
+def _book(
+    rows: Ints,
+    lags: Ints,
+    at: Ints,
+    local: Ints,
+    thousandths: Ints,
+    is_demand: Annotated[Array, Of(np.bool_, written=True)],
+    demand: _OutTable,
+    by_hour: _OutTable,
+    lines_today: _OutInts,
+    last_sale: Annotated[Array, Of(np.int64, written=True)],
+    first_day: _OutInts,
+) -> None:
+    """A line is no demand if its day would pass the two million units that `demand` holds."""
+    for line in range(len(rows)):
+        row, lag, amount = rows[line], lags[line], thousandths[line]
+        if not 0 <= lag < HISTORY_DAYS or abs(demand[row, lag] + amount) > _MOST:
+            is_demand[line] = False
+        if is_demand[line]:
+            demand[row, lag] += amount
+            if lag == 0:
+                by_hour[row, local[line] % DAY // HOUR] += amount
+                lines_today[row] += amount > 0
+        if amount > 0:
+            last_sale[row] = max(last_sale[row], at[line])
+        first_day[row] = min(first_day[row], local[line] // DAY)
 
 
 def _add(table: Array, rows: Array, columns: Array, values: Array) -> None:

@@ -80,12 +80,17 @@ class Events:
     @staticmethod
     def from_stored(tables: Mapping[str, pl.DataFrame]) -> "Events":
         """Events as an earlier release logged them. Fields that it did not know are absent."""
+        current = dict(tables)
         for kind, frame in tables.items():
             if kind not in EVENT_TYPES:
                 raise NewerReleaseError(f"The store log holds events of the unknown type {kind}")
-            if unknown := _field_paths(frame.schema) - _field_paths(logged_schema(kind)):
+            schema = logged_schema(kind)
+            if frame.columns == schema.names() and frame.dtypes == schema.dtypes():
+                continue
+            if unknown := _field_paths(frame.schema) - _field_paths(schema):
                 raise NewerReleaseError(f"The store log holds the unknown {kind} {min(unknown)}")
-        return Events({kind: _matched(f, logged_schema(kind)) for kind, f in tables.items()})
+            current[kind] = _matched(frame, schema)
+        return Events(current)
 
     @staticmethod
     def concat(batches: Iterable["Events"]) -> "Events":

@@ -13,8 +13,7 @@ from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
 
 _CHAIN = "chain"
-# About what Arrow's offsets add to the size of receipts.
-_PADDING = 1.2
+_USUAL_COMPRESSION = 3
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,10 @@ class Record:
     chain: pl.DataFrame | None = None
     model: str | None = None
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, compressed: bool = False) -> bytes:
         """A line of JSON, then one Arrow IPC stream per table."""
         tables = self.events.tables | ({} if self.chain is None else {_CHAIN: self.chain})
-        streams = {name: frame_to_bytes(frame) for name, frame in tables.items()}
+        streams = {name: frame_to_bytes(frame, compressed) for name, frame in tables.items()}
         header = {
             "format": formats.LOG_RECORD.version,
             "tick": self.tick and asdict(self.tick),
@@ -76,9 +75,12 @@ class Record:
 
     def to_messages(self, max_bytes: int) -> list[bytes]:
         """The record as one or more messages that apply to the same effect."""
-        size = _PADDING * sum(frame.estimated_size() for frame in self.events.tables.values())
+        size = sum(frame.estimated_size() for frame in self.events.tables.values())
+        # Each message costs its reader a few milliseconds, so a large record is packed into few.
+        compressed = size > max_bytes // 2
+        size /= _USUAL_COMPRESSION if compressed else 1
         if size <= max_bytes or len(self.events) == 1:
-            data = self.to_bytes()
+            data = self.to_bytes(compressed)
             size = len(data)
             if size <= max_bytes or (len(self.events) <= 1 and self.chain is None):
                 return [data]
@@ -99,7 +101,11 @@ class Record:
         return [replace(self, events=first), *map(Record, rest)]
 
 
-def frame_to_bytes(frame: pl.DataFrame) -> bytes:
+def frame_to_bytes(frame: pl.DataFrame, compressed: bool = False) -> bytes:
     # The oldest layout has plain strings; a filtered frame's string views point at unused bytes.
-    stream = frame.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+    stream = frame.write_ipc_stream(
+        None,
+        compression="lz4" if compressed else "uncompressed",
+        compat_level=pl.CompatLevel.oldest(),
+    )
     return stream.getvalue()

@@ -10,6 +10,7 @@ from shelfcast.models.core.clock import DAY, LATE_SALE_DAYS, LATE_STOCK_DAYS
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.log.events import ADDITIVE_TYPES, Events
 from shelfcast.models.core.log.letters import refuse
+from shelfcast.models.core.series import stated
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.shard.contents import contents_of, void_keys
 from shelfcast.models.core.shard.labels import NO_PRICE, with_label_quantities
@@ -57,21 +58,24 @@ class Admission:
         for kind, batch in batches.items():
             if len(batch.events):
                 lacking = (batch.items < 0) | (batch.rows < 0) & (batch.stores[batch.events] >= 0)
-                lacking &= batch.lines["item_id"].is_not_null().to_numpy()
+                lacking &= stated(batch.lines["item_id"])
                 batches[kind] = self._refuse(kind, batch, _any_of(batch, lacking), _NO_ROW)
-            self._remember(kind, batches[kind])
-        return {kind: batch for kind, batch in batches.items() if batch.frame.height}
+        batches = {kind: batch for kind, batch in batches.items() if batch.frame.height}
+        if batches:
+            self._remember(batches)
+        return batches
 
     def _refuse(self, kind: str, batch: Admitted, faulty: Array, reason: str) -> Admitted:
-        if faulty.any():
-            self._outbox.add("dead_letters", refuse(kind, batch.frame.filter(faulty), reason))
+        if not faulty.any():
+            return batch
+        self._outbox.add("dead_letters", refuse(kind, batch.frame.filter(faulty), reason))
         return batch.where(~faulty)
 
     def _timely(self, kind: str, frame: pl.DataFrame, stores: Array) -> Admitted:
-        world, stated = self._world, frame["occurred_at"].to_numpy()
-        at = world.stores.resolve(stores, stated, frame["occurred_at_local"].to_numpy())
+        world, said = self._world, frame["occurred_at"].to_numpy()
+        at = world.stores.resolve(stores, said, frame["occurred_at_local"].to_numpy())
         unhashed = np.zeros(frame.height, np.uint16)
-        batch = Admitted(frame, stores, stated if kind == "store" else at, at, unhashed)
+        batch = Admitted(frame, stores, said if kind == "store" else at, at, unhashed)
 
         def without(faulty: Array, reason: str) -> Admitted:
             if not faulty.any():
@@ -80,9 +84,9 @@ class Admission:
             self._refuse(kind, batch, faulty & world.seen.is_new(batch.keys), reason)
             return batch.where(~faulty)
 
-        unnumbered = (stores < 0) & frame["store_id"].is_not_null().to_numpy()
+        unnumbered = (stores < 0) & stated(frame["store_id"])
         may_wait = kind == "store" and unnumbered.any()
-        if may_wait and world.stores.let_wait(stated[unnumbered], frame.filter(unnumbered)):
+        if may_wait and world.stores.let_wait(said[unnumbered], frame.filter(unnumbered)):
             return batch.where(~unnumbered)
         batch = without(unnumbered, _NO_STORE)
         if kind in _LATE_DAYS and batch.frame.height:
@@ -112,7 +116,7 @@ class Admission:
             return batch.where(new | differs)
         self._refuse(kind, batch, differs, _REUSED_ID)
         batch = batch.where(new)
-        if kind == "sale":
+        if kind == "sale" and batch.frame["voids_event_id"].count():
             voids, keys = void_keys(batch)
             again = np.zeros(batch.frame.height, bool)
             again[voids] = ~seen.is_new(keys)
@@ -151,14 +155,15 @@ class Admission:
         batch = replace(batch, items=items, factors=factors)
         return self._refuse(kind, batch, _any_of(batch, items < 0), _NO_RECIPE)
 
-    def _remember(self, kind: str, batch: Admitted) -> None:
-        world = self._world
-        if kind not in ADDITIVE_TYPES:
-            batch = batch.where(world.seen.is_new(batch.keys))
-        days = np.maximum(batch.local, world.progress.last_tick[0] + DAY) // DAY
-        world.seen.add(batch.keys, days, batch.contents)
-        if kind == "sale" and len((voids := void_keys(batch))[0]):
-            world.seen.add(voids[1], days[voids[0]])
+    def _remember(self, batches: dict[str, Admitted]) -> None:
+        world, added = self._world, []
+        for kind, batch in batches.items():
+            days = np.maximum(batch.local, world.progress.last_tick[0] + DAY) // DAY
+            new = slice(None) if kind in ADDITIVE_TYPES else world.seen.is_new(batch.keys)
+            added.append((batch.keys[new], days[new], batch.contents[new]))
+            if kind == "sale" and len((voids := void_keys(batch))[0]):
+                added.append((voids[1], days[voids[0]], np.zeros(len(voids[0]), np.uint16)))
+        world.seen.add(*map(np.concatenate, zip(*added, strict=True)))
 
 
 def _any_of(batch: Admitted, mentions: Array) -> Array:

@@ -13,6 +13,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.series import filled
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.state.catalog import MAX_ITEMS
 from shelfcast.models.core.state.names import Names
@@ -91,7 +92,7 @@ def number_rows(world: World, batches: Mapping[str, Admitted]) -> None:
 
 def _members(lists: pl.Series) -> tuple[pl.DataFrame, Array]:
     """The records in a column of lists, and each one's place in that column."""
-    places = np.repeat(np.arange(len(lists)), lists.list.len().fill_null(0).to_numpy())
+    places = np.repeat(np.arange(len(lists)), filled(lists.list.len(), 0))
     return lists.explode(empty_as_null=False, keep_nulls=False).struct.unnest(), places
 
 

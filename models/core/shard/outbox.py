@@ -16,10 +16,13 @@ LAST_STEP = STEPS_PER_OFFSET - 1
 
 
 def conform(table: str, frame: pl.DataFrame, version: int) -> pl.DataFrame:
-    schema = columns_of(OUTPUT_TABLES[table])
-    return frame.select(
-        (pl.lit(version) if name == "version" else pl.col(name)).cast(dtype).alias(name)
-        for name, dtype in schema.items()
+    columns = {column.name: column for column in frame.get_columns()}
+    columns["version"] = pl.Series("version", np.full(frame.height, version))
+    return pl.DataFrame(
+        [
+            columns[name] if columns[name].dtype == dtype else columns[name].cast(dtype)
+            for name, dtype in columns_of(OUTPUT_TABLES[table]).items()
+        ]
     )
 
 

@@ -7,6 +7,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, LATE_SALE_DAYS
 from shelfcast.models.core.demand.guards import is_miskeyed
 from shelfcast.models.core.demand.ledger import Lines
+from shelfcast.models.core.series import filled, stated
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.state import State
@@ -18,14 +19,11 @@ class SalesIntake:
         self._outbox = outbox
 
     def sales(self, batch: Admitted) -> None:
-        flags = batch.frame.select(
-            void=pl.col("voids_event_id").is_not_null(),
-            whole_day=pl.col("day_total").fill_null(False),
-        )
         lines = _lines(
             batch,
-            markdown=batch.lines["markdown"].fill_null(False).to_numpy(),
-            **{flag.name: flag.to_numpy()[batch.events] for flag in flags},
+            markdown=filled(batch.lines["markdown"], False),
+            void=stated(batch.frame["voids_event_id"]).take(batch.events),
+            whole_day=filled(batch.frame["day_total"], False).take(batch.events),
         )
         self._outbox.sold_on(lines.row, lines.local // DAY)
         self._take(lines)
@@ -47,6 +45,7 @@ class SalesIntake:
         ahead = lines.local // DAY > self._world.today_of(lines.row)
         if ahead.any():
             self._world.ledger.postpone(lines.where(ahead))
+            self._drafts.touch(lines.row[ahead])
             lines = lines.where(~ahead)
         self._book(lines)
 
@@ -85,7 +84,8 @@ def _lines(batch: Admitted, **flags: Array) -> Lines:
         ("markdown", "void", "whole_day", "usage"), np.zeros(len(batch.rows), bool)
     )
     return Lines(
-        row=batch.rows,
+        # numpy would convert any other type of index each time.
+        row=batch.rows.astype(np.intp),
         receipt=batch.keys.view(np.int64)[batch.events],
         at=batch.at[batch.events],
         local=batch.local[batch.events],

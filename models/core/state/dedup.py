@@ -1,13 +1,18 @@
 """The events already applied, as sorted hashes, for as long as a repeat would be accepted."""
 
+from typing import Annotated
+
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, find_sorted
 from shelfcast.models.core.clock import LATE_SALE_DAYS
+from shelfcast.models.core.kernels import Ints, Of, kernel
 from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.models.core.state.part import Part
 
 UNKNOWN_CONTENT = 0
+_Shorts = Annotated[Array, Of(np.uint16)]
+_OutShorts = Annotated[Array, Of(np.uint16, written=True)]
 
 
 class _Hashes(Columns):
@@ -16,13 +21,31 @@ class _Hashes(Columns):
     # A short hash of what the event said, to tell a repeat from another event under the same id.
     content = Column("content", np.uint16, fill=UNKNOWN_CONTENT)
 
-    def insert(self, **columns: Array) -> None:
-        order = np.argsort(columns["key"])
-        slots = np.searchsorted(self.key, columns["key"][order])
-        # A column at a time: a long replay's table is most of its memory.
-        for name, new in columns.items():
-            self.buffers[name] = np.insert(self[name], slots, new[order])
-        self.size = self.capacity = self.size + len(order)
+    def insert(self, key: Array, day: Array, content: Array) -> None:
+        order = np.argsort(key)
+        slots = np.searchsorted(self.key, key[order])
+        self.grow(self.size + len(order))
+        _merge(slots, key[order], day[order], content[order], self.key, self.day, self.content)
+
+
+@kernel
+def _merge(
+    slots: Ints,
+    new_keys: Annotated[Array, Of(np.uint64)],
+    new_days: _Shorts,
+    new_contents: _Shorts,
+    keys: Annotated[Array, Of(np.uint64, written=True)],
+    days: _OutShorts,
+    contents: _OutShorts,
+) -> None:
+    """As `np.insert` would, but into the room at the end of the same arrays."""
+    end = len(keys) - len(slots)
+    for new in range(len(slots) - 1, -1, -1):
+        for back in range(end - slots[new]):
+            old, to = np.uint64(end - 1 - back), np.uint64(end - back + new)
+            keys[to], days[to], contents[to] = keys[old], days[old], contents[old]
+        end, at = slots[new], slots[new] + new
+        keys[at], days[at], contents[at] = new_keys[new], new_days[new], new_contents[new]
 
 
 class Seen(Part):

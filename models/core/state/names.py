@@ -8,9 +8,11 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array, find_sorted
 from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.series import stated
 from shelfcast.models.core.state.columns import Column, Columns
 
 _IDS = ("store_ids", "item_ids")
+_MANY_TEXTS = 600
 
 
 class Names(Columns):
@@ -28,6 +30,7 @@ class Names(Columns):
         self._numbers: dict[str | None, int] = {}
         self.series = pl.Series(dtype=pl.String)
         self.hashes: Array = np.empty(0, np.uint64)
+        self._table, self._tabled, self._found_slowly = pl.Enum([]), 0, 0
         self._remember(json.loads(b"[%b]" % self.json[:-1].tobytes()))
         if self.stored_as in _IDS:
             # Format 1 kept the spaces around an id, and its later events come without them.
@@ -38,9 +41,23 @@ class Names(Columns):
         return len(self.texts)
 
     def find(self, texts: pl.Series) -> Array:
-        return np.fromiter(
-            map(self._numbers.get, texts.to_list(), repeat(-1)), np.int32, len(texts)
-        )
+        if len(texts) < _MANY_TEXTS:
+            return self._find_each(texts)
+        # Polars looks up far faster, but its table cannot grow. A new one must have paid its way.
+        if self._found_slowly >= len(self) > self._tabled:
+            self._table, self._tabled, self._found_slowly = pl.Enum(self.series), len(self), 0
+        codes = texts.cast(pl.String).cast(self._table, strict=False).to_physical().cast(pl.Int32)
+        if not codes.has_nulls():
+            return codes.to_numpy(writable=True)
+        numbers = codes.fill_null(-1).to_numpy(writable=True)
+        missing = np.flatnonzero((numbers < 0) & stated(texts))
+        numbers[missing] = self._find_each(texts.gather(missing))
+        self._found_slowly += len(missing)
+        return numbers
+
+    def _find_each(self, texts: pl.Series) -> Array:
+        found = map(self._numbers.get, texts.to_list(), repeat(-1))
+        return np.fromiter(found, np.int32, len(texts))
 
     def add(self, texts: pl.Series, limit: int | None = None) -> Array:
         numbers = self.find(texts)
@@ -72,7 +89,7 @@ class Names(Columns):
         self.hashes = np.concatenate([self.hashes, stable_hashes(added)])
 
 
-def pair_keys(stores: Array | int, others: Array) -> Array:
+def pair_keys(stores: Array | int, others: Array | int) -> Array:
     """One key for a store (-1 is the whole chain) and an item or a day."""
     keys: Array = (np.asarray(stores, np.int64) + 1) << 32 | others
     return keys

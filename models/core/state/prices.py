@@ -1,11 +1,13 @@
 """Prices per store-item, in layers: a markdown over a promotion over the regular price."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Annotated
 
 import numpy as np
 import polars as pl
 
+from shelfcast.models.core import series
 from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
@@ -113,13 +115,13 @@ class Prices(Schedule[_PriceSpans]):
     ) -> tuple[Array, Array]:
         """Returns the rows reached, and those whose new price is implausible."""
         stated, regular = events["price"].to_numpy(), events["regular_price"].to_numpy()
-        share = (events["pay_quantity"] / events["buy_quantity"]).fill_null(1).to_numpy()
+        share = series.filled(events["pay_quantity"] / events["buy_quantity"], 1.0)
         # A sender may have worked the multi-buy into the price already.
         share = np.where(stated <= regular * share * 1.01, 1, share)
         regular = np.where(np.isnan(regular) & (share < 1), stated, regular)
-        named = events["promo_type"].replace_strict(by_name(Promotion), return_dtype=pl.UInt8)
-        promo = np.where(share < 1, Promotion.MULTIBUY, 0)
-        promo = np.where(named.is_null(), promo, named.fill_null(0))
+        codes = map(by_name(Promotion).get, events["promo_type"].to_list(), repeat(-1))
+        named = np.fromiter(codes, np.int64, events.height)
+        promo = np.where(named < 0, np.where(share < 1, Promotion.MULTIBUY, 0), named)
         layer = np.select(
             [promo == Promotion.MARKDOWN, promo > 0], [PriceLayer.MARKDOWN, PriceLayer.PROMOTION]
         )
@@ -127,11 +129,11 @@ class Prices(Schedule[_PriceSpans]):
         identity = stable_hashes(events["price_id"]).astype(np.uint32)
         spans = span_columns(events, at) | {
             "layer": layer,
-            "identity": identity * events["price_id"].is_not_null().to_numpy(),
-            "cancelled": events["cancelled"].fill_null(False).to_numpy(),
+            "identity": identity * series.stated(events["price_id"]),
+            "cancelled": series.filled(events["cancelled"], False),
             "price": stated * share,
             "regular": regular,
-            "offer": promo + ON_AD * events["on_ad"].fill_null(False).to_numpy(),
+            "offer": promo + ON_AD * series.filled(events["on_ad"], False),
         }
         reached, sources = self.add(rows, items, spans)
         usual = self.history.reference[reached]

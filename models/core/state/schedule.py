@@ -8,6 +8,7 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array, last_per_group, matches
 from shelfcast.models.core.clock import DAY, HOUR, LATE_SALE_DAYS
+from shelfcast.models.core.series import filled, stated
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
@@ -17,6 +18,7 @@ from shelfcast.models.core.state.stores import Stores
 OPEN_END = 100_000 * DAY
 # How far back a late event corrects what was recorded for closed days.
 AMEND_DAYS = 7
+_INSTANTS = ("occurred_at", "valid_from", "valid_to")
 
 
 class Spans(Columns):
@@ -48,14 +50,16 @@ S = TypeVar("S", bound=Spans)
 
 
 def span_columns(events: pl.DataFrame, at: Array) -> dict[str, Array]:
-    has_start = pl.col("valid_from").is_not_null()
-    start_local = pl.when(has_start).then("valid_from_local").otherwise("occurred_at_local")
-    columns = events.select(
-        start=pl.coalesce("valid_from", "occurred_at").clip(0, OPEN_END),
-        end=pl.col("valid_to").fill_null(OPEN_END).clip(0, OPEN_END),
-        local=start_local.cast(pl.UInt8) + pl.col("valid_to_local").fill_null(False) * 2,
-    )
-    return {"stated_at": at} | {column.name: column.to_numpy() for column in columns}
+    has_start = stated(events["valid_from"])
+    start = np.where(has_start, filled(events["valid_from"], 0), events["occurred_at"].to_numpy())
+    local = {name: filled(events[f"{name}_local"], False) for name in _INSTANTS}
+    start_local = np.where(has_start, local["valid_from"], local["occurred_at"])
+    return {
+        "stated_at": at,
+        "start": start.clip(0, OPEN_END),
+        "end": filled(events["valid_to"], OPEN_END).clip(0, OPEN_END),
+        "local": start_local + local["valid_to"] * 2,
+    }
 
 
 def days_covered(local_start: Array, local_end: Array) -> tuple[Array, Array]:
