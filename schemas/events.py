@@ -232,16 +232,19 @@ Schedule = Annotated[list[OrderDay], Field(max_length=7)]
 @with_config(val_temporal_unit="milliseconds")
 class ScheduleException(TypedDict):
     """The delivery planned for `delivery_date` comes on another day, is ordered at another time,
-    or is cancelled."""
+    or is cancelled. An `extra` one comes although none was planned."""
 
     delivery_date: Day
     moved_to: NotRequired[Day | None]
     order_date: NotRequired[Day | None]
     cutoff: NotRequired[Cutoff | None]
     cancelled: NotRequired[bool | None]
+    extra: NotRequired[bool | None]
 
 
 def _ordered_in_time(exception: ScheduleException) -> ScheduleException:
+    if exception.get("extra") and not (exception.get("order_date") and exception.get("cutoff")):
+        raise ValueError("an extra delivery needs order_date and cutoff")
     arrives = exception.get("moved_to") or exception["delivery_date"]
     if not 0 <= (arrives - (exception.get("order_date") or arrives)).days <= MAX_LEAD_TIME_DAYS:
         raise ValueError(f"order_date must be 0 to {MAX_LEAD_TIME_DAYS} days before the delivery")

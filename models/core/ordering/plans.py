@@ -156,7 +156,8 @@ def _changes(stated: list[dict[str, Any]], leads: Array, cutoffs: Array) -> Iter
     for each in stated:
         day, arrives = _day(each["delivery_date"]), _day(each["moved_to"] or each["delivery_date"])
         weekday = date.fromisoformat(each["delivery_date"]).weekday()
-        if leads[weekday] >= 0:
+        # Lists that an earlier release stored have no `extra`.
+        if leads[weekday] >= 0 or each.get("extra"):
             usual = min(day, arrives) - int(leads[weekday])
             ordered = _day(each["order_date"]) if each["order_date"] else usual
             cutoff = _minutes(each["cutoff"]) if each["cutoff"] else int(cutoffs[weekday])
