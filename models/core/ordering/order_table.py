@@ -5,13 +5,13 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.forecasting.forecast import level_index
 from shelfcast.models.core.ordering.following import distinct
 from shelfcast.models.core.ordering.reasons import hold_and_reasons
-from shelfcast.models.core.ordering.scenarios import CHANCES
 from shelfcast.models.core.ordering.weighing import Weighed
 from shelfcast.schemas.columnar import INSTANT
 
-_PUBLISHED_CHANCES = {"demand_p50": 0.5, "demand_p80": 0.8, "demand_p95": 0.95}
+_PUBLISHED_LEVELS = {f"demand_p{share}": level_index(share / 100) for share in (50, 80, 95)}
 _ADDED = ("cover_demand", "safety_stock", "presentation", "surplus")
 
 
@@ -89,11 +89,11 @@ def _rounded(values: Array) -> Array:
 def _quantities(weighed: Weighed, cases: Array) -> dict[str, Array]:
     proposal, size = weighed.proposal, weighed.terms.case_size
     quantity = proposal.quantity
-    until_next = weighed.demand.scenarios_before(weighed.terms.next_delivery)
+    until_next = weighed.demand.quantiles_before(weighed.terms.next_delivery)
     exact = {
         "units": cases * size,
         **weighed.stock.published,
-        **{name: until_next[CHANCES.index(c)] for name, c in _PUBLISHED_CHANCES.items()},
+        **{name: until_next[:, level] for name, level in _PUBLISHED_LEVELS.items()},
         **{name: getattr(quantity, name) for name in (*_ADDED, "usable_stock")},
         "adjustment": quantity.adjustment + (cases - quantity.cases) * size,
         "supplier_adjustment": (cases - proposal.cases) * size,

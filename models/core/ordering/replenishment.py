@@ -51,10 +51,10 @@ class Replenishment(Part):
         at = events["at"].to_numpy()
         return row_alerts(self._world, "ignored_override", rows[missed], at, message)
 
-    def empty_shelves(self) -> Array:
-        """Per row: by its stock, or because the item is unavailable."""
-        empty = self.inventory.empty_shelves()
-        empty |= self.listings.unsupplied(np.arange(len(empty)))
+    def empty_shelves(self, rows: Array | None = None) -> Array:
+        """Per row, by default for all: by its stock, or because the item is unavailable."""
+        rows = np.arange(len(self._world.rows)) if rows is None else rows
+        empty: Array = self.inventory.empty_shelves(rows) | self.listings.unsupplied(rows)
         return empty
 
     def finalize(self, rows: Array, forecast: Forecast, wall: int | None) -> pl.DataFrame:

@@ -170,9 +170,7 @@ class TickHandler:
         world, clocks = self._world, self._world.stores.clocks
         since = clocks.hours_through[stores]
         rows = world.rows.of_stores(stores)
-        new_status = close_hour(
-            world, stores, rows, self._orders.empty_shelves()[rows], self._outbox
-        )
+        new_status = close_hour(world, stores, rows, self._orders.empty_shelves(rows), self._outbox)
         if self._slices.tick:
             self._slices.unfinished.hour_ended[0] = True
         else:
