@@ -18,6 +18,9 @@ from shelfcast.models.core.ordering.scenarios import TINY, Demand, Supply
 
 # An item that must be stocked is ordered when fewer units than this are expected to be left.
 _NEARLY_EMPTY = 0.5
+# An order with short-lived items must be topped up again before its other items have sold, so
+# those would pile up. What lasts beyond this many such orders, and this many days, counts as waste.
+_PILE_ORDERS, _PILE_DAYS = 2, 14
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,19 @@ class Proposal:
         mean = np.bincount(group, np.where(known, unit_cost[places], 0)) + TINY
         mean /= np.bincount(group, known) + TINY
         money = np.where(known, unit_cost[places], mean[group])
+        terms, pace, proposed = self.terms, self.pace[places] + TINY, self.cases[places]
+        size, life = terms.case_size[places], terms.shelf_life[places]
+        surplus, gap = self.quantity.surplus[places], (terms.next_delivery - terms.delivery)[places]
+        orders_a_day = np.bincount(group, proposed / np.maximum(life, gap)) + TINY
+        lasts = np.maximum(_PILE_ORDERS * np.bincount(group, proposed) / orders_a_day, _PILE_DAYS)
+        room = np.where(life > lasts[group], np.maximum(lasts[group] * pace - surplus, 0), np.inf)
 
         def cost(cases: Array, lines: Array) -> Array:
-            rows, terms = places[lines], self.terms
             # The rule counts holding until the next delivery. Units beyond the need wait longer.
-            extra = np.maximum(cases - self.cases[rows], 0) * terms.case_size[rows]
-            days = (self.quantity.surplus[rows] + extra / 2) / (self.pace[rows] + TINY)
-            holding = DAILY_HOLDING_COST * extra * np.minimum(days, terms.shelf_life[rows])
-            total: Array = (self.quantity.cost(cases, rows) + holding) * money[lines]
+            extra = np.maximum(cases - proposed[lines], 0) * size[lines]
+            days = np.minimum((surplus[lines] + extra / 2) / pace[lines], life[lines])
+            beyond = DAILY_HOLDING_COST * extra * days + np.maximum(extra - room[lines], 0)
+            total: Array = (self.quantity.cost(cases, places[lines]) + beyond) * money[lines]
             return total
 
         return cost

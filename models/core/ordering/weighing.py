@@ -80,6 +80,8 @@ class Weighed:
             Reason.OVERRIDE: proposal.active & ~automatic,
             **standing.stops,
             **self.alarms,
+            # An order that waits for its supplier's minimum leaves nothing to look at.
+            Reason.IMPLAUSIBLE: self.alarms[Reason.IMPLAUSIBLE] & some,
         }
 
 

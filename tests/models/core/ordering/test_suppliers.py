@@ -1,7 +1,9 @@
 import pytest
 
+from shelfcast.models.core.log.parsing import parse
+from shelfcast.models.core.ordering import weighing
 from shelfcast.models.core.shard import ticks
-from tests.support.events import at, event, sale
+from tests.support.events import at, encoded, event, sale
 from tests.support.ordering import Grocer, day
 
 TERMS = {"supplier_id": "v", "case_size": 4, "unit_cost": 1, "shelf_life_days": 40}
@@ -102,3 +104,39 @@ def test_limits_hold_for_a_delivery_whose_items_have_different_cutoffs(
     found = cases(shop_with(limits, A={"order_cutoff": cutoff}).advance(0, 16))
     assert total <= sum(found) <= total + alone * ("min_cases" in limits)
     assert found[0] <= alone
+
+
+def test_an_extra_delivery_is_ordered_and_the_one_before_it_shrinks():
+    weekly = [{"order_day": "mon", "cutoff": "14:00", "lead_time_days": 1}]
+    extra = {"delivery_date": day(4), "extra": True, "order_date": day(2), "cutoff": "09:00"}
+    usual = finals(shop_with({"schedule": weekly}))[0]
+    shop = shop_with({"schedule": weekly, "exceptions": [extra]}).advance(3)
+    first, second = (final for final in shop.finals() if final["item_id"] == "A")
+    assert (str(first["next_delivery_date"]), first["cases"] < usual["cases"]) == (day(4), True)
+    assert (str(second["delivery_date"]), str(second["next_delivery_date"])) == (day(4), day(8))
+    assert second["order_by"].isoformat().startswith(at(2, 9)) and second["cases"] > 0
+
+
+def test_an_extra_delivery_must_say_when_it_is_ordered():
+    extra = {"delivery_date": day(4), "extra": True, "order_date": day(2)}
+    stated = event("supplier", at(0), supplier_id="v", exceptions=[extra])
+    assert "needs order_date and cutoff" in parse(encoded([stated]), "file", [1])[1]["reason"][0]
+
+
+@pytest.mark.parametrize(
+    ("stock", "life", "filled"), [(60, 1, True), (200, 1, False), (200, 60, True)]
+)
+def test_a_daily_top_up_does_not_pile_up_what_keeps(stock, life, filled):
+    """B and C sell 8 a day, and A can never take the whole minimum."""
+    own = {name: {"shelf_life_days": 365} for name in "BC"}
+    own["A"] = {"shelf_life_days": life, "max_cases": 4}
+    stocked = (count(name, stock, 8.1) for name in "BC")
+    a, b, c = cases(shop_with({"min_cases": 8}, *stocked, **own))
+    assert (a + b + c, b + c > 0) == (8 * filled, filled)
+
+
+def test_a_proposal_that_waits_is_not_held_for_its_size(monkeypatch):
+    monkeypatch.setattr(weighing, "IMPLAUSIBLE_FACTOR", 0.1)
+    assert all(final["hold"] for final in finals(shop_with({})))
+    shop = shop_with({"min_cases": 90}, **{name: {"shelf_life_days": 2} for name in "ABC"})
+    assert [(final["cases"], final["hold"]) for final in finals(shop)] == [(0, False)] * 3
