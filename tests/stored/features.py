@@ -61,8 +61,9 @@ def tree_inputs():
 
     kinds = [5 + 60 * made_up(seed, KINDS) for seed in range(5)]
     years = [made_up(seed, HORIZON_DAYS) - 0.5 for seed in range(4)]
-    recall = Recall(*kinds, *years, np.floor(11 * made_up(9, HORIZON_DAYS)) - 3)
-    brief = Briefing.of(stored_observation(), recall)
+    to_holiday = np.floor(11 * made_up(9, HORIZON_DAYS)) - 3
+    recall = Recall(*(np.float32(values.T) for values in (*kinds, *years, to_holiday)))
+    brief = Briefing.of(stored_observation(), recall).packed()
     brief.on_ad[:], brief.is_open[:] = (made_up(seed, HORIZON_DAYS).T > 0.3 for seed in (10, 11))
     inputs = TreeInputs(brief, seasonal(brief))
     named = inputs.named | {"usual": inputs.usual}

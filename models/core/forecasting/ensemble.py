@@ -14,12 +14,13 @@ from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.forest import ForestCache
 from shelfcast.models.core.forecasting.intraday import FADE, reaction, say_left
+from shelfcast.models.core.forecasting.lags import leading, running_sum
 from shelfcast.models.core.forecasting.memory import AFTER_DAYS, Memory
 from shelfcast.models.core.forecasting.outside import Outside
 from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
 from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS
 from shelfcast.models.core.forecasting.trust import Trust
-from shelfcast.models.core.forecasting.voices import Panel, Voice, running_sum
+from shelfcast.models.core.forecasting.voices import Panel, Voice
 from shelfcast.models.core.state.offers import DEAL_CUT
 from shelfcast.models.core.state.part import Part
 
@@ -69,9 +70,11 @@ class Ensemble(Part):
         network, brief = forecaster.predict(seen), Briefing.of(seen, self.memory.recall(rows))
         simple, to_come = seasonal(brief), brief.is_open.copy()
         to_come[0] *= np.maximum(1 - seen.elapsed, 0)
-        group, phase = _cells(brief, simple)
+        group = _groups(brief, simple)
+        cell = group * np.uint8(voices.PHASES) + _phases(brief)
         live, say = reaction(seen, brief, self._expected(rows)), say_left(seen)
-        own_say = np.where(group == voices.WEEKLY, np.float32(1), say * _seasonal_odds(brief))
+        own_say = say * _seasonal_odds(brief)
+        own_say[:, group == voices.WEEKLY] = 1
         spread, moved = simple.spread(simple.plain * to_come), to_come * live
         others = {voices.SEASONAL: Voice(simple.daily * moved, spread, own_say)}
         # A stand-in that can only `predict` speaks alone, until learning says otherwise.
@@ -86,20 +89,20 @@ class Ensemble(Part):
             others[voices.TREES] = Voice(daily * moved[:TREE_DAYS], spread, say)
         if len(self.outside.blocks):
             others |= self._outside(rows, seen, brief, simple, network, to_come)
-        panel = Panel(network.quantiles.T, network.daily.T, others, to_come > 0, group, phase)
+        panel = Panel(network.quantiles.T, network.daily.T, others, to_come > 0, cell)
         has_offer = (brief.promoted > 0) | (brief.cut > 0.01)
         return Hearing(network, simple.surprise * live, panel, _prior(weights), has_offer)
 
     def forecast(self, hearing: Hearing, learnt: bool = True) -> Forecast:
         """Without `learnt`, the voices have the model's own weights and nothing is corrected."""
         panel = hearing.panel
-        shares = self.trust.shares(panel, hearing.prior) if learnt else panel.shares(hearing.prior)
+        prior = hearing.prior
+        shares = self.trust.shares(panel, prior) if learnt else panel.shares((prior, 1))
         if len(shares) == 1:
             return hearing.network
         quantiles, daily = panel.mix(shares)
-        if learnt:
-            self.trust.shifted(panel, quantiles)
-        return _explained(hearing, shares, panel.ordered(quantiles), daily)
+        panel.ordered(quantiles, self.trust.believed_shifts() if learnt else None)
+        return _explained(hearing, shares, quantiles, daily)
 
     def learn(
         self, forecaster: Forecaster, rows: Array, seen: Observation, hearing: Hearing
@@ -137,24 +140,29 @@ class Ensemble(Part):
 
 def _seasonal_odds(brief: Briefing) -> Array:
     """The trained voices have seen few silences, and guess wildly after a long one."""
-    unseen = np.minimum.accumulate(brief.exposure[:_LOST_DAYS] <= 0).sum(axis=0, dtype=np.float32)
-    has_past = brief.kind_days.sum(axis=0) > 0
+    unseen = leading(brief.exposure[:_LOST_DAYS] <= 0)
+    has_past = brief.recall.days.sum(axis=0) > 0
     silence = np.float32(4) ** (np.maximum(unseen - _SHORT_SILENCE_DAYS, 0) * has_past)
     odds: Array = np.where(brief.chain_usual.any(axis=0), _IF_IN_A_CHAIN, np.float32(1)) * silence
     return odds
 
 
-def _cells(brief: Briefing, simple: Seasonal) -> tuple[Array, Array]:
-    """Each row's group, and each of its days' phase."""
-    by_pace = np.digitize(brief.baseline / brief.purchase, _GROUP_EDGES)
-    promoted = np.vstack([brief.past_promoted[:1], brief.promoted]) > 0
-    lately = brief.past_promoted[:AFTER_DAYS].any(axis=0)
-    on = np.where(promoted[:-1], np.uint8(voices.LATER_DAY), np.uint8(voices.FIRST_DAY))
-    off = np.where(lately, np.uint8(voices.JUST_AFTER), np.uint8(voices.PLAIN))
-    had_offers = (brief.past_promoted + (brief.past_cut > DEAL_CUT)).any(axis=0)
-    is_weekly = simple.weekly > np.where(had_offers, _DESPITE_OFFERS, _MOSTLY_WEEKLY)
-    group = np.where(is_weekly, voices.WEEKLY, by_pace)
-    return group, np.where(promoted[1:], on, off)
+def _groups(brief: Briefing, simple: Seasonal) -> Array:
+    pace, (slow, fast) = brief.baseline / brief.purchase, _GROUP_EDGES
+    group: Array = (pace >= slow).astype(np.uint8) + (pace >= fast)
+    weekly = np.flatnonzero(simple.weekly > _MOSTLY_WEEKLY)
+    offers = brief.past_promoted[:, weekly] + (brief.past_cut[:, weekly] > DEAL_CUT)
+    group[weekly[~offers.any(axis=0) | (simple.weekly[weekly] > _DESPITE_OFFERS)]] = voices.WEEKLY
+    return group
+
+
+def _phases(brief: Briefing) -> Array:
+    promoted = np.vstack([brief.past_promoted[:1] > 0, brief.promoted > 0])
+    on, before, lately = promoted[1:], promoted[:-1], brief.past_promoted[:AFTER_DAYS].any(axis=0)
+    phase: Array = (on & ~before) * np.uint8(voices.FIRST_DAY)
+    phase += (on & before) * np.uint8(voices.LATER_DAY)
+    phase += (~on & lately) * np.uint8(voices.JUST_AFTER)
+    return phase
 
 
 def _prior(weights: dict[str, float]) -> Array:
@@ -172,15 +180,13 @@ def _explained(
     """The network's terms, moved so that they multiply to the mix. The seasonal voice brings its
     own surprise, and the rest is put down to the day's offer or else to the calendar."""
     network, share = hearing.network, shares[voices.SEASONAL]
-    own = network.own.T ** (1 - share) * hearing.surprise**share
-    chain = network.chain.T ** (1 - share)
-    rest = (
-        (daily + _TINY)
-        / (network.daily.T + _TINY)
-        * (network.own * network.chain).T
-        / (own * chain)
-    )
-    to_offer = np.where(hearing.has_offer, rest, np.float32(1))
-    calendar, promotion = network.calendar.T * rest / to_offer, network.promotion.T * to_offer
-    terms = (calendar.T, promotion.T, network.display, own.T, chain.T)
+    own, chain = (hearing.surprise / network.own.T) ** share, network.chain.T**-share
+    rest = (daily + _TINY) / ((network.daily.T + _TINY) * own * chain)
+    to_offer = rest * hearing.has_offer + ~hearing.has_offer
+    rest /= to_offer
+    rest *= network.calendar.T
+    to_offer *= network.promotion.T
+    own *= network.own.T
+    chain *= network.chain.T
+    terms = (rest.T, to_offer.T, network.display, own.T, chain.T)
     return Forecast(quantiles.T, daily.T, network.baseline, *terms)

@@ -1,18 +1,20 @@
 """Serves a bundle's boosted trees, and keeps their results for as long as their inputs stand."""
 
-from functools import cache
+from typing import Annotated
 
 import numpy as np
 import onnxruntime
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.forecasting.anchor import days_first
 from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.forecasting.lags import by_day
 from shelfcast.models.core.forecasting.seasonal import seasonal
 from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS, TreeInputs
+from shelfcast.models.core.kernels import Of, kernel
 from shelfcast.models.core.state.columns import Column, Columns
 
 _LARGEST_LOG = 6
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 # A normal distribution's standard deviation over its mean absolute error.
 _SPREAD_PER_ERROR = np.float32(1.25)
 
@@ -51,6 +53,7 @@ class ForestCache:
     def predict(self, forest: Forest, rows: Array, brief: Briefing) -> tuple[Array, Array]:
         if forest is not self._forest:
             self._forest, self._results = forest, _Results("")
+        brief = brief.packed()
         results, fingerprints = self._results, _fingerprints(brief)
         results.grow(int(rows.max(initial=-1)) + 1)
         stale = np.flatnonzero(results.fingerprint[rows] != fingerprints)
@@ -60,20 +63,23 @@ class ForestCache:
             (daily, spread), which = forest.predict(brief.take(stale)), rows[stale]
             results.daily[which], results.spread[which] = daily.T, spread.T
             results.fingerprint[which] = fingerprints[stale]
-        return days_first(results.daily[rows]), days_first(results.spread[rows])
+        return by_day(results.daily[rows]), by_day(results.spread[rows])
 
 
 def _fingerprints(brief: Briefing) -> Array:
-    """A multilinear hash of each row's bits, never 0."""
+    """A hash of each row's bits, never 0."""
     total = np.zeros(len(brief.today), np.uint64)
-    for place, values in enumerate(vars(brief).values()):
-        words = np.atleast_2d(values).view(np.uint32)
-        total += np.einsum("dn,d->n", words, _multipliers(place, len(words)))
+    for values in brief.arrays():
+        _absorb(np.atleast_2d(values).view(np.uint32), total)
     total[total == 0] = 1
     return total
 
 
-@cache
-def _multipliers(seed: int, count: int) -> Array:
-    odd: Array = np.random.default_rng(seed).integers(0, 2**64, count, np.uint64) | np.uint64(1)
-    return odd
+@kernel
+def _absorb(
+    words: Annotated[Array, Of(np.uint32, 2)], total: Annotated[Array, Of(np.uint64, written=True)]
+) -> None:
+    for line in range(len(words)):
+        for row in range(len(total)):
+            mixed = (total[row] ^ np.uint64(words[line, row])) * _GOLDEN_RATIO
+            total[row] = mixed ^ (mixed >> np.uint64(32))

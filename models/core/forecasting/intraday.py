@@ -5,7 +5,6 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.demand.observation import Observation
-from shelfcast.models.core.forecasting.anchor import log_ratio
 from shelfcast.models.core.forecasting.briefing import Briefing
 
 _DAYS = np.arange(HORIZON_DAYS, dtype=np.float32)[:, None]
@@ -19,12 +18,10 @@ def reaction(seen: Observation, brief: Briefing, expected: Array) -> Array:
     """[HORIZON_DAYS, rows]: a multiplier from how today's sales, here and in the other stores,
     compare with what was `expected` at midnight. No later price changes that. It is 1 for NaN."""
     pooled, times_usual = seen.pooled, expected / (brief.baseline * brief.weekday_factor[0])
-    own = log_ratio(
-        seen.sold[:, 0], expected * seen.exposure[:, 0], 0.3 * expected + brief.purchase
-    )
-    chain = log_ratio(
-        pooled.sold[:, 0], pooled.baseline[:, 0] * times_usual, expected + brief.purchase
-    )
+    prior = 0.3 * expected + brief.purchase
+    own = np.log((seen.sold[:, 0] + prior) / (expected * seen.exposure[:, 0] + prior))
+    prior = expected + brief.purchase
+    chain = np.log((pooled.sold[:, 0] + prior) / (pooled.baseline[:, 0] * times_usual + prior))
     logs = np.nan_to_num(_OF_OWN * own + _OF_CHAIN * chain).clip(-_LARGEST_LOG, _LARGEST_LOG)
     factor: Array = np.exp(logs.astype(np.float32) * _LASTS)
     return factor

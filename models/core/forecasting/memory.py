@@ -1,12 +1,15 @@
 """What outlasts the ledger's eight weeks. It needs no model, so any replay of history fills it."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
-from shelfcast.models.core.clock import weekday
-from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.clock import HORIZON_DAYS, weekday
+from shelfcast.models.core.demand.world import Today, World
+from shelfcast.models.core.forecasting.lags import by_day
+from shelfcast.models.core.kernels import HALVES, Ints, Of, OutTable, kernel
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
@@ -19,6 +22,8 @@ _DECAY = np.array([0.96] * 7 + [0.975, 0.85, 0.93, 0.9, 0.9], np.float32)
 # A day is learnt this long after it began, by when late sales have arrived.
 LAG = 2
 _SLOTS = 400
+# Stores add to a day one after another, and their time zones can be over a day apart.
+_OPEN_DAYS = 3
 _WEEK_AROUND = np.arange(-3, 4)
 # A day's effect is a log, stored in steps of this size.
 _STEP = np.float32(1 / 64)
@@ -37,6 +42,20 @@ class _Kinds(Columns):
 class _Year(Columns):
     # Each day's sales against the usual. A day's slot is the day modulo _SLOTS.
     effect = Column("effect", np.int8, _SLOTS)
+    # So far, for each open day: units sold and expected, and the size of a purchase.
+    sums = Column("sums", np.float32, 3 * _OPEN_DAYS)
+
+    def by_open_day(self) -> Array:
+        return self.sums.reshape(len(self), _OPEN_DAYS, 3)
+
+    def add(self, day: int, owners: Array, amounts: Array, members: Array) -> None:
+        owners, which = np.unique(owners, return_inverse=True)
+        sums = self.by_open_day()[:, day % _OPEN_DAYS]
+        sums[owners] += sum_by(which, amounts, len(owners))
+        sold, expected, purchases = sums[owners].T
+        prior = _PRIOR_PURCHASES * purchases / members[owners] + 1e-6
+        steps = np.log((sold + prior) / (expected + prior)) / _STEP
+        self.effect[owners, day % _SLOTS] = np.rint(steps).clip(-127, 127)
 
 
 class _Slots(Columns):
@@ -60,14 +79,16 @@ class Lived:
 
 @dataclass(frozen=True)
 class Recall:
-    # [rows, KINDS], for the store-item and for the item in all of the shard's stores.
+    """Rows last."""
+
+    # [KINDS, rows], for the store-item and for the item in all of the shard's stores.
     sold: Array
     usual: Array
     days: Array
     item_sold: Array
     item_usual: Array
-    # [rows, HORIZON_DAYS], in logs: each coming day's match last year, and the week around it.
-    # 0 where unknown.
+    # [HORIZON_DAYS, rows], in logs: each coming day's match last year, and for the first seven
+    # the week around it. 0 where unknown.
     item_day: Array
     item_week: Array
     store_day: Array
@@ -83,105 +104,139 @@ class Memory(Part):
         self.item_year = _Year("item_year", Per.ITEM)
         self.store_year = _Year("store_year", Per.STORE)
         self.slots = _Slots("year_slots", size=_SLOTS)
+        self.open_days = _Slots("year_open_days", size=_OPEN_DAYS)
+        self.restored()
+
+    def restored(self) -> None:
+        self._counts = (np.zeros(0, np.intp),) * 2
 
     def recall(self, rows: Array) -> Recall:
         world = self._world
         stores, items = world.rows.store[rows], world.rows.item[rows]
-        present, place = np.unique(stores, return_inverse=True)
+        is_present = np.bincount(stores) > 0
+        present, place = np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[stores]
         last_year, to_holiday = np.moveaxis(world.calendar.last_year()[present], 2, 0)
-        of_store = self._effects(self.store_year, present, last_year)
-        # Stores mostly share a calendar, and so each item's year is read once.
-        calendars, calendar = np.unique(last_year, axis=0, return_inverse=True)
-        count = np.int64(max(len(calendars), 1))
-        cases, case = np.unique(items * count + calendar[place], return_inverse=True)
-        of_item = self._effects(self.item_year, cases // count, calendars[cases % count])
-        found = [self.of_row[name].take(rows, axis=0) for name in ("sold", "usual", "days")]
-        found += [self.of_item[name].take(items, axis=0) for name in ("sold", "usual")]
-        found += [values[case] for values in of_item]
-        return Recall(*found + [values[place] for values in (*of_store, to_holiday)])
-
-    def _effects(self, year: _Year, owners: Array, days: Array) -> tuple[Array, Array]:
-        around = days[..., None] + _WEEK_AROUND
-        slots = around % _SLOTS
-        steps = year.effect[owners[:, None, None], slots] * (self.slots.day[slots] == around)
-        return steps[..., 3] * _STEP, steps.sum(axis=2, dtype=np.float32) * (_STEP / 7)
-
-    def learn(self) -> None:
-        """Call after any store's midnight. All stores learn a day together, whatever their zone."""
-        world = self._world
-        day = int(world.stores.today.max()) - LAG
-        if self.slots.day[day % _SLOTS] >= day:
-            return
-        lags = world.stores.today - day
-        rows = world.rows.of_stores(np.flatnonzero((lags >= 1) & (lags <= LAG)))
-        rows = rows[world.baseline.days_known(rows) >= _LEAST_DAYS]
-        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1) if len(rows) else []
-        self._learn(
-            day, [self._lived(part, lags) for part in parts], world.rows.store, world.rows.item
+        around = last_year[..., None] + _WEEK_AROUND
+        slots = np.where(self.slots.day[around % _SLOTS] == around, around % _SLOTS, -1)
+        of_store = _effects(self.store_year, present, slots, np.arange(len(present)))
+        sold, usual, days = (self.of_row[n].take(rows, axis=0) for n in ("sold", "usual", "days"))
+        return Recall(
+            by_day(sold),
+            usual.T,
+            by_day(HALVES.take(days.view(np.uint16))),
+            *(self.of_item[name].take(items, axis=0).T for name in ("sold", "usual")),
+            *_effects(self.item_year, items, slots, place),
+            *(values.take(place, axis=1) for values in (*of_store, by_day(to_holiday))),
         )
 
-    def _lived(self, rows: Array, lags: Array) -> Lived:
+    def learn(self, rows: Array) -> None:
+        """Call just after the midnight of the rows' stores."""
+        world = self._world
+        rows = rows[world.baseline.days_known(rows) >= _LEAST_DAYS]
+        days = world.today_of(rows) - LAG
+        for day in np.unique(days).tolist():
+            due = rows[days == day]
+            for start in range(0, len(due), _ROWS_AT_ONCE):
+                self._learn(day, self._lived(due[start : start + _ROWS_AT_ONCE]))
+
+    def _lived(self, rows: Array) -> Lived:
         world, stores = self._world, self._world.rows.store[rows]
         verdict, places = world.judge(rows)
-        sold, exposure = world.history(rows, verdict, places, world.today(rows, verdict, places))
-        each, lag = np.arange(len(rows)), lags[stores]
+        nothing_yet = Today(*np.zeros((3, len(rows)), np.float32))
+        sold, exposure = (v[:, LAG] for v in world.history(rows, verdict, places, nothing_yet))
         holiday = world.calendar.past("holiday")
         off = holiday | world.calendar.past("closed")
         # A calendar may call every weekend a holiday.
         holiday, off = (days[:, : LAG + 1] & ~days[:, 7 : LAG + 8] for days in (holiday, off))
-        factor = world.traffic.weekday_factors(7)[stores, -lag]
-        recent = lag[:, None] + np.arange(1 + AFTER_DAYS)
+        factor = world.traffic.weekday_factors(7)[stores, -LAG]
         return Lived(
             rows,
-            sold[each, lag],
-            exposure[each, lag],
-            world.baseline.usual_level(rows) * factor * exposure[each, lag],
-            np.minimum(np.nan_to_num(world.baseline.line_size(rows), nan=1), 1),
-            np.take_along_axis(world.prices.were_promoted(rows), recent, axis=1),
-            holiday[stores, lag],
-            off[stores, lag - 1] & ~off[stores, lag],
+            sold,
+            exposure,
+            world.baseline.usual_level(rows) * factor * exposure,
+            np.fmin(world.baseline.line_size(rows), 1),
+            world.prices.were_promoted(rows)[:, LAG : LAG + 1 + AFTER_DAYS],
+            holiday[stores, LAG],
+            (off[:, LAG - 1] & ~off[:, LAG])[stores],
         )
 
-    def _learn(self, day: int, parts: list[Lived], stores: Array, items: Array) -> None:
-        by_kind = np.zeros((3, len(self.of_item), KINDS))
-        by_item, by_store = np.zeros((len(self.item_year), 3)), np.zeros((len(self.store_year), 3))
-        for lived in parts:
-            rows, kinds = lived.rows, _kinds(day, lived)
-            lift = (self.of_row.sold[rows, PROMOTED] + lived.usual + 1e-3) / (
-                self.of_row.usual[rows, PROMOTED] + lived.usual + 1e-3
-            )
-            # A promotion is no part of the season.
-            expected = lived.usual * np.where(lived.promoted[:, 0], lift, 1)
+    def _learn(self, day: int, lived: Lived) -> None:
+        rows, own, shared = lived.rows, self.of_row, self.of_item
+        stores, items = self._world.rows.store[rows], self._world.rows.item[rows]
+        lift = (own.sold[rows, PROMOTED] + lived.usual + 1e-3) / (
+            own.usual[rows, PROMOTED] + lived.usual + 1e-3
+        )
+        # A promotion is no part of the season.
+        expected = lived.usual * np.where(lived.promoted[:, 0], lift, 1)
+        of_stores, of_items = self._members()
+        if self._claim(day):
             sums = np.column_stack([lived.sold, expected, lived.purchase * (expected > 0)])
-            by_item += sum_by(items[rows], sums, len(by_item))
-            by_store += sum_by(stores[rows], sums, len(by_store))
-            fade = 1 - (1 - _DECAY) * kinds * lived.exposure[:, None]
-            amounts = {"sold": lived.sold, "usual": lived.usual, "days": lived.exposure}
-            for totals, (name, amount) in zip(by_kind, amounts.items(), strict=True):
-                added = kinds * amount[:, None]
-                self.of_row[name][rows] = self.of_row[name][rows] * fade + added
-                totals += sum_by(items[rows], added, len(totals))
+            self.store_year.add(day, stores, sums, of_stores)
+            self.item_year.add(day, items, sums, of_items)
+
+        row, kind = np.nonzero(_kinds(day, lived))
+        rows, items, exposure = rows[row], items[row], lived.exposure[row]
+        amounts = {"sold": lived.sold[row], "usual": lived.usual[row], "days": exposure}
+        fading = (1 - _DECAY[kind]) * exposure
+        cells, cell = np.unique(items * np.int64(KINDS) + kind, return_inverse=True)
         # An item's day counts by the share of its stores that had a day of that kind.
-        by_kind[2] /= np.maximum(np.bincount(items, minlength=len(self.of_item)), 1)[:, None]
-        fade = 1 - (1 - _DECAY) * by_kind[2]
-        for name, totals in zip(("sold", "usual", "days"), by_kind, strict=True):
-            self.of_item[name][:] = self.of_item[name] * fade + totals
-        self.slots.day[day % _SLOTS] = day
-        for year, sums, owners in (
-            (self.item_year, by_item, items),
-            (self.store_year, by_store, stores),
-        ):
-            sold, expected, purchases = sums.T
-            members = np.maximum(np.bincount(owners, minlength=len(year)), 1)
-            prior = _PRIOR_PURCHASES * purchases / members + 1e-6
-            steps = np.log((sold + prior) / (expected + prior)) / _STEP
-            year.effect[:, day % _SLOTS] = np.rint(steps).clip(-127, 127)
+        share = 1 / of_items[items]
+        kept = np.exp(np.bincount(cell, np.log1p(-fading) * share))
+        for name, amount in amounts.items():
+            own[name][rows, kind] = own[name][rows, kind] * (1 - fading) + amount
+            added = np.bincount(cell, amount * share if name == "days" else amount)
+            shared[name].reshape(-1)[cells] = shared[name].reshape(-1)[cells] * kept + added
+
+    def _members(self) -> tuple[Array, Array]:
+        """How many rows each store has, and each item."""
+        rows = self._world.rows
+        if self._counts[0].sum() != len(rows):
+            self._counts = np.bincount(rows.store), np.bincount(rows.item)
+        return self._counts
+
+    def _claim(self, day: int) -> bool:
+        """Make room for a day. False if its sums have already given way to a later day's."""
+        if self.open_days.day[day % _OPEN_DAYS] < day:
+            self.open_days.day[day % _OPEN_DAYS] = self.slots.day[day % _SLOTS] = day
+            for year in (self.store_year, self.item_year):
+                year.effect[:, day % _SLOTS] = year.by_open_day()[:, day % _OPEN_DAYS] = 0
+        return bool(self.open_days.day[day % _OPEN_DAYS] == day)
+
+
+def _effects(year: _Year, owners: Array, slots: Array, places: Array) -> tuple[Array, Array]:
+    of_day, of_week = (np.zeros((days, len(owners)), np.float32) for days in (HORIZON_DAYS, 7))
+    _read_year(year.effect, owners, slots, places, of_day, of_week)
+    return of_day, of_week
+
+
+@kernel
+def _read_year(
+    effect: Annotated[Array, Of(np.int8, 2)],
+    owners: Ints,
+    slots: Annotated[Array, Of(np.int16, 3)],
+    places: Ints,
+    of_day: OutTable,
+    of_week: OutTable,
+) -> None:
+    """`slots` is [place, day, the week around its match], and -1 where that is not remembered."""
+    for day in range(len(of_day)):
+        for row in range(len(owners)):
+            slot = slots[places[row], day, 3]
+            if slot >= 0:
+                of_day[day, row] = np.float32(effect[owners[row], slot]) * _STEP
+    for day in range(len(of_week)):
+        for row in range(len(owners)):
+            steps = 0
+            for near in range(7):
+                slot = slots[places[row], day, near]
+                steps += effect[owners[row], max(slot, 0)] * (slot >= 0)
+            of_week[day, row] = np.float32(steps) * (_STEP / np.float32(7))
 
 
 def _kinds(day: int, lived: Lived) -> Array:
     """[rows, KINDS]. A day can be of several."""
     promoted = lived.promoted[:, 0]
-    kinds = np.zeros((len(promoted), KINDS), np.float32)
+    kinds = np.zeros((len(promoted), KINDS), bool)
     kinds[:, weekday(np.array(day))] = ~(promoted | lived.holiday | lived.eve)
     kinds[:, PROMOTED] = promoted
     kinds[:, FIRST] = promoted & ~lived.promoted[:, 1]

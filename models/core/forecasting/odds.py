@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
-from shelfcast.models.core.forecasting.voices import GROUPS, PHASES
+from shelfcast.models.core.forecasting.voices import CELLS, GROUPS, PHASES
 from shelfcast.models.core.state.columns import Column, Columns
 
-CELLS = GROUPS * PHASES
 # A day with this many windows has half a say.
 _FEW_WINDOWS = 10
 # Evidence is remembered for about twenty days.

@@ -7,30 +7,22 @@ results. Arrays have days first and rows last.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import float32 as f32
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS, weekday
-from shelfcast.models.core.forecasting.anchor import dot
 from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.forecasting.lags import running_sum, summed
 from shelfcast.models.core.forecasting.memory import FIRST, PROMOTED
-from shelfcast.models.core.forecasting.voices import running_sum
+from shelfcast.models.core.forecasting.steady import RECENCY, own_level, own_weekdays
+from shelfcast.models.core.kernels import Floats, FloatTable, OutFloats, OutTable, kernel
 from shelfcast.models.core.state.named_days import NO_HOLIDAY
 from shelfcast.models.core.state.offers import DEAL_CUT
 
-_LAGS = np.arange(HISTORY_DAYS - 1, dtype=np.float32)[:, None]
-# The network follows the last days closely, so this voice is the steady one.
-_RECENCY = 0.8**_LAGS + 0.97**_LAGS
 _ELASTICITY, _USUAL_LIFT, _USUAL_CUT = 0.8, 1.4, 0.2
-_PROMOTED_DAY_WEIGHT = 0.02
-# A run of zeros is a gap in supply if its chance is under e to the minus this.
-_GAP, _GAP_FADE = 4, np.float32(0.92)
-# Weekdays that vary by less than the root of this are no pattern to build a forecast on.
-_SLIGHT_PATTERN = 0.05
+_PROMOTED_DAY_WEIGHT = f32(0.02)
 # How much of last year's effect recurs: the store's, and the item's off and near a holiday.
-_OF_STORE, _OF_ITEM, _OF_ITEM_AT_HOLIDAYS = 0.4, np.float32(0.1), np.float32(0.5)
-# Each coming day's weekday, among the seven lags of a past week.
-_SAME_WEEKDAY = (-np.arange(HORIZON_DAYS) - 1) % 7
-_TINY = np.float32(1e-6)
+_OF_STORE, _OF_ITEM, _OF_ITEM_AT_HOLIDAYS = 0.4, f32(0.1), f32(0.5)
+_TINY = f32(1e-6)
 
 
 @dataclass(frozen=True)
@@ -62,107 +54,104 @@ class Seasonal:
 
 
 def seasonal(brief: Briefing) -> Seasonal:
-    lift, first_day = _lifts(brief)
-    past_offer = np.exp(_ELASTICITY * brief.past_cut) * (1 + (lift - 1) * brief.past_promoted)
-    # A cut that nobody called a promotion is one while it is new.
-    running = np.minimum.accumulate(
-        np.maximum(brief.past_promoted[:7], brief.past_cut[:7] > DEAL_CUT)
+    (lift, first_day), recall = _lifts(brief), brief.recall
+    sold, weight, running = _by_price(brief.past_cut), np.empty_like(brief.sold), np.ones_like(lift)
+    run = np.empty((7, len(lift)), f32)
+    _without_offers(
+        brief.sold, brief.past_promoted, brief.past_cut, lift, DEAL_CUT, sold, weight, running, run
     )
-    weight = 1 - np.float32(1 - _PROMOTED_DAY_WEIGHT) * brief.past_promoted
-    weight[:7] = np.where(running, np.float32(_PROMOTED_DAY_WEIGHT), weight[:7])
-    sold = brief.sold / past_offer
-    weekdays, weekly = _weekdays(brief, sold * weight, brief.exposure * weight)
-    exposure = (brief.exposure.reshape(8, 7, -1) * weekdays).reshape(sold.shape)
-    level, noise, doubt = _level(brief, sold, exposure, weight)
+    weekdays, weekly = own_weekdays(brief, sold, weight)
+    level, noise, doubt = own_level(brief, sold, weight, weekdays)
 
     # How a running promotion has done so far holds until it ends.
-    running *= _RECENCY[:7]
-    prior = 0.15 * level + brief.purchase
-    so_far = (dot(running, sold[:7]) + prior) / (level * dot(running, exposure[:7]) + prior)
-    as_deep = np.clip(brief.cut / np.maximum(brief.past_cut[0], DEAL_CUT), 0, 1)
-    lasts = np.minimum.accumulate(np.maximum(brief.promoted, as_deep * (so_far > 1)))
-    surprise = 1 + (so_far - 1) * lasts
-    starts = np.diff(brief.promoted, axis=0, prepend=brief.past_promoted[:1]) > 0
-    named = (1 + (lift - 1) * brief.promoted) * (1 + (first_day - 1) * starts)
-    by_price = np.exp(_ELASTICITY * brief.cut)
-    # Not even a flop sells less than no promotion would.
-    offer = np.maximum(by_price * named * surprise, np.minimum(by_price, 1))
+    run *= RECENCY[:7, None]
+    prior, days = 0.15 * level + brief.purchase, summed(run, brief.exposure[:7] * weekdays)
+    so_far = (summed(run, sold[:7]) + prior) / (level * days + prior)
+    depth = np.maximum(brief.past_cut[0], DEAL_CUT)
+    promoted = np.vstack([brief.past_promoted[:1], brief.promoted])
+    offer, surprise, lasts = _by_price(brief.cut), np.empty_like(brief.cut), np.ones_like(lift)
+    _offers(brief.cut, promoted, lift, first_day, so_far, depth, lasts, offer, surprise)
 
-    of_item = np.where(brief.to_holiday < NO_HOLIDAY, _OF_ITEM_AT_HOLIDAYS, _OF_ITEM)
-    year = np.exp(of_item * brief.item_day + _OF_STORE * brief.store_day)
-    plain = level * weekdays[_SAME_WEEKDAY] * year
+    plain = (recall.to_holiday < NO_HOLIDAY) * (_OF_ITEM_AT_HOLIDAYS - _OF_ITEM) + _OF_ITEM
+    plain *= recall.item_day
+    plain += _OF_STORE * recall.store_day
+    np.exp(plain, out=plain)
+    week = level * weekdays[::-1]
+    for first in range(0, len(plain), 7):
+        plain[first : first + 7] *= week[: len(plain) - first]
     return Seasonal(plain, offer, surprise, weekdays[::-1], level, noise, doubt, weekly)
+
+
+def _by_price(cut: Array) -> Array:
+    times: Array = _ELASTICITY * cut
+    np.exp(times, out=times)
+    return times
+
+
+@kernel
+def _without_offers(
+    units: FloatTable,
+    promoted: FloatTable,
+    cut: FloatTable,
+    lift: Floats,
+    deal_cut: float,
+    sold: OutTable,
+    weight: OutTable,
+    running: OutFloats,
+    run: OutTable,
+) -> None:
+    """`sold` comes in as the price's effect. `run` is 1 on the days of a running promotion."""
+    for lag in range(len(units)):
+        for row in range(len(lift)):
+            named = f32(1) + (lift[row] - f32(1)) * promoted[lag, row]
+            sold[lag, row] = units[lag, row] / (sold[lag, row] * named)
+            weight[lag, row] = f32(1) - (f32(1) - _PROMOTED_DAY_WEIGHT) * promoted[lag, row]
+    # A cut that nobody called a promotion is one while it is new.
+    for lag in range(len(run)):
+        for row in range(len(lift)):
+            running[row] *= (promoted[lag, row] > f32(0)) | (cut[lag, row] > deal_cut)
+            run[lag, row] = running[row]
+            weight[lag, row] = _PROMOTED_DAY_WEIGHT if running[row] else weight[lag, row]
+
+
+@kernel
+def _offers(
+    cut: FloatTable,
+    promoted: FloatTable,
+    lift: Floats,
+    first_day: Floats,
+    so_far: Floats,
+    depth: Floats,
+    lasts: OutFloats,
+    offer: OutTable,
+    surprise: OutTable,
+) -> None:
+    """`promoted` begins yesterday, and `offer` comes in as the price's effect."""
+    zero, one = f32(0), f32(1)
+    for day in range(len(cut)):
+        for row in range(len(lift)):
+            as_deep = min(max(cut[day, row] / depth[row], zero), one) * (so_far[row] > one)
+            lasts[row] = min(lasts[row], max(promoted[day + 1, row], as_deep))
+            surprise[day, row] = one + (so_far[row] - one) * lasts[row]
+        for row in range(len(lift)):
+            starts = promoted[day + 1, row] > promoted[day, row]
+            named = one + (lift[row] - one) * promoted[day + 1, row]
+            named *= (one + (first_day[row] - one) * starts) * surprise[day, row]
+            # Not even a flop sells less than no promotion would.
+            offer[day, row] = max(offer[day, row] * named, min(offer[day, row], one))
 
 
 def _lifts(brief: Briefing) -> tuple[Array, Array]:
     """What a promotion adds beyond its price cut, and its first day beyond its other days.
     A store-item's own promotions are weighed against the item's everywhere."""
-    prior = 2 * brief.baseline + 2 * brief.purchase
+    prior, recall = 2 * brief.baseline + 2 * brief.purchase, brief.recall
 
     def remembered(kind: int, otherwise: Array | float) -> Array:
-        of_item = (brief.item_sold[kind] + prior * otherwise) / (brief.item_usual[kind] + prior)
-        own: Array = (brief.kind_sold[kind] + prior * of_item) / (brief.kind_usual[kind] + prior)
+        of_item = (recall.item_sold[kind] + prior * otherwise) / (recall.item_usual[kind] + prior)
+        own: Array = (recall.sold[kind] + prior * of_item) / (recall.usual[kind] + prior)
         return own
 
     lift = remembered(PROMOTED, _USUAL_LIFT)
-    cuts, days = dot(brief.past_promoted, brief.past_cut), brief.past_promoted.sum(axis=0)
+    cuts, days = summed(brief.past_promoted, brief.past_cut), brief.past_promoted.sum(axis=0)
     cut = (cuts + 0.1 * _USUAL_CUT) / (days + 0.1)
     return np.maximum(lift / np.exp(_ELASTICITY * cut), 1), remembered(FIRST, lift) / lift
-
-
-def _weekdays(brief: Briefing, sold: Array, exposure: Array) -> tuple[Array, Array]:
-    """[7, rows] in lag order: the store's weekdays, moved towards the item's own over the last
-    months, and then towards its last weeks' as far as those differ by more than chance.
-    Also the share of variance that the store's weekdays miss and the item's explain."""
-    # One odd day can set a store's weekday factor in its first weeks.
-    age = np.minimum((brief.exposure[14:] > 0).sum(axis=0, dtype=np.float32) / 28 + 0.5, 1)
-    of_store = brief.weekday_factor[6::-1] ** age
-    sold, usual = sold.reshape(8, 7, -1), exposure.reshape(8, 7, -1) * of_store
-    units, days = sold.sum(axis=0), usual.sum(axis=0)
-    pace = units.sum(axis=0) / (days.sum(axis=0) + _TINY) + _TINY
-    own = units / (days + _TINY)
-    between = dot(days, (own - pace) ** 2)
-    within = np.maximum(np.einsum("wdn,wdn->n", sold, sold / (usual + _TINY)) - dot(units, own), 0)
-    spare = (usual > 0).sum(axis=(0, 1), dtype=np.float32) - 7
-    chance = 2 * (6 * within / np.maximum(spare, 1) + 0.5 * pace * brief.purchase)
-    real = np.maximum(between - chance, 0) * (spare >= 7)
-    slight = _SLIGHT_PATTERN * pace**2 * days.sum(axis=0)
-    trust = (real / (between + _TINY)) ** 2 * np.minimum(days * 4, 1)
-
-    names = weekday(brief.today.astype(np.int64) - 1 - np.arange(7)[:, None])
-    units, days = (np.take_along_axis(v, names, axis=0) for v in (brief.kind_sold, brief.kind_days))
-    long_pace = units.sum(axis=0) / (dot(days, of_store) + _TINY)
-    prior = 12 * (long_pace + 2 * brief.purchase)
-    long_run = (units + prior * of_store) / (days * long_pace + prior)
-    weekly = real / (between + within + _TINY + slight)
-    return long_run + trust * (of_store * own / pace - long_run), weekly
-
-
-def _level(brief: Briefing, sold: Array, exposure: Array, weight: Array) -> tuple[Array, ...]:
-    """The pace while the item was on sale, its noise and its doubt. A gap in supply counts only
-    while it lasts."""
-    days = brief.kind_days[:7].sum(axis=0)
-    long_run = (brief.kind_sold[:7].sum(axis=0) + brief.baseline) / (days + 1)
-    pace = np.maximum(long_run, sold.sum(axis=0) / (exposure.sum(axis=0) + 1))
-    empty = (sold <= 0).astype(np.float32)
-    unlikely = exposure * np.log1p(pace / brief.purchase) * empty
-    for lag in range(1, len(sold)):
-        unlikely[lag] += unlikely[lag - 1] * empty[lag]
-    for lag in range(len(sold) - 2, -1, -1):
-        np.maximum(unlikely[lag], unlikely[lag + 1] * empty[lag], out=unlikely[lag])
-    weight = weight * (unlikely < _GAP)
-    sold, exposure = sold * weight, exposure * weight
-    prior = 0.02 + 2 * days / (days + 60)
-    level = (dot(_RECENCY, sold) + prior * long_run) / (dot(_RECENCY, exposure) + prior) + _TINY
-
-    # Errors that cancel within a week are noise, and the rest is doubt about the level.
-    error = sold - level * exposure
-    seen, weeks = exposure.sum(axis=0), error.reshape(8, 7, -1).sum(axis=1)
-    by_day, by_week = dot(error, error), dot(weeks, weeks)
-    noise = (np.maximum(by_day - by_week / 7, 0) * 7 / 6 / level + 2 * brief.purchase) / (seen + 2)
-    doubt = (np.maximum(by_week - by_day, 0) / 6 / level**2 + 0.1) / (seen + 1)
-
-    gap = np.zeros_like(level)
-    gone = np.flatnonzero(unlikely[0] >= _GAP)
-    gap[gone] = np.minimum.accumulate(empty[:, gone]).sum(axis=0)
-    return level * _GAP_FADE**gap + _TINY, noise, np.minimum(doubt, 0.3) + 0.1 * np.sqrt(gap)

@@ -14,8 +14,8 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import weekday
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.forecasting.anchor import dot
 from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.forecasting.lags import leading, summed
 from shelfcast.models.core.forecasting.memory import AFTER, EVE, FIRST, HOLIDAY, PROMOTED, Memory
 from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
 
@@ -44,7 +44,7 @@ class TreeInputs:
     def __init__(self, brief: Briefing, simple: Seasonal) -> None:
         of_store, weekdays = brief.weekday_factor[:TREE_DAYS], np.maximum(simple.weekdays, 0.1)
         # Sales are read against the item's own weekdays.
-        brief = replace(brief, weekday_factor=weekdays)
+        brief = replace(brief.packed(), weekday_factor=weekdays)
         units, days = brief.sold[:28].sum(axis=0), _trade(brief)[:28].sum(axis=0)
         self.scale = scale = (units + 0.1 * brief.baseline) / (days + 0.1) + 0.1 * brief.purchase
         self.usual = scale * (weekdays + of_store) / 2
@@ -71,12 +71,6 @@ def _ratio(sold: Array, usual: Array) -> Array:
     return np.where(usual > 1e-3, sold / np.maximum(usual, np.float32(1e-3)), _UNKNOWN)
 
 
-def _run(flags: Array) -> Array:
-    """How many of the first days in a row are flagged."""
-    count: Array = np.minimum.accumulate(flags).sum(axis=0, dtype=np.float32)
-    return count
-
-
 def _trade(brief: Briefing) -> Array:
     """Each past day's exposure, in average days of the store's week."""
     weeks = brief.exposure.reshape(8, 7, -1) * brief.weekday_factor[6::-1]
@@ -99,15 +93,15 @@ def _alike(brief: Briefing, scale: Array) -> dict[str, Array]:
     def faded(rate: float) -> Callable[[Array], Array]:
         def pace(weight: Array) -> Array:
             weight = weight * np.exp(np.float32(-rate) * weight.cumsum(axis=0))
-            return _ratio(dot(weight, sold), dot(weight, trade))
+            return _ratio(summed(weight, sold), summed(weight, trade))
 
         return pace
 
     weight = trade / (trade.sum(axis=0) + 1e-6)
-    change = brief.past_cut - dot(weight, brief.past_cut)
-    excess = dot(change, sold - trade * _ratio(sold.sum(axis=0), trade.sum(axis=0)))
-    elasticity = np.clip((excess + 0.15) / (dot(trade, change**2) + 0.1), 0, 8)
-    kinds = brief.kind_sold / scale, brief.kind_days
+    change = brief.past_cut - summed(weight, brief.past_cut)
+    excess = summed(change, sold - trade * _ratio(sold.sum(axis=0), trade.sum(axis=0)))
+    elasticity = np.clip((excess + 0.15) / (summed(trade, change**2) + 0.1), 0, 8)
+    kinds = brief.recall.sold / scale, brief.recall.days
     of_late = same_kind(faded(0.05))
     names = weekday(brief.today.astype(np.int64) + np.arange(TREE_DAYS)[:, None])
     long_weekday = np.take_along_axis(_ratio(*(v[:7] for v in kinds)), names, axis=0)
@@ -133,7 +127,7 @@ def _past(brief: Briefing, scale: Array) -> dict[str, Array]:
     def pace(days: int, weight: Array | None = None) -> Array:
         if weight is None:
             return _ratio(sold[:days].sum(axis=0), exposure[:days].sum(axis=0))
-        return _ratio(dot(sold[:days], weight[:days]), dot(exposure[:days], weight[:days]))
+        return _ratio(summed(sold[:days], weight[:days]), summed(exposure[:days], weight[:days]))
 
     def around(units: Array, usual: Array, days: int) -> Array:
         return _ratio(units[:days].sum(axis=0), usual[:days].sum(axis=0))
@@ -149,7 +143,7 @@ def _past(brief: Briefing, scale: Array) -> dict[str, Array]:
         **{f"promoted_{days}": pace(days, promoted) for days in (14, 56)},
         **{f"zeros_{n}": around(empty, exposure, n) for n in (7, 28)},
         "selling_day": pace(56, (sold > 0).astype(np.float32)),
-        "zero_run": _run(sold <= 0),
+        "zero_run": leading(sold <= 0),
         "scatter": np.sqrt(np.maximum(pace(28, sold), 0)),
         "peak": sold[:14].max(axis=0),
         "promotion_share": promoted[:28].mean(axis=0),
@@ -161,7 +155,7 @@ def _past(brief: Briefing, scale: Array) -> dict[str, Array]:
 
 
 def _remembered(brief: Briefing, scale: Array) -> dict[str, Array]:
-    sold, usual, days = brief.kind_sold, brief.kind_usual, brief.kind_days
+    sold, usual, days = brief.recall.sold, brief.recall.usual, brief.recall.days
     return {
         "mean_plain": _ratio(sold[:7].sum(axis=0) / scale, days[:7].sum(axis=0)),
         "mean_promoted": _ratio(sold[PROMOTED] / scale, days[PROMOTED]),
@@ -169,7 +163,7 @@ def _remembered(brief: Briefing, scale: Array) -> dict[str, Array]:
         "promotions": days[FIRST],
         **{f"lift_{name}": _ratio(sold[kind], usual[kind]) for name, kind in _KINDS.items()},
         **{
-            f"item_lift_{name}": _ratio(brief.item_sold[kind], brief.item_usual[kind])
+            f"item_lift_{name}": _ratio(brief.recall.item_sold[kind], brief.recall.item_usual[kind])
             for name, kind in (("promoted", PROMOTED), ("first", FIRST))
         },
     }
@@ -182,11 +176,11 @@ def _ahead(brief: Briefing, scale: Array) -> dict[str, Array]:
     months = dates.astype("datetime64[M]")
     sold, exposure = (v.reshape(8, 7, -1)[:, ::-1] for v in (brief.sold / scale, _trade(brief)))
     plain = 1 - brief.past_promoted.reshape(8, 7, -1)[:, ::-1]
-    by_weekday = _ratio(brief.kind_sold[:7], brief.kind_days[:7])
-    own_mean = _ratio(brief.kind_sold[:7].sum(axis=0), brief.kind_days[:7].sum(axis=0))
+    by_weekday = _ratio(brief.recall.sold[:7], brief.recall.days[:7])
+    own_mean = _ratio(brief.recall.sold[:7].sum(axis=0), brief.recall.days[:7].sum(axis=0))
 
     # Promoted days count up from 1, and other days down from -1.
-    ages, age = [], _run(brief.past_promoted) - _run(1 - brief.past_promoted)
+    ages, age = [], leading(brief.past_promoted > 0) - leading(brief.past_promoted == 0)
     for promoted in brief.promoted[:TREE_DAYS]:
         age = np.where(promoted > 0, np.maximum(age, 0) + 1, np.minimum(age, 0) - 1)
         ages.append(age)
@@ -216,18 +210,18 @@ def _ahead(brief: Briefing, scale: Array) -> dict[str, Array]:
         "on_ad": brief.on_ad,
         "display": (brief.display + scale / 2) / (brief.past_display.mean(axis=0) + scale / 2),
         "promotion_day": np.array(ages),
-        "promoted_for": np.array([_run(brief.promoted[d : d + 8]) for d in range(TREE_DAYS)]),
+        "promoted_for": np.array([leading(brief.promoted[d : d + 8]) for d in range(TREE_DAYS)]),
         "rivals": brief.rivals_promoted / (brief.rivals + 1),
         "holiday": brief.holiday,
         "shut_before": shut[6:],
         "shut_after": shut[8:],
-        "to_day_off": np.array([_run(~special[d + 7 : d + 14]) for d in range(TREE_DAYS)]),
-        "from_day_off": np.array([_run(~special[d : d + 7][::-1]) for d in range(TREE_DAYS)]),
-        "to_holiday": brief.to_holiday,
-        "item_day": brief.item_day,
-        "item_week": brief.item_week,
-        "store_day": brief.store_day,
-        "store_week": brief.store_week,
+        "to_day_off": np.array([leading(~special[d + 7 : d + 14]) for d in range(TREE_DAYS)]),
+        "from_day_off": np.array([leading(~special[d : d + 7][::-1]) for d in range(TREE_DAYS)]),
+        "to_holiday": brief.recall.to_holiday,
+        "item_day": brief.recall.item_day,
+        "item_week": brief.recall.item_week,
+        "store_day": brief.recall.store_day,
+        "store_week": brief.recall.store_week,
     }
 
 

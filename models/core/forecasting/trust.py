@@ -9,13 +9,11 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.forecasting.forecast import LEVELS, level_index
-from shelfcast.models.core.forecasting.odds import CELLS, Odds, Pace
+from shelfcast.models.core.forecasting.odds import Odds, Pace
 from shelfcast.models.core.forecasting.voices import (
     NETWORK,
     OLD_OUTSIDE,
     OUTSIDE,
-    PHASES,
-    SEASONAL,
     VOICES,
     Panel,
 )
@@ -32,7 +30,6 @@ _RIVALS = _FIRST_VOICE + len(VOICES)
 _LEAST_PRIOR = 0.02
 _FIRST_FAITH = 1.0  # in log odds
 _LEAST_SEEN = 0.7
-_WIDEST_UNIT = np.float32(0.6)
 
 
 class _Windows(Columns):
@@ -60,13 +57,13 @@ class Trust(Part):
 
     def shares(self, panel: Panel, prior: Array) -> dict[int, Array]:
         """As `Panel.shares` gives them."""
-        faith = self._faith().astype(np.float32).take(panel.group * PHASES + panel.phase)
-        before, learnt = panel.shares(prior), panel.shares(self._weights(prior))
-        return {n: faith * share + (1 - faith) * before.get(n, 0) for n, share in learnt.items()}
+        faith = self._faith()
+        return panel.shares((self._weights(prior), faith), (prior, 1 - faith))
 
-    def shifted(self, panel: Panel, quantiles: Array) -> Array:
-        """In place."""
-        return _shifted(panel, quantiles, self.shifts.table() * self._faith())
+    def believed_shifts(self) -> Array:
+        """As `Panel.ordered` takes them."""
+        shifts: Array = self.shifts.table() * self._faith()
+        return shifts
 
     def _faith(self) -> Array:
         share: Array = 1 / (1 + np.exp(-_FIRST_FAITH - self.faith.table()))
@@ -82,21 +79,21 @@ class Trust(Part):
     def freeze(self, rows: Array, turns: Array, panel: Panel, prior: Array, today: Array) -> None:
         """Open the windows whose turn it is. `turns` spreads the rows over the days."""
         panel, windows = panel.first(max(SPANS)), self.windows
-        mixed = panel.mix(panel.shares(self._weights(prior)))[0]
+        mixed = panel.mix(panel.shares((self._weights(prior), 1)))[0]
         rivals = np.full((_RIVALS, len(_JUDGED), *panel.daily.shape), np.nan, np.float32)
-        rivals[_UNCORRECTED] = panel.ordered(panel.mix(panel.shares(prior))[0])[_JUDGED]
+        rivals[_UNCORRECTED] = panel.ordered(panel.mix(panel.shares((prior, 1)))[0])[_JUDGED]
         rivals[_UNSHIFTED] = mixed[_JUDGED]
         rivals[_FIRST_VOICE + NETWORK] = panel.quantiles[_JUDGED]
         for number, voice in panel.others.items():
             rivals[_FIRST_VOICE + number] = np.where(voice.say, voice.quantiles()[_JUDGED], np.nan)
-        learnt = panel.ordered(_shifted(panel, mixed, self.shifts.table()))
+        learnt = panel.ordered(mixed, self.shifts.table())
         forecasts = {"learnt": learnt, "rivals": rivals.reshape(-1, *panel.daily.shape)}
         for place, span in enumerate(SPANS):
             due = np.flatnonzero((turns + today + place) % (span + 1) == 0)
             where, scale = (rows[due], place), learnt[-1, span - 1, due] + 1e-3
             windows.opened[where], windows.scale[where] = today[due], scale
             windows.open_days[where] = panel.is_open[:span, due].sum(axis=0)
-            windows.cell[where] = panel.group[due] * PHASES + panel.phase[0, due]
+            windows.cell[where] = panel.cell[0, due]
             for name, values in forecasts.items():
                 windows.by_place(name)[where] = np.minimum(values[:, span - 1, due] / scale, 1e3).T
 
@@ -152,14 +149,3 @@ def _slopes(demand: Array, quantiles: Array, levels: Array) -> Array:
 
     pairs = zip(levels, quantiles.T, strict=True)
     return np.column_stack([Quantile(level).gradient(demand, values) for level, values in pairs])
-
-
-def _shifted(panel: Panel, quantiles: Array, shifts: Array) -> Array:
-    """The unit is the seasonal voice's spread, which no planned price moves."""
-    cells = panel.group * PHASES + panel.phase[0]
-    by_span = shifts.reshape(CELLS, 2, len(LEVELS)).T.astype(np.float32).take(cells, axis=2)
-    unit = np.minimum(panel.others[SEASONAL].spread, _WIDEST_UNIT)
-    quantiles[:, 0] *= np.exp(by_span[:, 0] * unit[0])
-    factors = by_span[:, 1:] * unit[1:]
-    quantiles[:, 1:] *= np.exp(factors, out=factors)
-    return quantiles

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from numpy import float32 as f32
 
 from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.forecasting import mixing
 from shelfcast.models.core.forecasting.forecast import LEVELS
+from shelfcast.models.core.forecasting.lags import running_sum
 
 # The order is stored. The last two are the retailer's own forecast, made lately or longer ago.
 VOICES = ("network", "trees", "seasonal", "outside", "old_outside")
@@ -19,7 +22,8 @@ NETWORK, TREES, SEASONAL, OUTSIDE, OLD_OUTSIDE = range(len(VOICES))
 GROUPS, WEEKLY = 4, 3
 PLAIN, FIRST_DAY, LATER_DAY, JUST_AFTER = range(4)
 PHASES = 4
-_SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], np.float32)[:, None, None]
+CELLS = GROUPS * PHASES
+_SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], f32)
 
 
 @dataclass(frozen=True)
@@ -32,16 +36,11 @@ class Voice:
     # What its weight is multiplied by, on every day of the network's; 0 where it is silent.
     say: Array
 
-    def quantiles(self, weight: Array | float = 1.0) -> Array:
-        """[LEVELS, days, rows] of a gamma distribution, by Wilson and Hilferty's formula."""
-        third = np.minimum(self.spread / np.float32(3), np.float32(0.75))
-        root = _SCORES * third
-        root += 1 - third * third
-        np.maximum(root, 0, out=root)
-        cube: Array = root * root
-        cube *= root
-        cube *= running_sum(self.daily * weight)
-        return cube
+    def quantiles(self) -> Array:
+        """[LEVELS, days, rows]"""
+        found = np.zeros((len(LEVELS), *self.daily.shape), f32)
+        mixing.add_gamma(running_sum(self.daily.copy()), self.spread, _SCORES, found)
+        return found
 
 
 @dataclass(frozen=True)
@@ -52,65 +51,57 @@ class Panel:
     daily: Array  # the network's, [days, rows]
     others: dict[int, Voice]
     is_open: Array
-    group: Array  # [rows]
-    phase: Array  # [days, rows]
+    cell: Array  # [days, rows]: the row's group times PHASES, plus the day's phase
 
     def first(self, days: int) -> "Panel":
         others = {
             number: Voice(voice.daily[:days], voice.spread[:days], voice.say[:days])
             for number, voice in self.others.items()
         }
-        return Panel(
-            self.quantiles[:, :days],
-            self.daily[:days],
-            others,
-            self.is_open[:days],
-            self.group,
-            self.phase[:days],
-        )
+        quantiles = np.ascontiguousarray(self.quantiles[:, :days])
+        return Panel(quantiles, self.daily[:days], others, self.is_open[:days], self.cell[:days])
 
-    def shares(self, weights: Array) -> dict[int, Array]:
-        """From [GROUPS, PHASES, VOICES] to each voice's [days, rows], among those that speak."""
-        cells, table = self.group * PHASES + self.phase, weights.reshape(-1, len(VOICES))
-        shares = {
-            number: table[:, number].astype(np.float32).take(cells)
-            for number in (NETWORK, *self.others)
-            if table[:, number].any()
-        }
-        for number in shares.keys() - {NETWORK}:
-            voice = self.others[number]
-            shares[number][len(voice.daily) :] = 0
-            shares[number] *= voice.say
-        total = sum(shares.values())
-        return {number: share / total for number, share in shares.items()}
+    def shares(self, *choices: tuple[Array, Array | float]) -> dict[int, Array]:
+        """Each voice's [days, rows], among those that speak. A choice is weights, as
+        [GROUPS, PHASES, VOICES], and how much they count. Those add up to 1 in every cell."""
+        tables = np.array([weights for weights, _ in choices], f32).reshape(len(choices), CELLS, -1)
+        numbers = [NETWORK, *(n for n in sorted(self.others) if tables[..., n].any())]
+        says, shares = np.zeros((2, len(numbers), *self.daily.shape), f32)
+        says[0] = 1
+        for say, number in zip(says[1:], numbers[1:], strict=True):
+            days = len(self.others[number].daily)
+            say[:days] = self.others[number].say[:days]
+        scratch = np.empty(says.shape[::2], f32), np.empty(says.shape[2], f32)
+        for table, (_, part) in zip(tables, choices, strict=True):
+            counts = np.full(CELLS, np.ravel(part), f32)
+            mixing.add_shares(table.T[numbers], counts, self.cell, says, *scratch, shares)
+        return dict(zip(numbers, shares, strict=True))
 
     def mix(self, shares: dict[int, Array]) -> tuple[Array, Array]:
         """Quantiles and daily units. Pass the quantiles through `ordered`."""
-        steps = self.quantiles.astype(np.float32, order="C")
-        steps[:, 1:] -= self.quantiles[:, :-1]
-        steps *= shares[NETWORK]
-        quantiles, daily = running_sum(steps), self.daily * shares[NETWORK]
+        quantiles, daily = np.empty(self.quantiles.shape, f32), self.daily * shares[NETWORK]
+        mixing.weigh_steps(self.quantiles, shares[NETWORK], np.empty_like(daily[0]), quantiles)
         for number in sorted(shares.keys() - {NETWORK}):
             voice = self.others[number]
-            days = len(voice.daily)
-            own = voice.quantiles(shares[number][:days])
-            quantiles[:, :days] += own
-            quantiles[:, days:] += own[:, -1:]
-            daily[:days] += voice.daily * shares[number][:days]
+            units = voice.daily * shares[number][: len(voice.daily)]
+            daily[: len(units)] += units
+            mixing.add_gamma(running_sum(units), voice.spread, _SCORES, quantiles)
         return quantiles, daily
 
-    def ordered(self, quantiles: Array) -> Array:
-        """In place: levels and days never cross, and a closed day adds nothing."""
-        for level in range(1, len(LEVELS)):
-            np.maximum(quantiles[level], quantiles[level - 1], out=quantiles[level])
-        quantiles *= self.is_open
-        for day in range(1, len(self.daily)):
-            np.maximum(quantiles[:, day], quantiles[:, day - 1], out=quantiles[:, day])
+    def ordered(self, quantiles: Array, shifts: Array | None = None) -> Array:
+        """In place: levels and days never cross, and a closed day adds nothing.
+
+        `shifts` is [GROUPS, PHASES, one day or several, LEVELS], in logs. Its unit is the seasonal
+        voice's spread, which no planned price moves.
+        """
+        count = quantiles.shape[2]
+        by_row = np.zeros((2, len(LEVELS), count), f32)
+        if shifts is not None:
+            table = np.moveaxis(shifts.reshape(CELLS, 2, -1), 0, 2).astype(f32)
+            table.take(self.cell[0], axis=2, out=by_row, mode="clip")
+        unit, scratch = (
+            self.others[SEASONAL].spread,
+            (np.zeros_like(by_row[0]), np.empty(count, f32)),
+        )
+        mixing.shift_and_order(by_row, unit, self.is_open, *scratch, quantiles)
         return quantiles
-
-
-def running_sum(values: Array) -> Array:
-    """In place over days, the last axis but one. numpy's `cumsum` is slow along that."""
-    for day in range(1, values.shape[-2]):
-        values[..., day, :] += values[..., day - 1, :]
-    return values

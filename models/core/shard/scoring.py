@@ -63,7 +63,7 @@ class Scoring(Part):
     def open_day(self, rows: Array, with_model: bool) -> None:
         """Learn from the day that closed, and freeze what is expected of the new one."""
         frozen, ensemble = self.expectations, self.ensemble
-        ensemble.memory.learn()
+        ensemble.memory.learn(rows)
         yesterday = frozen.expected[rows]
         for name in frozen.declared:
             frozen[name][rows] = np.nan

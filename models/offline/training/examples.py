@@ -73,7 +73,7 @@ class Midnights:
 
     def add(self, shard: Shard, rows: Array, chance: Array) -> None:
         recall = shard.scoring.ensemble.memory.recall(rows)
-        self._taken.append((Briefing.of(observe(shard.world, rows), recall), rows, chance))
+        self._taken.append((Briefing.of(observe(shard.world, rows), recall).packed(), rows, chance))
 
     def label(self, outcomes: Array, first_day: int) -> None:
         self._outcomes, self._first_day = outcomes, first_day
@@ -81,8 +81,7 @@ class Midnights:
     def gathered(self, days: int) -> tuple[Briefing, Array, Array, Array]:
         """The briefings, demand and exposure as [days, examples], and each one's chance."""
         briefs, rows, chances = zip(*self._taken, strict=True)
-        columns = zip(*(vars(each).values() for each in briefs), strict=True)
-        brief = Briefing(*(np.concatenate(parts, axis=-1) for parts in columns))
+        brief = Briefing.concat(briefs)
         ahead = brief.today.astype(np.intp) - self._first_day + np.arange(days)[:, None]
         sold, exposure = self._outcomes[:, np.concatenate(rows), ahead]
         return brief, sold, exposure, np.concatenate(chances)

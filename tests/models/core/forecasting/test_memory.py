@@ -9,7 +9,7 @@ import pytest
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.seasonal import seasonal
-from shelfcast.models.core.forecasting.voices import WEEKLY
+from shelfcast.models.core.forecasting.voices import PHASES, WEEKLY
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.named_days import a_year_before, knows_country, public_holidays
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
@@ -91,7 +91,7 @@ def test_price_cuts_that_fell_on_one_weekday_are_no_weekly_pattern():
     seen = observe(shop.shard.world, rows)
     seen.sold[:, 3:29:7] = [44, 52, 60, 76]
     seen.past.price_ratio[0, 3:29:7] = 0.9
-    on_offer, plain = ensemble.hear(starter(), rows, seen).panel.group
+    on_offer, plain = ensemble.hear(starter(), rows, seen).panel.cell[0] // PHASES
     assert plain == WEEKLY != on_offer
 
 
