@@ -3,14 +3,17 @@
 import io
 import json
 from collections.abc import Sequence
+from functools import cache
 from itertools import repeat
 
+import numpy as np
 import polars as pl
 
 from shelfcast.models.core.log.record import frame_to_bytes
+from shelfcast.models.core.log.scanner import SCAN_FROM, Scanner
 from shelfcast.schemas import formats
 from shelfcast.schemas.columnar import columns_of
-from shelfcast.schemas.outputs import OUTPUT_TABLES
+from shelfcast.schemas.outputs import OUTPUT_TABLES, Recommendation
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
 from shelfcast.streams.kafka.json_rows import json_rows
 from shelfcast.streams.kafka.letters import letter_messages
@@ -30,6 +33,26 @@ def to_json(table: str, frame: pl.DataFrame) -> list[bytes]:
 
 
 def from_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
+    """Rows in the messages' order. Raises if any is no row of `table`."""
+    if table != "recommendations" or len(messages) < SCAN_FROM:
+        return _read_json(table, messages)
+    schema, plain = columns_of(Recommendation), _recommendations_scanner().read(messages)
+    frame = plain.frame.select(schema.names()).cast(schema)
+    if frame.height == len(messages):
+        return frame
+    others = np.delete(np.arange(len(messages)), plain.taken)
+    rest = _read_json(table, [messages[index] for index in others])
+    if rest.height != len(others):
+        raise ValueError(f"not one row of {table} in each message")
+    return pl.concat([frame, rest])[np.argsort(np.concatenate([plain.taken, others]))]
+
+
+@cache
+def _recommendations_scanner() -> Scanner:
+    return Scanner(Recommendation)
+
+
+def _read_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
     schema = dict(columns_of(OUTPUT_TABLES[table]))
     if table == "dead_letters":
         schema |= {"payload": pl.String(), "payload_encoding": pl.String()}

@@ -3,6 +3,7 @@
 While ClickHouse is down it holds one batch and reads no further; the rest waits in Kafka.
 """
 
+import gc
 import logging
 import time
 from collections import defaultdict
@@ -28,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 _BATCH_BYTES = 64 * 2**20
 _BATCH_SECONDS = 1
+# So many messages and their columns stay in the processor's cache.
+_PARSED_AT_ONCE = 4_000
 _LONGEST_RETRY_SECONDS = 5
 _UNREADABLE = (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, OSError)
 
@@ -52,8 +55,9 @@ def to_tables(topics: Topics, values: dict[str, list[bytes]]) -> dict[str, pl.Da
                 read(topic, messages[len(messages) // 2 :])
 
     for topic, messages in values.items():
-        for batch in [[m] for m in messages] if topic == topics.tables else [messages]:
-            read(topic, batch)
+        size = 1 if topic == topics.tables else _PARSED_AT_ONCE
+        for start in range(0, len(messages), size):
+            read(topic, messages[start : start + size])
     return {table: pl.concat(frames, how="diagonal_relaxed") for table, frames in parts.items()}
 
 
@@ -163,4 +167,7 @@ class Sink:
 
 
 def run(cluster: Cluster, health: Health) -> None:
+    # The libraries and each batch make a great many objects, next to none of them garbage.
+    gc.freeze()
+    gc.set_threshold(1_000_000)
     Sink(cluster, health).run()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, reduce
 from operator import or_
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
@@ -16,15 +16,11 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
 from shelfcast.models.core.log.events import Events, event_keys, field_schema, instant_fields
 from shelfcast.models.core.log.letters import dead_letters, no_letters, refuse
+from shelfcast.models.core.log.scanner import SCAN_FROM, Scanner
 from shelfcast.schemas.events import EVENT_TYPES
 from shelfcast.schemas.fields import FIRST_DAY, LAST_DAY, MAX_MESSAGE_BYTES
 
-if TYPE_CHECKING:
-    from shelfcast.models.core.log.scanner import Scanner
-
 ALL_TYPES = tuple(EVENT_TYPES)
-# From this many messages on, plain receipts are read in columns and pydantic judges the others.
-SCAN_FROM = 64
 _FIRST, _LAST = (int(np.datetime64(day, "ms").astype(np.int64)) for day in (FIRST_DAY, LAST_DAY))
 # This many messages' dicts stay in the processor's cache until Arrow has read them.
 _BLOCK_MESSAGES = 256
@@ -150,6 +146,7 @@ def parse(
     def raw_of(indexes: Iterable[int]) -> pl.Series:
         return pl.Series([messages[index] for index in indexes], dtype=pl.Binary)
 
+    # Plain receipts are read in columns, and pydantic judges all other messages.
     frames, doubted = {}, np.ones(len(messages), bool)
     if "sale" in types and len(messages) >= SCAN_FROM:
         plain = sales_scanner(typed=len(types) > 1).read(messages, MAX_MESSAGE_BYTES)
@@ -192,10 +189,7 @@ def parse(
 
 
 @cache
-def sales_scanner(typed: bool) -> "Scanner":
-    # A command that reads a few events starts faster without numba.
-    from shelfcast.models.core.log.scanner import Scanner
-
+def sales_scanner(typed: bool) -> Scanner:
     return Scanner(EVENT_TYPES["sale"], ["type"] if typed else [])
 
 

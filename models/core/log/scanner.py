@@ -18,6 +18,8 @@ from shelfcast.models.core.log import scanning as s
 from shelfcast.schemas.columnar import columns_of
 
 Schema = Mapping[str, Any]
+# Fewer messages are not worth a scan's fixed cost.
+SCAN_FROM = 64
 _LARGEST = 1e15
 _LAST_INSTANT = 7e12
 # A view's offset has 31 bits.

@@ -24,6 +24,7 @@ from shelfcast.models.core.state.rows import MAX_ROWS
 from shelfcast.models.core.state.stores import MAX_STORES
 
 _LATE_DAYS = {"sale": LATE_SALE_DAYS, "inventory": LATE_STOCK_DAYS}
+_DAYS_AHEAD = LATE_STOCK_DAYS + 1
 _MOVEMENTS = ["delivery", "waste", "transfer", "usage"]
 _QUOTAS = {
     "price": Statement.PRICE,
@@ -103,8 +104,8 @@ class Admission:
             batch = without(late, reason)
         if kind == "inventory":
             # A count from far ahead would outrank every true one until its date came.
-            ahead = batch.at - world.stores.as_of[batch.stores] > (LATE_STOCK_DAYS + 1) * DAY
-            reason = f"occurred_at: More than {LATE_STOCK_DAYS} days ahead of its store's clock"
+            ahead = batch.at - world.stores.as_of[batch.stores] > _DAYS_AHEAD * DAY
+            reason = f"occurred_at: More than {_DAYS_AHEAD} days ahead of its store's clock"
             batch = without(ahead, reason)
         return batch
 

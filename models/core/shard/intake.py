@@ -131,7 +131,7 @@ class Intake:
         world = self._world
         reached, odd = world.prices.update(batch.rows, batch.items, batch.at, batch.frame)
         self._drafts.touch(reached)
-        message = "A new price is about a hundred times off the usual one; forecasts ignore it."
+        message = "A new price is over 40 times above or below the usual one; forecasts ignore it."
         self._outbox.alert(
             "implausible_price", odd, world.stores.midnight(world.rows.store[odd]), message
         )

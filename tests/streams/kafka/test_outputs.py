@@ -42,6 +42,20 @@ def test_recommendations_survive_json_and_finals_also_go_to_their_own_topic(draf
     assert final["store_id"] == "a" and list(final) == columns_of(Recommendation).names()
 
 
+def test_many_recommendations_come_back_in_order_however_they_are_spelled(drafts):
+    frame = pl.concat([drafts] * 40).with_columns(
+        version=pl.int_range(pl.len()), units=pl.int_range(pl.len()) / 7
+    )
+    messages = to_json("recommendations", frame)
+    assert_frame_equal(from_json("recommendations", messages), frame, check_exact=True)
+    # An earlier release wrote fewer fields.
+    older = from_json("recommendations", to_json("recommendations", frame.drop("from_uplift")))
+    assert_frame_equal(older, frame.with_columns(from_uplift=pl.lit(None, pl.Float64)))
+    topics = Topics()
+    values = {topics.recommendations: [b"", *messages, b"{}", b"hello"]}
+    assert_frame_equal(to_tables(topics, values)["recommendations"], frame)
+
+
 def test_dead_letters_keep_their_bytes_and_stay_readable():
     payloads = [b'{"a": "\xc3\xa9"}\n', b"\xff\x00", b"", b"aGk="]
     fields = {"origin": "t:0", "position": 1, "type": None, "reason": "r", "payload": payloads}
