@@ -1,5 +1,6 @@
 """The `shelfcast` command."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -30,6 +31,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Like onnxruntime, MLflow would report its use to its makers.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    # By default the collector walks the libraries' million objects many times as they load.
+    gc.set_threshold(50_000)
     try:
         build_app()(prog_name="shelfcast")
     except (ShelfcastError, OSError) as error:

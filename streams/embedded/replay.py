@@ -1,8 +1,10 @@
 """Replays an events file or a history folder into a folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from shelfcast.models.core.clock import DAY, HOUR
 from shelfcast.models.core.forecasting.forecaster import Forecaster
@@ -12,6 +14,8 @@ from shelfcast.models.offline.history.folder import open_history
 from shelfcast.models.offline.mapping.files import FileReader
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.embedded.runner import Runner
+
+_Batch = TypeVar("_Batch")
 
 
 def replay(
@@ -46,10 +50,11 @@ def replay(
         mode: Literal["replay", "history"] = "replay" if shadow else "history"
         with (
             open_history(source) as parts,
+            _read_ahead(history_events(parts)) as batches,
             Runner(out, forecaster, mode, identity, every) as runner,
         ):
             runner.playback.pacer.shadow = shadow
-            for events in history_events(parts):
+            for events in batches:
                 runner.feed(events)
                 on_progress(share_of_history(parts.outline, events))
             runner.finish()
@@ -65,3 +70,18 @@ def replay(
             on_progress(batch.bytes_read / size)
         runner.finish()
     return runner
+
+
+@contextmanager
+def _read_ahead(batches: Iterator[_Batch]) -> Iterator[Iterator[_Batch]]:
+    """Makes the next batch on another core, while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+
+        def take() -> Iterator[_Batch]:
+            nonlocal coming
+            while (batch := coming.result()) is not None:
+                coming = thread.submit(next, batches, None)
+                yield batch
+
+        yield take()

@@ -22,10 +22,10 @@ from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.columns import Columns
 from shelfcast.models.core.state.dedup import Seen
 from shelfcast.streams.embedded.state_folder import StateFolder
+from shelfcast.streams.embedded.storer import INSERT_ROWS, Storer
 from shelfcast.streams.warehouse.client import Warehouse
 
 _CHECKPOINT_SECONDS = 20
-_INSERT_ROWS = 100_000
 # More records than a run writes between two checkpoints.
 _OFFSETS_ABANDONED = 2**24
 
@@ -53,14 +53,14 @@ class Runner:
         self._read = Seen()
         self._drafted: list[int | str] = []
         self._payloads: Counter[int] = Counter()
-        self._waiting: dict[str, list[pl.DataFrame]] = {}
         with ExitStack() as opened:
             self._folder = StateFolder(directory / "state")
             opened.callback(self._folder.close)
             self.warehouse = opened.enter_context(Warehouse.embedded(directory))
-            self.warehouse.migrate()
+            self._storer = Storer(self.warehouse)
+            opened.callback(self._storer.close)
             self._resume()
-            self._checkpoint(finished=False)
+            self._save(finished=False)
             self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
@@ -122,10 +122,7 @@ class Runner:
         self.store("dead_letters", letters.with_columns(letter_id=pl.Series(ids)))
 
     def store(self, table: str, frame: pl.DataFrame) -> None:
-        frames = self._waiting.setdefault(table, [])
-        frames.append(frame)
-        if sum(map(len, frames)) > _INSERT_ROWS:
-            self._insert(table)
+        self._storer.store(table, frame)
 
     def finish(self) -> None:
         """Publish a fresh draft for every store-item, and save."""
@@ -137,7 +134,7 @@ class Runner:
             self.shard.project()
             self._drafted = [self.shard.offset, model]
         while self.shard.waiting()[0]:
-            self.store("recommendations", self.shard.recommend(_INSERT_ROWS))
+            self.store("recommendations", self.shard.recommend(INSERT_ROWS))
         self._checkpoint(finished=True)
 
     def store_all(self, outputs: dict[str, pl.DataFrame]) -> None:
@@ -147,13 +144,12 @@ class Runner:
             else:
                 self.store(table, frame)
 
-    def _insert(self, table: str) -> None:
-        self.warehouse.insert(table, pl.concat(self._waiting.pop(table), rechunk=True))
-
     def _checkpoint(self, finished: bool) -> None:
         self.store_all(self.playback.drain())
-        for table in list(self._waiting):
-            self._insert(table)
+        self._storer.flush()
+        self._save(finished)
+
+    def _save(self, finished: bool) -> None:
         arrays = self.shard.export()
         for name, read in self._read_tables().items():
             arrays |= {name: read["key"], f"{name}.content": read["content"]}

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.state.chunks import Manifest, from_chunks, to_chunks
 from shelfcast.schemas import formats
 from shelfcast.schemas.errors import ShelfcastError
+
+# Most chunks are small, and each waits for the disk. A disk confirms many at once.
+_WRITERS = 8
 
 
 class StateFolder:
@@ -46,10 +50,18 @@ class StateFolder:
 
     def save(self, arrays: Mapping[str, Array], notes: Mapping[str, Any]) -> None:
         manifest, changed = to_chunks(arrays, self._manifest)
-        for key, data in changed.items():
-            _write_whole(self._chunk(manifest, key), data)
+        # No saved checkpoint names the others, so they may be left half written.
+        kept = set(self._manifest["chunks"].values()) if self._manifest else set()
+        new = {
+            self._chunk(manifest, key): data
+            for key, data in changed.items()
+            if manifest["chunks"][key] not in kept
+        }
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            list(writers.map(_write, new, new.values()))
         saved = {"format": formats.REPLAY_FOLDER.version, "notes": notes, "manifest": manifest}
-        _write_whole(self._file, json.dumps(saved).encode())
+        _write(partial := self._path / "partial", json.dumps(saved).encode())
+        partial.replace(self._file)
         self._manifest = manifest
         in_use = {self._chunk(manifest, key) for key in manifest["chunks"]}
         for unused in set(self._path.glob("*.chunk")) - in_use:
@@ -59,10 +71,8 @@ class StateFolder:
         return self._path / f"{manifest['chunks'][key]}.chunk"
 
 
-def _write_whole(path: Path, data: bytes) -> None:
-    partial = path.with_name("partial")
-    with partial.open("wb") as file:
+def _write(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
