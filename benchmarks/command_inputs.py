@@ -13,6 +13,7 @@ from shelfcast.models.offline.history.events import history_events
 from shelfcast.models.offline.history.folder import write_history
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.history import LOCAL_TIME, STORE_ITEM, History
+from shelfcast.streams.embedded.replay import replay
 from tests.support.bundles import scaled_starter
 
 SHADOW_DAYS = 14
@@ -28,7 +29,7 @@ def write_chain(folder: Path, stores: int, items: int, first: date, days: int) -
     _write_events(_with_stock(history, shadow_from), folder / "shadow.jsonl", shadow_from)
     daily = history.daily_units()
     daily.write_parquet(folder / "daily.parquet")
-    _, till = receipts(stores * items * 10, 8)[:2]
+    _, till = receipts(stores * items * 10, 8)
     (folder / "till.jsonl").write_bytes(b"\n".join(till))
     scaled_starter(1.001).write(folder / "similar-model")
     return history.lines.height
@@ -43,6 +44,7 @@ def write_small(folder: Path, items: int, first: date) -> None:
     lines = (line for events in history_events(few) for line in events.json_lines()["json"])
     (folder / "400.jsonl").write_bytes(b"\n".join(islice(lines, 400)))
     # Only `first-demo` is to pay for compiling.
+    replay(folder / "400.jsonl", folder / "warm-up")
     compile_kernels()
 
 
