@@ -22,6 +22,7 @@ from shelfcast.streams.kafka.topics import START_AGAIN
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery
 from shelfcast.streams.roles.final_orders import FinalOrders, new_finals_writer
+from shelfcast.streams.roles.turns import Turns
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +58,7 @@ class HostedShard:
         self.resume(checkpoints)
         self.unsaved_since: float | None = None
         self.unscored_since: float | None = None
-        self.backlog_seen_at = self.totals_asked_at = self.scored_at = self.asked_at = 0.0
-        self.events_at: float | None = None
+        self.turns, self.asked_at = Turns(), 0.0
         self._ticked = False
         self._overdue: set[str] = set()
         metrics.MISSED_CUTOFF.labels(number)
@@ -125,7 +125,8 @@ class HostedShard:
         if may_freeze := bool(record.tick or self.core.is_behind):
             self._finals.begin(offset, delivery.written_at, replaying=not self.replayed)
         # In a backlog nobody waits for a draft, and later sales must not overtake an hour's close.
-        self.core.apply(record, offset, in_slices=delivery.key != store_log.BACKLOG)
+        in_backlog = delivery.key == store_log.BACKLOG
+        self.core.apply(record, offset, in_slices=not in_backlog)
         if may_freeze and (others := self._finals.end()) is not None:
             self.core.state.finals.adopt(others)
         self.next_offset += 1
@@ -133,14 +134,7 @@ class HostedShard:
         now = time.monotonic()
         self.unsaved_since = self.unsaved_since or now
         self.unscored_since = self.unscored_since or delivery.written_at
-        if record.events:
-            self.events_at = now
-        if record.events or record.tick:
-            self.backlog_seen_at = now if delivery.key == store_log.BACKLOG else 0
-        if delivery.key == store_log.NEXT_SLICE:
-            self.awaits_slice = False
-        if record.chain is not None:
-            self.totals_asked_at = 0
+        self.turns.applied(record, in_backlog, now)
         self._ticked |= may_freeze
         if record.tick:
             metrics.CLOCK.labels(self.number).set(record.tick.at / 1000)
@@ -152,10 +146,22 @@ class HostedShard:
         self.awaits_slice, self.asked_at = True, time.monotonic()
 
     def publish_drafts(self, most_touched: int, most_stale: int) -> None:
+        """None go out until the log is replayed."""
+        now = time.monotonic()
+        if not self.replayed:
+            self.turns.scored_at = now
+            return
         self._publish("recommendations", self.core.recommend(most_touched, most_stale))
+        self.turns.scored(self.core.waiting(), now)
+        self.unscored_since = self.unscored_since if self.turns.is_touched else None
+
+    def settle(self) -> None:
+        self.core.settle()
+        self.turns.is_settled, self.turns.waiting = True, self.core.waiting()
 
     def publish_results(self) -> None:
         """What `apply` has produced, but for the final orders: those went out at once."""
+        self.turns.has_results, self.turns.results_at = False, time.monotonic()
         for table, frame in self.core.drain().items():
             if table != "recommendations":
                 self._publish(table, frame)
@@ -177,7 +183,7 @@ class HostedShard:
         self._ticked = False
         if (evidence := self.core.take_evidence()).height and settings.shards > 1:
             publish_evidence(self._host.writer, settings.topics, self.number, evidence)
-            self.totals_asked_at = time.monotonic()
+            self.turns.totals_asked_at = time.monotonic()
 
     def _publish(self, table: str, frame: pl.DataFrame) -> None:
         publish(self._host.writer, self._host.cluster.settings.topics, table, frame)

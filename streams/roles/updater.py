@@ -17,33 +17,22 @@ from shelfcast.streams.kafka.checkpoints import CheckpointWriter, FencedError
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.models import ModelStore
+from shelfcast.streams.kafka.store_log import NEXT_SLICE
 from shelfcast.streams.kafka.topics import check_shard_count
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery, run_agent
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.hosted_shard import Host, HostedShard
 from shelfcast.streams.roles.topic_watcher import TopicWatcher
+from shelfcast.streams.roles.turns import TOUCHED_ROWS, Load
 
 logger = logging.getLogger(__name__)
 
-# Touched rows gather this long, so that one call to the model serves many.
-_LIVE_SECONDS = 0.15
-# Records that wait go before scoring, but not for longer than this.
-_BUSY_SECONDS = 0.4
-# In a backlog most drafts would be replaced within moments, so few are made.
-_BACKLOG_SECONDS = 5
-# Ingest marks its records while it has a backlog. After this long without one, it may have died.
-_BACKLOG_MEMORY_SECONDS = 3
-_BACKLOG_RECORDS = 10
-# After an hour closes, the sweep waits for the pool's totals, which would age every row again.
-_POOL_SECONDS = 4
-# After this long without events, drafts are fitted to their suppliers' limits again.
-_PAUSE_SECONDS = 2
+# With more unread records a shard than this, the worker is busy, and far behind.
+_BUSY_RECORDS, _BACKLOG_RECORDS = 2, 10
+# A turn ends after this long, so that new records are applied.
+_TURN_SECONDS = 0.1
 _WATCH_SECONDS = 10
-# One slice of a tick is on its way through Kafka while another is worked on.
-_SLICES_ASKED = 2
-_TOUCHED_ROWS = 8_192
-_STALE_ROWS = 4_096
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
 
 
@@ -65,10 +54,8 @@ class Updater:
         self._shards: dict[int, HostedShard] = {}
         self._uploader = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
         self._upload: _Upload | None = None
-        self._next_checkpoint_at = self._next_watch_at = self._sliced_at = 0.0
+        self._next_checkpoint_at = self._next_watch_at = 0.0
         self._fenced_at: float | None = None
-        # Per shard, the rows touched and stale after its last slice. Absent once a record follows.
-        self._waiting: dict[int, tuple[int, int]] = {}
 
     def keep_only(self, partitions: set[int]) -> None:
         check_shard_count(self._cluster)
@@ -91,7 +78,6 @@ class Updater:
             self._shards[partition] = HostedShard(self._host, partition, checkpoints)
 
     def _drop(self, number: int) -> None:
-        self._waiting.pop(number, None)
         if self._shards.pop(number, None):
             gc.collect()
             for gauge in _SHARD_GAUGES:
@@ -104,33 +90,61 @@ class Updater:
 
     def handle(self, delivery: Delivery) -> None:
         if shard := self._shards.get(delivery.partition):
+            if delivery.key == NEXT_SLICE and delivery.offset == shard.next_offset:
+                # The next is then on its way through Kafka while this one is worked on.
+                shard.awaits_slice = False
+                self._ask_for_slice()
             shard.apply(delivery)
-            self._waiting.pop(shard.number, None)
             self._health.beat()
 
     def work(self, ends: Mapping[int, int]) -> bool:
         self._host.writer.poll()
+        self._ask_for_slice()
         for shard in self._shards.values():
             shard.share_evidence()
         self._checkpoint_if_due()
-        unread = sum(max(ends.get(n, 0) - offset, 0) for n, offset in self.next_offsets().items())
-        turns = sorted(self._shards.values(), key=lambda shard: shard.scored_at)
-        worked = any(self._score(shard, unread) for shard in turns)
-        self._ask_for_slice(after_scoring=worked)
+        load = self._load(ends)
+        worked = self._score(load)
+        for shard in self._shards.values():
+            if shard.turns.results_are_due(load, time.monotonic()):
+                shard.publish_results()
+                break
         self._watch_cutoffs(ends)
         self._report(ends)
         return worked
 
-    def _ask_for_slice(self, after_scoring: bool) -> None:
-        """Drafts that are due go first, but not for long: final orders may be among the work."""
+    def _load(self, ends: Mapping[int, int]) -> Load:
+        shards = self._shards.values()
+        unread = sum(max(ends.get(shard.number, 0) - shard.next_offset, 0) for shard in shards)
+        if unread > _BACKLOG_RECORDS * len(shards):
+            return Load.BACKLOG
+        busy = unread > _BUSY_RECORDS * len(shards) or any(each.core.is_behind for each in shards)
+        return Load.BUSY if busy else Load.LIVE
+
+    def _score(self, load: Load) -> bool:
+        """The touched rows that are due, or if none wait, some stale ones."""
+        started, worked = time.monotonic(), False
+        shards = sorted(self._shards.values(), key=lambda shard: shard.turns.scored_at)
+        for shard in shards:
+            now, turns = time.monotonic(), shard.turns
+            if turns.settling_is_due(now):
+                shard.settle()
+            if turns.touched_are_due(load, now) and now - started < _TURN_SECONDS:
+                shard.publish_drafts(TOUCHED_ROWS, turns.stale_rows(load, now))
+                worked = True
+        if any(shard.turns.is_touched for shard in shards):
+            return worked
+        for shard in shards:
+            if not worked and (rows := shard.turns.stale_rows(load, started)):
+                shard.publish_drafts(TOUCHED_ROWS, rows)
+                worked = True
+        return worked
+
+    def _ask_for_slice(self) -> None:
+        """One at a time, so that drafts get their turn between two."""
         behind = [each for each in self._shards.values() if each.core.is_behind and each.replayed]
-        free = [shard for shard in behind if not shard.awaits_slice]
-        now = time.monotonic()
-        if after_scoring and now - self._sliced_at < _BUSY_SECONDS:
-            return
-        if free and len(behind) - len(free) < _SLICES_ASKED:
-            self._sliced_at = now
-            min(free, key=lambda shard: shard.asked_at).ask_for_slice()
+        if behind and not any(shard.awaits_slice for shard in behind):
+            min(behind, key=lambda shard: shard.asked_at).ask_for_slice()
 
     def _watch_cutoffs(self, ends: Mapping[int, int]) -> None:
         """A shard that is catching up is left out: it reports its late orders as it issues them."""
@@ -139,34 +153,6 @@ class Updater:
             for number, shard in self._shards.items():
                 if shard.replayed and not self._watcher.lag({number: shard.next_offset}, ends):
                     shard.watch_cutoffs()
-
-    def _score(self, shard: HostedShard, unread: int) -> bool:
-        """One slice of scoring, if it is this shard's time."""
-        now = time.monotonic()
-        rested, left = now - shard.scored_at, self._waiting.get(shard.number)
-        if left and not left[0] and now - (shard.events_at or now) > _PAUSE_SECONDS:
-            shard.core.settle()
-            shard.events_at, left = None, shard.core.waiting()
-            self._waiting[shard.number] = left
-        far_behind = unread > _BACKLOG_RECORDS * len(self._shards)
-        backlog = far_behind or now - shard.backlog_seen_at < _BACKLOG_MEMORY_SECONDS
-        if backlog or unread:
-            pause = _BACKLOG_SECONDS if backlog else _BUSY_SECONDS
-        else:
-            pause = 0 if left else _LIVE_SECONDS
-        awaits_pool = now - shard.totals_asked_at < _POOL_SECONDS
-        ticking = any(each.core.is_behind for each in self._shards.values())
-        most_stale = 0 if backlog or awaits_pool or ticking else _STALE_ROWS
-        if rested < pause or (left and not left[0] and not min(left[1], most_stale)):
-            return False
-        shard.scored_at = now
-        if shard.replayed:
-            shard.publish_drafts(_TOUCHED_ROWS, most_stale)
-            touched, _ = self._waiting[shard.number] = shard.core.waiting()
-            shard.unscored_since = shard.unscored_since if touched else None
-        # After the drafts, since scoring leaves daily forecasts among the results.
-        shard.publish_results()
-        return True
 
     def _checkpoint_if_due(self) -> None:
         if self._upload and not self._upload.outcome.done():
@@ -218,10 +204,7 @@ class Updater:
             metrics.CHECKPOINT_AGE.labels(number).set(now - (uploading.unsaved_since or now))
             unscored = shard.unscored_since
             metrics.FRESHNESS.labels(number).set(max(time.time() - unscored, 0) if unscored else 0)
-        waiting = [
-            sum(self._waiting.get(number, (1, 0))) + shard.core.is_behind
-            for number, shard in self._shards.items()
-        ]
+        waiting = (each.turns.unfinished + each.core.is_behind for each in self._shards.values())
         metrics.UNSCORED.labels("updater").set(sum(waiting))
 
 
