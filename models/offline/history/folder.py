@@ -72,7 +72,7 @@ def read_history(
 
 @contextmanager
 def open_history(path: Path) -> Iterator[Parts]:
-    """As `read_history`, but past `PART_ROWS` the large tables wait in a temporary file."""
+    """As `read_history`, but past two parts' rows the large tables wait in a temporary file."""
     with Spill() as spill:
         yield read_parts(path, spill)
 
@@ -105,7 +105,7 @@ def read_parts(
             held.setdefault(name, []).append(piece)
             sheets[name] = replace(sheet, cells=pl.DataFrame(), rows=sheet.rows.clear())
             large = sum(len(each) for key in LARGE_TABLES for each in held.get(key, ()))
-            if spill and (spill.rows or large > PART_ROWS):
+            if spill and (spill.rows or large > 2 * PART_ROWS):
                 days = merge_days([days, *_move_to_disk(held, spill, numbering)])
         if name == "stores" and file:
             stores = joined(held[name], table, sheets[name])
