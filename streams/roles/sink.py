@@ -38,27 +38,26 @@ _UNREADABLE = (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, OSErr
 def to_tables(topics: Topics, values: dict[str, list[bytes]]) -> dict[str, pl.DataFrame]:
     """Messages by topic to frames by table. What Shelfcast cannot have written is left out."""
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
-    json_tables = {topic: table for table, topic in topics.json_outputs.items()}
-
-    def read(topic: str, messages: Sequence[bytes]) -> None:
-        try:
-            if topic == topics.tables:
-                table, frame = from_batch(messages[0])
-            else:
-                table, frame = json_tables[topic], from_json(json_tables[topic], messages)
-            parts[table].append(frame)
-        except _UNREADABLE:
-            if len(messages) == 1:
-                logger.warning("Skipped a message that Shelfcast did not write on %s", topic)
-            else:
-                read(topic, messages[: len(messages) // 2])
-                read(topic, messages[len(messages) // 2 :])
-
     for topic, messages in values.items():
         size = 1 if topic == topics.tables else _PARSED_AT_ONCE
         for start in range(0, len(messages), size):
-            read(topic, messages[start : start + size])
+            for table, frame in _read(topics, topic, messages[start : start + size]):
+                parts[table].append(frame)
     return {table: pl.concat(frames, how="diagonal_relaxed") for table, frames in parts.items()}
+
+
+def _read(topics: Topics, topic: str, messages: Sequence[bytes]) -> list[tuple[str, pl.DataFrame]]:
+    try:
+        if topic == topics.tables:
+            return [from_batch(messages[0])]
+        table = next(table for table, name in topics.json_outputs.items() if name == topic)
+        return [(table, from_json(table, messages))]
+    except _UNREADABLE:
+        if len(messages) == 1:
+            logger.warning("Skipped a message that Shelfcast did not write on %s", topic)
+            return []
+    middle = len(messages) // 2
+    return _read(topics, topic, messages[:middle]) + _read(topics, topic, messages[middle:])
 
 
 class Sink:
@@ -167,7 +166,7 @@ class Sink:
 
 
 def run(cluster: Cluster, health: Health) -> None:
-    # The libraries and each batch make a great many objects, next to none of them garbage.
+    # Loading numba makes a great many objects, next to none of them garbage.
     gc.freeze()
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(100_000)
     Sink(cluster, health).run()

@@ -166,29 +166,28 @@ class Scanner:
         stack = np.empty(3 * s.DEPTH, np.int64)
         counts = s.scan(data, starts, *self._rules, columns, most_entries, cells, taken, stack)
 
-        def cells_of(node: _Node) -> Array:
-            return cells[columns[node.number] :][: counts[node.in_list]]
-
-        def array(node: _Node, dtype: Any) -> pa.Array:
-            if node.kind == s.RECORD:
-                members = [
-                    array(m, f.dtype) for m, f in zip(node.members, dtype.fields, strict=True)
-                ]
-                return pa.StructArray.from_arrays(members, [m.name for m in node.members])
-            if node.kind == s.LIST:
-                return _lists(cells_of(node), array(node.members[0], dtype.inner))
-            if node.kind == s.UNUSUAL:
-                return pl.Series(dtype=dtype).clear(counts[node.in_list]).to_arrow()
-            return _values(node.kind, cells_of(node), data)
-
-        found = {node.name: array(node, self._schema[node.name]) for node in self._root.members}
+        own = [cells[columns[node.number] :][: counts[node.in_list]] for node in self._nodes]
+        found = {n.name: _array(n, self._schema[n.name], own, data) for n in self._root.members}
         for node in self._root.members:
             if node.kind == s.INSTANT:
-                found[f"{node.name}_local"] = pa.array(np.modf(cells_of(node))[0] > 0)
+                found[f"{node.name}_local"] = pa.array(np.modf(own[node.number])[0] > 0)
         taken = taken[: counts[0]]
         raw = _views(pa.binary_view(), (starts[:-1] * s.SPAN + lengths)[taken], data, None)
         frame = pl.Series(pa.StructArray.from_arrays(found.values(), list(found))).struct.unnest()
         return Scanned(taken, frame, pl.Series(raw))
+
+
+def _array(node: _Node, dtype: Any, cells: list[Array], data: Array) -> pa.Array:
+    own = cells[node.number]
+    if node.kind == s.RECORD:
+        pairs = zip(node.members, dtype.fields, strict=True)
+        members = [_array(member, declared.dtype, cells, data) for member, declared in pairs]
+        return pa.StructArray.from_arrays(members, [member.name for member in node.members])
+    if node.kind == s.LIST:
+        return _lists(own, _array(node.members[0], dtype.inner, cells, data))
+    if node.kind == s.UNUSUAL:
+        return pl.Series(dtype=dtype).clear(len(own)).to_arrow()
+    return _values(node.kind, own, data)
 
 
 def _bits(flags: Array) -> pa.Buffer:

@@ -1,5 +1,6 @@
 """Reading receipts in columns must give what pydantic alone gives."""
 
+import gc
 import json
 import random
 from typing import Annotated, NotRequired
@@ -145,6 +146,14 @@ def test_usual_spellings_need_no_second_opinion_and_a_bad_message_costs_only_its
     messages[8] = messages[8][:-1] + ',"clerk":{"name":"Zoë \\u00e9\\n","ids":[1,2.5]}}'.encode()
     taken = parsing.sales_scanner(typed=False).read(messages).taken
     assert set(range(200)) - set(taken) == {7}
+
+
+def test_a_batch_leaves_nothing_for_the_collector_which_ingest_seldom_runs():
+    messages = [receipt(random.Random(0), 0)] * 100
+    parsing.parse(messages, "topic:0", range(100), ("sale",))
+    gc.collect()
+    parsing.parse(messages, "topic:0", range(100), ("sale",))
+    assert gc.collect() == 0
 
 
 def test_the_rules_come_from_the_contract_and_an_unknown_rule_is_left_to_pydantic():
