@@ -17,6 +17,8 @@ from shelfcast.streams.warehouse.settings import WarehouseSettings
 def launch(roles: list[str], model: Path | None, shadow: bool, child: bool) -> None:
     # The service scales by processes. Within one, polars' threads cost more than they save.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    # Arrow's own allocator gives each batch's memory back, which `keep_freed_memory` prevents.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     settings = Settings.load(model=model, shadow=shadow or None)
     if shadow and "ingest" not in roles:
         raise ShelfcastError(
