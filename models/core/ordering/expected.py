@@ -1,63 +1,102 @@
-"""Demand and stock as they are expected to look on a later day. Arrays have the row last."""
+"""Demand and stock as they are expected to look on a later day. Tables are [row, day]."""
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
-from shelfcast.models.core.ordering.scenarios import CHANCES, SCORES, TINY, Demand, Supply
+from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast, level_index
+from shelfcast.models.core.kernels import (
+    FloatCube,
+    Floats,
+    FloatTable,
+    Ints,
+    OutFloats,
+    OutTable,
+    kernel,
+    step,
+)
+from shelfcast.models.core.ordering.scenarios import Demand, Supply
 
-# A window's spread grows with its mean to this power: 0.5 for pure chance, 1 for a wrong level.
-_SPREAD_POWER = 0.7
-# The scale of the logistic distribution whose expected shortfall at its mean is a normal one's.
-_LOGISTIC_SCALE = 0.575
-
-
-class _Shifted(Demand):
-    def __init__(self, daily: Array, deviations: Array) -> None:
-        super().__init__(deviations, daily[:HORIZON_DAYS].T, len(daily))
-        self._deviations = deviations
-
-    def scenarios_before(self, day: Array) -> Array:
-        mean = self.expected_before(day)
-        spread: Array = np.maximum(mean + self._deviations * mean**_SPREAD_POWER, 0)
-        return spread
+# The P20 and the P80 are so many standard deviations apart.
+_P20_TO_P80 = 1.683
+# The busiest scenario is at most so many times as far above the mean as the highest quantile.
+_BUSIEST = 1.6
+_ZERO = np.float32(0)
 
 
 class LaterDemand:
-    """On a later order day the forecast will be as sure as today's is about the first `days`."""
+    """On a later order day, the forecast will be as sure of any amount of demand as today's is of
+    the same amount from now on."""
 
-    def __init__(self, demand: Demand, days: Array) -> None:
-        self._whole, self.daily = demand, np.diff(demand.before.T, axis=0)
-        # A window that is mostly closed says little about the spread.
-        days = np.where(demand.expected_before(days) < demand.late_pace / 2, HORIZON_DAYS, days)
-        mean = demand.expected_before(days)
-        self._deviations = (demand.scenarios_before(days) - mean) / (mean + TINY) ** _SPREAD_POWER
-        low, high = CHANCES.index(0.1), CHANCES.index(0.9)
-        self._unit_spread = self._deviations[high] - self._deviations[low]
-        self._unit_spread /= SCORES[high] - SCORES[low]
+    def __init__(self, forecast: Forecast, days: int) -> None:
+        self.before = Demand(forecast.quantiles, forecast.daily, days).before
+        self._quantiles = np.ascontiguousarray(forecast.quantiles, np.float32)
+        # Column 0 is left for the demand between an order and its delivery.
+        self._daily = np.diff(self.before, axis=1, prepend=_ZERO)
+        low, high = (self._quantiles[..., level_index(level)] for level in (0.2, 0.8))
+        self.deviations = (high - low) / np.float32(_P20_TO_P80)
 
-    def spread(self, mean: Array) -> Array:
-        """The standard deviation of a window's demand."""
-        spread: Array = self._unit_spread * mean**_SPREAD_POWER
-        return spread
-
-    def busiest(self, first: Array, end: Array) -> Array:
-        """The highest scenario for the days from `first` until `end`."""
-        mean = self._whole.expected_before(end) - self._whole.expected_before(first)
-        units: Array = mean + self._deviations[-1] * mean**_SPREAD_POWER
-        return units
+    def quantiles(self, places: Array, mean: Array) -> Array:
+        """[place, level], of windows with this expected demand."""
+        found = np.empty((len(places), len(LEVELS)), np.float32)
+        _look_up(self.before, self._quantiles, places, mean, found)
+        return found
 
     def from_day(self, day: int, places: Array, before: Array, days: int) -> Demand:
         """Day 0 has the demand `before`, and day 1 is `day`."""
-        daily = np.vstack([before, self.daily[day : day + days - 1, places]])
-        return _Shifted(daily, self._deviations[:, places])
+        daily = self._daily[places, day : day + HORIZON_DAYS]
+        daily[:, 0] = before
+        return _Shifted(self, places, daily, days)
 
 
-def _mean_excess(mean: Array, spread: Array) -> Array:
-    """The expected part above zero of an uncertain quantity."""
-    scale = _LOGISTIC_SCALE * spread + TINY
-    excess: Array = np.maximum(mean, 0) + scale * np.log1p(np.exp(-np.abs(mean) / scale))
-    return excess
+class _Shifted(Demand):
+    def __init__(self, later: LaterDemand, places: Array, daily: Array, days: int) -> None:
+        super().__init__(daily[..., None], daily, days)
+        self._later, self._places = later, places
+
+    def quantiles_before(self, day: Array) -> Array:
+        return self._later.quantiles(self._places, self.expected_before(day))
+
+
+@step
+def _mixture(before: Array, row: int, mean: float) -> tuple[int, float, float]:
+    """The forecast's window that first reaches `mean`, and how much of its spread and of the spread
+    of the window before it add up to that of `mean`."""
+    window = 0
+    while window < HORIZON_DAYS - 1 and before[row, window + 1] < mean:
+        window += 1
+    low, high = before[row, window], before[row, window + 1]
+    if low > 0 and mean <= high:
+        onward = (mean - low) / (high - low)
+        return window, onward, 1 - onward
+    # Outside the windows, a spread grows with its mean to the power of 3/4: half way between pure
+    # chance and a wrong level.
+    root = np.sqrt(mean / high) if high > 0 and mean > 0 else 0.0
+    return window, root * np.sqrt(root), 0.0
+
+
+@kernel
+def _look_up(
+    before: FloatTable, quantiles: FloatCube, rows: Ints, means: Floats, found: OutTable
+) -> None:
+    for at in range(len(rows)):
+        row = rows[at]
+        window, own, earlier = _mixture(before, row, means[at])
+        centre = means[at] - own * before[row, window + 1] - earlier * before[row, window]
+        for level in range(found.shape[1]):
+            units = own * quantiles[row, window, level]
+            units += earlier * quantiles[row, max(window - 1, 0), level]
+            found[at, level] = max(centre + units, 0)
+
+
+@step
+def _mean_excess(excess: float, before: Array, deviations: Array, row: int, demand: float) -> float:
+    """The expected part above zero of an `excess` that is as unsure as so much `demand`."""
+    window, own, earlier = _mixture(before, row, demand)
+    deviation = own * deviations[row, window] + earlier * deviations[row, max(window - 1, 0)]
+    # Within 0.02 deviations of a normal distribution's.
+    near = max(1 - abs(excess) / (4 * deviation + 1e-9), 0)
+    return float(max(excess, 0) + 0.4 * deviation * near**5)
 
 
 class ExpectedStock:
@@ -65,22 +104,25 @@ class ExpectedStock:
     Plain expected demand would show neither."""
 
     def __init__(self, supply: Supply, demand: LaterDemand, life: Array, shrink: Array) -> None:
-        self._shrink = shrink
+        self._demand, self._life, self._shrink = demand, life, shrink
         # The day of the order that the stock rests on.
         self._ordered_on = np.zeros(len(life), np.intp)
-        self._demand, self._life, self._arriving = demand, life, supply.arriving
         self._freshest = np.broadcast_to(supply.freshest, len(life)).astype(np.float32)
         self._delivered = supply.fill * (1 - supply.missing)
         self._stock = supply.on_hand.astype(np.float32)
-        # [day + 1]: how much of what has arrived by a day can be sold after it.
-        self._in_date = np.vstack([self._stock, supply.in_date]).astype(np.float32)
-        self._sold = np.zeros((HORIZON_DAYS + 1, len(life)), np.float32)
+        # Column `day` is the day before it.
+        self._arriving = np.column_stack([0 * self._stock, supply.arriving.T])
+        self._in_date = np.column_stack([self._stock, supply.in_date.T]).astype(np.float32, "C")
+        self._sold = np.zeros((len(life), HORIZON_DAYS + 1), np.float32)
 
-    def is_ample(self, day: int, lead: Array, gap: Array) -> Array:
+    def is_ample(self, day: int, places: Array, lead: Array, gap: Array) -> Array:
         """Whether what lasts until the next delivery would leave a unit in any scenario."""
-        lasts = self._in_date[day + np.maximum(gap - 1, 0), np.arange(len(gap))]
-        needed = self._demand.busiest(np.maximum(day - lead, 0), day + gap) + 1
-        ample: Array = np.minimum(self._stock, lasts) >= needed
+        before = self._demand.before
+        mean = before[places, day + gap] - before[places, np.maximum(day - lead, 0)]
+        needed = mean + _BUSIEST * (self._demand.quantiles(places, mean)[:, -1] - mean) + 1
+        ample: Array = (
+            np.minimum(self._stock[places], self._in_date[places, day + gap - 1]) >= needed
+        )
         return ample
 
     def before(
@@ -88,40 +130,67 @@ class ExpectedStock:
     ) -> tuple[Array, dict[str, Array]]:
         """What sells between an order and its delivery on `day`, and the fields of a supply whose
         day 0 is that time."""
-        ordered = np.maximum(day - lead, 0)
-        # A cutoff is taken to be halfway through its day.
-        edges = self._sold[ordered, places], self._sold[np.minimum(ordered + 1, day), places]
-        sold = self._sold[day, places] - (edges[0] + edges[1]) / 2
-        arriving = np.vstack([0 * sold, self._arriving[day : day + days - 1, places]])
-        # The rule takes off what shoppers pick by date on its day 0, so that is put back.
-        in_date = self._in_date[day : day + days, places]
-        in_date += self._freshest[places] * sold * (in_date > 0)
-        return sold, {
-            "on_hand": self._stock[places] + sold,
-            "arriving": arriving,
-            "in_date": in_date,
-        }
+        sold = np.empty(len(places), np.float32)
+        arriving, in_date = np.empty((2, len(places), days), np.float32)
+        tables = (self._sold, self._arriving, self._in_date, self._freshest)
+        _at_cutoff(*tables, day, places, lead, sold, arriving, in_date)
+        on_hand = self._stock[places] + sold
+        return sold, {"on_hand": on_hand, "arriving": arriving.T, "in_date": in_date.T}
 
     def pass_day(self, day: int, ordered: Array, lead: Array, is_due: Array) -> None:
         """The usual share of `ordered` units arrives in the morning, where a delivery `is_due`."""
-        demand, in_date = self._demand.daily[day], self._in_date[day + 1 :]
-        ordered = (ordered * self._delivered).astype(np.float32)
-        in_date += ordered * (np.arange(len(in_date))[:, None] < self._life - 1)
-        arrived = self._arriving[day] + ordered
-        stock = self._stock + arrived
-        # An order cannot answer what has sold since its cutoff, so the stock is as unsure as that.
-        self._ordered_on[is_due] = np.maximum(day - lead[is_due], 0)
-        since, rows = np.maximum(day + 1 - self._life, 0), np.arange(len(stock))
-        unanswered = self._sold[day] - self._sold[np.maximum(self._ordered_on, since), rows]
-        lost = _mean_excess(demand - stock, self._demand.spread(demand + unanswered))
-        sold = np.clip(demand - lost, 0, stock)
-        self._sold[day + 1] = self._sold[day] + sold
+        self._ordered_on = np.where(is_due, np.maximum(day - lead, 0), self._ordered_on)
+        _pass_day(
+            day, self._demand.before, self._demand.deviations, ordered * self._delivered,
+            self._arriving, self._ordered_on, self._life, self._freshest, self._shrink,
+            self._stock, self._in_date, self._sold,
+        )  # fmt: skip
 
-        # What expires tonight has met the ups and downs of all its days on the shelf.
-        offered = self._sold[day + 1] - self._sold[since, rows]
-        expiring = np.maximum(self._in_date[day] + arrived - in_date[0], 0)
-        np.maximum(in_date - self._freshest * sold, 0, out=in_date)
-        left = stock - sold * (1 + self._shrink)
-        excess = left - in_date[0]
-        waste = np.minimum(_mean_excess(excess, self._demand.spread(offered)), expiring)
-        self._stock = np.maximum(left - waste * (expiring > 0.001), 0)
+
+@kernel
+def _at_cutoff(
+    all_sold: FloatTable, all_arriving: FloatTable, all_in_date: FloatTable, freshest: Floats,
+    day: int, rows: Ints, lead: Ints, sold: OutFloats, arriving: OutTable, in_date: OutTable,
+) -> None:  # fmt: skip
+    for at in range(len(rows)):
+        row, ordered = rows[at], min(max(day - lead[at], 0), day)
+        # A cutoff is taken to be halfway through its day.
+        by_cutoff = (all_sold[row, ordered] + all_sold[row, min(ordered + 1, day)]) / 2
+        sold[at] = all_sold[row, day] - by_cutoff
+        # The rule takes off what shoppers pick by date on its day 0, so that is put back.
+        picked = freshest[row] * sold[at]
+        for ahead in range(in_date.shape[1]):
+            units = all_in_date[row, np.uint64(day + ahead)]
+            in_date[at, ahead] = units + picked if units > 0 else _ZERO
+            arriving[at, ahead] = all_arriving[row, np.uint64(day + ahead)]
+        arriving[at, 0] = 0
+
+
+@kernel
+def _pass_day(
+    day: int, before: FloatTable, deviations: FloatTable, ordered: Floats, arriving: FloatTable,
+    ordered_on: Ints, life: Ints, freshest: Floats, shrink: Floats,
+    stocks: OutFloats, in_date: OutTable, all_sold: OutTable,
+) -> None:  # fmt: skip
+    for row in range(len(stocks)):
+        demand, came = before[row, day + 1] - before[row, day], ordered[row]
+        arrived, since = arriving[row, day + 1] + came, max(day + 1 - life[row], 0)
+        stock = stocks[row] + arrived
+        # An order cannot answer what has sold since its cutoff, so the stock is as unsure as that.
+        unanswered = all_sold[row, day] - all_sold[row, min(max(ordered_on[row], since), day)]
+        lost = _mean_excess(demand - stock, before, deviations, row, demand + unanswered)
+        sold = min(max(demand - lost, 0), stock)
+        all_sold[row, day + 1] = all_sold[row, day] + sold
+
+        expiring = in_date[row, day] + arrived - in_date[row, day + 1] - came * (life[row] > 1)
+        picked, end = np.float32(freshest[row] * sold), day + life[row]
+        for later in range(day + 1, in_date.shape[1]):
+            units = in_date[row, np.uint64(later)] + (came if later < end else _ZERO)
+            in_date[row, np.uint64(later)] = max(units - picked, _ZERO)
+        left = stock - sold * (1 + shrink[row])
+        if expiring > 0.001:
+            # What expires tonight has met the ups and downs of all its days on the shelf.
+            offered = all_sold[row, day + 1] - all_sold[row, since]
+            excess = left - in_date[row, day + 1]
+            left -= min(_mean_excess(excess, before, deviations, row, offered), expiring)
+        stocks[row] = max(left, 0)

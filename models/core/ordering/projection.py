@@ -17,7 +17,6 @@ from shelfcast.models.core.ordering.outlook import outlook
 from shelfcast.models.core.ordering.proposal import propose
 from shelfcast.models.core.ordering.ranges import Ranges
 from shelfcast.models.core.ordering.replenishment import Replenishment
-from shelfcast.models.core.ordering.scenarios import Demand
 from shelfcast.models.core.ordering.terms import margin_over_cost, terms_of
 
 _Rows = TypeVar("_Rows")
@@ -46,16 +45,17 @@ class _Walk:
         days = max(HORIZON_DAYS + max(int(self.gap.max()), HORIZON_DAYS), int(due.second.max()))
         whole = replace(due, second=np.full(len(rows), days))
         self.terms = terms_of(world, rows, self.fields, whole)
-        self._displayed = self.terms.display.any(axis=1)
         every_day = np.broadcast_to(np.arange(HORIZON_DAYS)[:, None], self.gap.shape)
         self._margins = margin_over_cost(world, rows, every_day, self.fields["unit_cost"])
         self._ranges, self._accounts = (
             Ranges(world, rows, self.fields),
             orders.groups.accounts(rows),
         )
+        displayed = self.terms.display.any(axis=1)
+        self._is_alone = (self._accounts < 0) & ~displayed
+        self._display = self.terms.display if displayed.any() else self.terms.display[:, :1]
         self._supply = outlook(world, orders.inventory, rows, forecast, self.terms, days).supply
-        demand = Demand(forecast.quantiles, forecast.daily, days)
-        self._demand = LaterDemand(demand, np.minimum(due.second, HORIZON_DAYS))
+        self._demand = LaterDemand(forecast, days)
         shrink = orders.inventory.rates.of(rows).shrink
         self._stock = ExpectedStock(self._supply, self._demand, self.terms.shelf_life, shrink)
 
@@ -63,12 +63,14 @@ class _Walk:
         """The cases delivered on this day, which then passes."""
         cases = np.zeros(len(self._rows), np.int64)
         override = self._orders.inventory.orders.overrides(self._rows, self._today + day)
+        lead, gap = self.lead[day], self.gap[day]
         # The rule is the costly part, and most slow movers need nothing on most days.
-        idle = self._stock.is_ample(day, self.lead[day], self.gap[day]) & (override < 0)
-        idle &= (self._accounts < 0) & ~self._displayed
-        if len(places := np.flatnonzero((self.gap[day] > 0) & ~idle)):
+        asked = gap > 0
+        if len(free := np.flatnonzero(asked & (override < 0) & self._is_alone)):
+            asked[free] = ~self._stock.is_ample(day, free, lead[free], gap[free])
+        if len(places := np.flatnonzero(asked)):
             cases[places] = self._order(day, places, override[places])
-        self._stock.pass_day(day, cases * self.terms.case_size, self.lead[day], self.gap[day] > 0)
+        self._stock.pass_day(day, cases * self.terms.case_size, lead, gap > 0)
         return cases
 
     def _order(self, day: int, places: Array, override: Array) -> Array:
@@ -76,14 +78,14 @@ class _Walk:
         gap = self.gap[day, places]
         days = max(int(gap.max()) + 1, HORIZON_DAYS)
         sold_before, stock = self._stock.before(day, places, self.lead[day, places], days)
-        shown = np.clip(np.arange(day - 1, day + days), 0, self.terms.display.shape[1] - 1)
+        shown = np.arange(day - 1, day + gap.max() + 2).clip(0, self._display.shape[1] - 1)
         terms = _of(
             self.terms,
             places,
             delivery=np.ones_like(gap),
             next_delivery=1 + gap,
             margin_over_cost=self._margins[day, places],
-            display=self.terms.display[places][:, shown],
+            display=self._display[:, shown][places],
         )
         standing = self._ranges.on(np.full(len(self._rows), day))
         stops = {reason: where[places] for reason, where in standing.stops.items()}
