@@ -12,12 +12,12 @@ class Load(Enum):
 
     LIVE = 0.05
     # Records wait, or a tick is being carried out. Those go first, but not for long.
-    BUSY = 0.3
+    BUSY = 0.4
     # Most drafts would be replaced within moments, so few are made.
     BACKLOG = 5
 
 
-TOUCHED_ROWS = 8_192
+TOUCHED_ROWS = 16_000
 # Stale rows: beside touched ones, so that they never starve; in a gap between sales; when quiet.
 _STALE_BESIDE, _STALE_BETWEEN, _STALE_ALONE = 128, 1_024, 8_192
 # Ingest marks its records while it has a backlog. After this long without one, it may have died.

@@ -16,7 +16,7 @@ from shelfcast.schemas.errors import ShelfcastError
 
 # The network's intermediate results for this many rows stay in the processor's cache. With a power
 # of two, a row's inputs would all compete for the same places in it.
-_ROWS_PER_RUN = 240
+_ROWS_PER_RUN = 496
 
 
 def id_numbers(known: Array, keys: Array) -> Array:

@@ -20,7 +20,7 @@ from shelfcast.models.core.state.part import Part
 from shelfcast.models.core.state.prices import PROMO_TYPES
 
 # Large enough to spread numpy's cost per call, small enough to keep temporaries near the cache.
-CHUNK_ROWS = 8_192
+CHUNK_ROWS = 16_384
 _P50, _P80 = (int(np.abs(LEVELS - level).argmin()) for level in (0.5, 0.8))
 
 

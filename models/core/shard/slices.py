@@ -67,8 +67,15 @@ class Slices(Part):
         return same_mode and bool(tick.at - table.since[0] <= _LONGEST_WAIT)
 
 
-def next_slice(work: Array, most_work: int) -> Array:
-    """Which stores move now: those with no work, and the first others, one at least if any may."""
+def all_if_light(work: Array) -> Array:
+    """Which stores a tick itself moves. All of a worker's shards get it at once, so unless it is
+    light it takes no slice."""
+    chosen: Array = (work == 0) | (work.sum() <= SLICE_WORK)
+    return chosen
+
+
+def next_slice(work: Array) -> Array:
+    """Those with no work, and the first others: one at least."""
     so_far = np.cumsum(work)
-    chosen: Array = (work == 0) | (so_far <= most_work) | (so_far == work) & (most_work > 0)
+    chosen: Array = (work == 0) | (so_far <= SLICE_WORK) | (so_far == work)
     return chosen

@@ -1,5 +1,7 @@
 """Moves the stores' clocks to a tick, stopping at every midnight and order freeze on the way."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
@@ -16,7 +18,7 @@ from shelfcast.models.core.shard.slices import (
     DAY_WORK,
     FREEZE_WORK,
     HOUR_WORK,
-    SLICE_WORK,
+    all_if_light,
     next_slice,
 )
 from shelfcast.models.core.shard.state import State
@@ -47,15 +49,14 @@ class TickHandler:
         if unfinished and in_slices and tick.at < unfinished.at:
             return
         if unfinished and not (in_slices and self._slices.can_wait_for(tick)):
-            self._move(unfinished, most_work=None)
+            self._move(unfinished, None)
         self._note_gaps(tick)
-        # Once slices have begun, only `carry_on` takes the next, however fast ticks come.
-        self._move(tick, None if not in_slices else 0 if self._slices.tick else SLICE_WORK)
+        self._move(tick, all_if_light if in_slices else None)
 
     def carry_on(self) -> None:
         """Bring some more stores to the tick that they have yet to reach."""
         if unfinished := self._slices.tick:
-            self._move(unfinished, SLICE_WORK)
+            self._move(unfinished, next_slice)
 
     def _note_gaps(self, tick: Tick) -> None:
         clocks = self._world.stores.clocks
@@ -67,14 +68,15 @@ class TickHandler:
             far_behind = np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP)
             self._outbox.alert_stores("missed_cutoffs", far_behind, tick.at, _GAP_MESSAGE)
 
-    def _move(self, tick: Tick, most_work: int | None) -> None:
+    def _move(self, tick: Tick, choose: Callable[[Array], Array] | None) -> None:
+        """`choose` picks stores by their work. Without it, all move."""
         clocks = self._world.stores.clocks
         self._follow_range(tick.at)
         self._issue_owed(tick)
         stores, is_last = np.flatnonzero(clocks.as_of < tick.at), True
         # Stores learn from each other day by day, so over more than a day they move together.
-        if most_work is not None and len(stores) and tick.at - clocks.as_of.min() <= DAY:
-            chosen = next_slice(self._work(stores, tick), most_work)
+        if choose and len(stores) and tick.at - clocks.as_of.min() <= DAY:
+            chosen = choose(self._work(stores, tick))
             stores, is_last = stores[chosen], bool(chosen.all())
         if not is_last:
             self._slices.put_off(tick)
@@ -86,7 +88,7 @@ class TickHandler:
                 total_items(self._world, days, int(clocks.hours_through.max()))
             if day_ended:
                 end_shard_day(self._state)
-        if self._freezes(tick):
+        if self._freezes(tick) and (is_last or len(stores)):
             self._orders.timetable.watch()
 
     def _work(self, stores: Array, tick: Tick) -> Array:

@@ -10,7 +10,7 @@ from prometheus_client import Gauge
 from shelfcast.models.core.clock import DAY, HOUR, MINUTE
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.reasons import Reason
-from shelfcast.models.core.shard import ticks
+from shelfcast.models.core.shard import slices
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.streams.kafka.checkpoints import CheckpointWriter
 from shelfcast.streams.kafka.clients import Writer
@@ -255,7 +255,7 @@ def test_the_updater_watches_cutoffs_and_drops_a_shard_with_unset_metrics(kafka,
 
 @pytest.mark.parametrize("turns_before_crash", [0, 1, 9])
 def test_the_updater_carries_a_freeze_on_through_the_log(kafka, monkeypatch, turns_before_crash):
-    monkeypatch.setattr(ticks, "SLICE_WORK", 1)
+    monkeypatch.setattr(slices, "SLICE_WORK", 1)
     monkeypatch.setattr(topic_watcher.TopicWatcher, "_watch", lambda self: None)
     others = [sale(at(0, 13.6), store, **dict.fromkeys(ITEMS, 1)) for store in "tu"]
     service = Service(kafka).tick(ms(0, 13.6), parsed(others)).tick(FREEZE)
@@ -270,7 +270,7 @@ def test_the_updater_carries_a_freeze_on_through_the_log(kafka, monkeypatch, tur
         kafka.kill_clients(unconfirmed_arrive=True)
     finals = {m.value() for m in kafka.messages(TOPICS.final_orders)}
     assert sorted(json.loads(each)["store_id"] for each in finals) == list("ssstttuuu")
-    assert [m.key() for m in kafka.messages(TOPICS.store_log)].count(NEXT_SLICE) in (2, 3, 4)
+    assert [m.key() for m in kafka.messages(TOPICS.store_log)].count(NEXT_SLICE) in (3, 4, 5)
 
 
 @pytest.mark.parametrize(("late", "outcome"), [(False, "refused"), (True, "place")])

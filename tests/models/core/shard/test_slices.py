@@ -9,7 +9,7 @@ import pytest
 from shelfcast.models.core.clock import MINUTE
 from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.log.record import Record, Tick
-from shelfcast.models.core.shard import ticks
+from shelfcast.models.core.shard import slices
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.chunks import from_chunks, to_chunks
 from tests.support.events import Shop, at, event, in_order, ms, parsed, sale, starter, trade
@@ -21,7 +21,7 @@ FREEZE, MIDNIGHT = ms(3, 13.75), ms(4)
 
 @pytest.fixture(autouse=True)
 def one_store_a_slice(monkeypatch):
-    monkeypatch.setattr(ticks, "SLICE_WORK", 1)
+    monkeypatch.setattr(slices, "SLICE_WORK", 1)
 
 
 def restored(shard):
@@ -55,11 +55,11 @@ def sell(shard, when, store, **items):
 
 
 def finish(shard):
-    slices = 0
+    count = 0
     while shard.is_behind:
         shard.apply(Record(), in_slices=True)
-        slices += 1
-    return slices
+        count += 1
+    return count
 
 
 def finals(shard):
@@ -75,6 +75,7 @@ def test_a_freeze_in_slices_gives_the_finals_of_one_at_once(shard):
     whole = restored(shard)
     whole.apply(Record(tick=Tick(FREEZE, FREEZE)))
     tick(shard, FREEZE)
+    shard.apply(Record(), in_slices=True)
     first = finals(shard)
     assert stores_of(first) == ["s"]
     assert finish(shard) == 3
@@ -96,9 +97,9 @@ def test_a_sale_is_answered_while_its_store_waits_and_its_final_comes_later_and_
 def test_further_ticks_take_no_slice_until_two_minutes_have_passed(shard):
     for minutes in (0, 1, -1, 2):
         tick(shard, FREEZE + minutes * MINUTE)
-    assert stores_of(finals(shard)) == ["s"]
+    assert finals(shard) == []
     tick(shard, FREEZE + 3 * MINUTE)
-    assert stores_of(rest := finals(shard)) == ["t", "u", "v"]
+    assert stores_of(rest := finals(shard)) == list(STORES)
     assert not shard.is_behind
     assert not any(order["hold"] for order in rest)
 
@@ -125,13 +126,18 @@ def test_a_cutoff_moved_into_the_past_between_slices_still_gets_its_final(shard)
 def test_a_sale_after_midnight_counts_once_whether_or_not_its_store_has_turned(shard):
     shard.apply(Record(tick=Tick(MIDNIGHT - MINUTE)))
     tick(shard, MIDNIGHT, wall=None)
+    shard.apply(Record(), in_slices=True)
+    shard.recommend()
     for store in "sv":
         sell(shard, at(4, 0.001), store, B=3)
+    drafts = shard.recommend().filter(item_id="B").sort("store_id")
+    assert drafts.select("store_id", "on_hand").rows() == [("s", 4), ("v", 4)]
     finish(shard)
     outputs = shard.drain()
     today = outputs["daily_sales"].filter(pl.col("day") == pl.col("day").max())
     assert today.unique("store_id", keep="last")["units"].to_list() == [3, 3]
     assert outputs["closed_days"].filter(item_id="B")["units"].to_list() == [4] * 4
+    shard.redraft()
     assert shard.recommend().filter(item_id="B")["on_hand"].sort().to_list() == [4, 4, 7, 7]
 
 
@@ -142,7 +148,7 @@ def test_each_store_sees_the_others_sales_once_all_have_moved(shard, when):
     whole, rows = restored(shard), np.arange(2 * len(STORES))
     whole.apply(Record(tick=Tick(when)))
     tick(shard, when, wall=None)
-    assert finish(shard) == 3
+    assert finish(shard) == 4
     found, expected = (observe(each.world, rows) for each in (shard, whole))
     assert found.baseline == pytest.approx(expected.baseline)
     for name, values in vars(expected.pooled).items():
