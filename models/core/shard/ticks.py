@@ -88,7 +88,7 @@ class TickHandler:
                 total_items(self._world, days, int(clocks.hours_through.max()))
             if day_ended:
                 end_shard_day(self._state)
-        if self._freezes(tick) and (is_last or len(stores)):
+        if self._freezes(tick):
             self._orders.timetable.watch()
 
     def _work(self, stores: Array, tick: Tick) -> Array:
