@@ -71,9 +71,9 @@ class Drafted:
         taken, firsts = np.unique(own[places], return_index=True)
         work = 1 - whole[own]
         work[places[firsts]] = sizes[taken]
-        count = len(rows) if most is None else max(np.count_nonzero(work.cumsum() <= most), 1)
+        count = len(rows) if most is None else max(int((work.cumsum() <= most).sum()), 1)
         members, _ = self._groups.members(taken[places[firsts] < count])
-        return np.append(rows[:count][~whole[own[:count]]], members), int(count)
+        return np.append(rows[:count][~whole[own[:count]]], members), count
 
     def proposed(self, rows: Array) -> Array:
         """The last proposals, which steady the next; -1 where there is none. An order that limits

@@ -29,7 +29,7 @@ class Standing:
 
     @property
     def stopped(self) -> Array:
-        stopped: Array = np.array(list(self.stops.values())).any(axis=0)
+        stopped: Array = np.logical_or.reduce(list(self.stops.values()))
         return stopped
 
 

@@ -74,14 +74,16 @@ def _sentences(flags: int) -> pl.Series:
 
 
 def holds(applies: Mapping[Reason, Array]) -> Array:
-    held: Array = np.array([where for why, where in applies.items() if why in HOLDING]).any(axis=0)
+    held: Array = np.logical_or.reduce([where for why, where in applies.items() if why in HOLDING])
     return held
 
 
 def hold_and_reasons(applies: Mapping[Reason, Array]) -> tuple[Array, pl.Series]:
     table = np.array(list(applies.values()))
     flags = np.zeros(table.shape[1], np.int64)
-    for reason, where, occurs in zip(applies, table, table.any(axis=1).tolist(), strict=True):
+    for reason, where, occurs in zip(
+        applies, table, np.logical_or.reduce(table, axis=1), strict=True
+    ):
         if occurs:
             flags += where * _BITS[reason]
     ranked = np.sort(flags)
