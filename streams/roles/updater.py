@@ -30,8 +30,6 @@ logger = logging.getLogger(__name__)
 
 # With more unread records a shard than this, the worker is busy, and far behind.
 _BUSY_RECORDS, _BACKLOG_RECORDS = 2, 10
-# A turn ends after this long, so that new records are applied.
-_TURN_SECONDS = 0.1
 _WATCH_SECONDS = 10
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
 
@@ -129,7 +127,8 @@ class Updater:
             now, turns = time.monotonic(), shard.turns
             if turns.settling_is_due(now):
                 shard.settle()
-            if turns.touched_are_due(load, now) and now - started < _TURN_SECONDS:
+            # New records come in between two shards, unless the next may be a tick's slice.
+            if turns.touched_are_due(load, now) and (load is Load.BUSY or not worked):
                 shard.publish_drafts(TOUCHED_ROWS, turns.stale_rows(load, now))
                 worked = True
         if any(shard.turns.is_touched for shard in shards):
