@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import repeat
@@ -68,13 +69,16 @@ def _read_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
 
 def to_batches(table: str, frame: pl.DataFrame) -> list[bytes]:
     """Messages of one line of JSON and an Arrow IPC stream each."""
-    if frame.estimated_size() <= MAX_VALUE_BYTES or frame.height == 1:
+    # The estimate leaves out the offsets of texts and lists.
+    size = frame.estimated_size() + 8 * frame.width * frame.height
+    if size <= MAX_VALUE_BYTES or frame.height == 1:
         header = json.dumps({"format": formats.TABLE_ROWS.version, "table": table}).encode()
         message = header + b"\n" + frame_to_bytes(frame)
-        if len(message) <= MAX_VALUE_BYTES or frame.height == 1:
+        size = len(message)
+        if size <= MAX_VALUE_BYTES or frame.height == 1:
             return [message]
-    middle = frame.height // 2
-    return to_batches(table, frame[:middle]) + to_batches(table, frame[middle:])
+    rows = math.ceil(frame.height / math.ceil(size / MAX_VALUE_BYTES))
+    return [message for part in frame.iter_slices(rows) for message in to_batches(table, part)]
 
 
 def from_batch(message: bytes) -> tuple[str, pl.DataFrame]:
