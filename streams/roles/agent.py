@@ -25,7 +25,6 @@ from shelfcast.streams.roles.process import exit_for
 from shelfcast.streams.settings import Settings
 
 T = TypeVar("T")
-_REST_SECONDS = 0.02
 # Messages go to the worker's thread in batches of at most this size.
 _INBOX_MESSAGES = 64
 _INBOX_BYTES = 8 * 2**20
@@ -41,6 +40,9 @@ class Delivery:
 
 
 class Worker(Protocol):
+    # Between turns, while it has nothing to do.
+    rest_seconds: float
+
     def keep_only(self, partitions: set[int]) -> None: ...
 
     def take(self, partition: int) -> None:
@@ -225,7 +227,7 @@ class WorkerApp(faust.App):
             if self._settled and not self.rebalancing:
                 busy = await self.call(self._take_turn, self._take_inbox(), self._ends())
             await asyncio.sleep(
-                0 if busy or (self._inbox and not self.rebalancing) else _REST_SECONDS
+                0 if busy or (self._inbox and not self.rebalancing) else self.worker.rest_seconds
             )
         self._unsettle()
         await self.call(self.worker.save)

@@ -15,11 +15,13 @@ from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.topic_watcher import TopicWatcher
 
 # Shards close an hour at nearly the same moment; a short wait makes that one update.
-_GATHER_SECONDS = 1
+_GATHER_SECONDS = 0.8
 
 
 class PoolWorker:
     """Has no checkpoint: it reads the evidence topic from its start, silent until the end."""
+
+    rest_seconds = _GATHER_SECONDS / 4
 
     def __init__(self, cluster: Cluster, health: Health) -> None:
         self._cluster, self._health, self._settings = cluster, health, cluster.settings

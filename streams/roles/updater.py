@@ -42,6 +42,8 @@ class _Upload:
 
 
 class Updater:
+    rest_seconds = 0.02
+
     def __init__(self, cluster: Cluster, health: Health) -> None:
         self._cluster, self._settings, self._health = cluster, cluster.settings, health
         self._watcher = TopicWatcher(cluster, self._settings.topics.store_log)
