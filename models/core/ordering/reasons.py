@@ -16,6 +16,10 @@ class Reason(Enum):
     STOCK_NEGATIVE = "More has sold than the stock records allow. Count the item."
     ODD_COUNT = "The last count is far above the records, so the order ignores it. Count the item."
     ODD_DELIVERY = "A recorded delivery is far above its order and the usual ones. Count the item."
+    ODD_ORDER = (
+        "An order event is far above the usual orders, so it is not counted on. "
+        "Correct it, or send it again."
+    )
     STILL_NOT_SELLING = (
         "A delivery has not brought the item's sales back. Check that it is on sale."
     )
@@ -55,6 +59,7 @@ HOLDING = (
     Reason.STOCK_NEGATIVE,
     Reason.ODD_COUNT,
     Reason.ODD_DELIVERY,
+    Reason.ODD_ORDER,
     Reason.STILL_NOT_SELLING,
     Reason.DISPUTED_ORDER,
     Reason.STALE_FEED,
