@@ -1,5 +1,7 @@
 """Orders as the columns of a recommendation."""
 
+from functools import lru_cache
+
 import numpy as np
 import polars as pl
 
@@ -26,7 +28,12 @@ def _id_parts(ids: pl.Series) -> pl.Series:
 
 def _dates(days: Array) -> pl.Series:
     found, which = distinct(days - (first := days.min()))
-    return pl.Series(np.datetime_as_string((found + first).astype("datetime64[D]")).tolist())[which]
+    return _written(tuple((found + first).tolist()))[which]
+
+
+@lru_cache(maxsize=256)
+def _written(days: tuple[int, ...]) -> pl.Series:
+    return pl.Series(days, dtype=pl.Date).cast(pl.String)
 
 
 class OrderTables:
