@@ -4,14 +4,14 @@ import io
 import json
 import math
 from collections.abc import Sequence
-from functools import cache
 from itertools import repeat
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.log.record import frame_to_bytes
-from shelfcast.models.core.log.scanner import SCAN_FROM, Scanner
+from shelfcast.models.core.log.scan_rules import scanner_of
+from shelfcast.models.core.log.scanner import SCAN_FROM
 from shelfcast.schemas import formats
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import OUTPUT_TABLES, Recommendation
@@ -37,20 +37,15 @@ def from_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
     """Rows in the messages' order. Raises if any is no row of `table`."""
     if table != "recommendations" or len(messages) < SCAN_FROM:
         return _read_json(table, messages)
-    schema, plain = columns_of(Recommendation), _recommendations_scanner().read(messages)
+    schema, plain = columns_of(Recommendation), scanner_of(Recommendation).read(messages)
     frame = plain.frame.select(schema.names()).cast(schema)
     if frame.height == len(messages):
         return frame
     others = np.delete(np.arange(len(messages)), plain.taken)
-    rest = _read_json(table, [messages[index] for index in others])
+    rest = _read_json(table, [messages[index] for index in others.tolist()])
     if rest.height != len(others):
         raise ValueError(f"not one row of {table} in each message")
     return pl.concat([frame, rest])[np.argsort(np.concatenate([plain.taken, others]))]
-
-
-@cache
-def _recommendations_scanner() -> Scanner:
-    return Scanner(Recommendation)
 
 
 def _read_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:

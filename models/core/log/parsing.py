@@ -16,6 +16,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
 from shelfcast.models.core.log.events import Events, event_keys, field_schema, instant_fields
 from shelfcast.models.core.log.letters import dead_letters, no_letters, refuse
+from shelfcast.models.core.log.scan_rules import scanner_of
 from shelfcast.models.core.log.scanner import SCAN_FROM, Scanner
 from shelfcast.schemas.events import EVENT_TYPES
 from shelfcast.schemas.fields import FIRST_DAY, LAST_DAY, MAX_MESSAGE_BYTES
@@ -188,9 +189,8 @@ def parse(
     return Events.of(tables), pl.concat(letters) if letters else no_letters()
 
 
-@cache
 def sales_scanner(typed: bool) -> Scanner:
-    return Scanner(EVENT_TYPES["sale"], ["type"] if typed else [])
+    return scanner_of(EVENT_TYPES["sale"], *["type"] * typed)
 
 
 def _has_partial_lines(sales: pl.DataFrame) -> bool:

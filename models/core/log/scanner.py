@@ -1,113 +1,39 @@
-"""Plainly spelled JSON messages as columns, by rules that are read from pydantic's schema.
+"""Plainly spelled JSON messages as columns. It leaves all other messages to its caller."""
 
-Whatever it takes, pydantic would have taken with the same result. It leaves the rest to its
-caller, and so also any message with a field whose rule it does not know.
-"""
-
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.log import scanning as s
-from shelfcast.schemas.columnar import columns_of
 
-Schema = Mapping[str, Any]
 # Fewer messages are not worth a scan's fixed cost.
 SCAN_FROM = 64
-_LARGEST = 1e15
-_LAST_INSTANT = 7e12
+LARGEST = 1e15
 # A view's offset has 31 bits.
 _MOST_BYTES = 2**31 - 1
 # No list of receipt lines is denser than this.
 _ENTRY_BYTES = 24
-# By the type of a schema: its kind, and the keys that are heeded here or cannot refuse a value.
-_KNOWN = {
-    "str": (s.TEXT, {"min_length", "max_length", "strip_whitespace"}),
-    "float": (s.NUMBER, {"ge", "le", "allow_inf_nan"}),
-    "int": (s.INTEGER, {"ge", "le"}),
-    "bool": (s.FLAG, set()),
-    "date": (s.DATE, set()),
-    "datetime": (s.INSTANT, {"microseconds_precision"}),
-    "literal": (s.WORD, {"expected"}),
-    "list": (s.LIST, {"items_schema", "min_length", "max_length", "fail_fast"}),
-    "typed-dict": (s.RECORD, {"fields", "cls", "computed_fields", "extra_behavior", "config"}),
-}
-_NEUTRAL = {"type", "strict", "metadata", "ref"}
+_ESCAPED = re.compile(r'["\\\x00-\x1f]')
 
 
 @dataclass
-class _Node:
+class Node:
+    """What a value may be, in the terms of `scanning.py`. The scanner fills in the last two."""
+
     kind: int
     traits: int = 0
-    lowest: float = -_LARGEST
-    highest: float = _LARGEST
-    members: list["_Node"] = field(default_factory=list)
+    lowest: float = -LARGEST
+    highest: float = LARGEST
+    members: list["Node"] = field(default_factory=list)
     name: str = ""
     in_list: bool = False
     number: int = 0
-
-
-def _node(schema: Schema, config: Schema) -> _Node:
-    if schema["type"] == "nullable":
-        inner = _node(schema["schema"], config)
-        inner = _Node(s.UNUSUAL) if inner.kind == s.RECORD else inner
-        return replace(inner, traits=inner.traits | s.NULLABLE)
-    if schema["type"] == "union" and schema.get("mode") == "left_to_right":
-        return _first_choice(*schema["choices"][:2], config)
-    kind, keys = _KNOWN.get(schema["type"], (s.UNUSUAL, set()))
-    if kind == s.UNUSUAL or schema.keys() - keys - _NEUTRAL:
-        return _Node(s.UNUSUAL)
-    if kind == s.RECORD:
-        return _record(schema)
-    if kind == s.INSTANT:
-        counted = config.get("val_temporal_unit") == "milliseconds" and not schema.get("strict")
-        truncates = schema.get("microseconds_precision") != "error"
-        return _Node(kind if truncates else s.UNUSUAL, s.COUNTED * counted, 0, _LAST_INSTANT)
-    lowest = schema.get("ge", schema.get("min_length", -_LARGEST))
-    highest = schema.get("le", schema.get("max_length", _LARGEST))
-    node = _Node(kind, s.TRIMMED * schema.get("strip_whitespace", False), lowest, highest)
-    if kind == s.TEXT and lowest > 1:
-        node.lowest *= 4  # The scan counts bytes.
-    elif kind == s.WORD:
-        words = [word for word in schema["expected"] if isinstance(word, str)]
-        node.members = [_Node(s.UNUSUAL, name=word) for word in words]
-    elif kind == s.LIST:
-        node.members = [_node(schema["items_schema"], config)]
-    return node
-
-
-def _first_choice(first: Schema, second: Schema, config: Schema) -> _Node:
-    """The second choice counts where it is another spelling of the first."""
-    node = _node(first, config)
-    if node.kind == s.TEXT and first.get("strict") and second["type"] == "function-after":
-        integer = _node(second["schema"], config)
-        unbounded = integer.lowest <= -_LARGEST and integer.highest >= _LARGEST
-        if second["function"]["function"] is str and integer.kind == s.INTEGER and unbounded:
-            node.traits |= s.COUNTED
-    elif node.kind == s.NUMBER and second["type"] == "chain":
-        lax = {key: value for key, value in first.items() if key != "strict"}
-        node.traits |= s.QUOTED * (second["steps"] == [{"type": "str", "strict": True}, lax])
-    return node
-
-
-def _record(schema: Schema) -> _Node:
-    config = schema.get("config", {})
-    if config.keys() - {"title", "val_temporal_unit"} or schema["extra_behavior"] != "ignore":
-        return _Node(s.UNUSUAL)
-    record = _Node(s.RECORD)
-    for name, member in schema["fields"].items():
-        if member.keys() - {"schema", "required"} - _NEUTRAL:
-            return _Node(s.UNUSUAL)
-        node = _node(member["schema"], config)
-        traits = node.traits | s.REQUIRED * member["required"]
-        record.members.append(replace(node, name=name, traits=traits))
-    return record
 
 
 @dataclass(frozen=True)
@@ -123,21 +49,19 @@ class Scanned:
 
 
 class Scanner:
-    """For a TypedDict of single values and one list. It must have the fields in `required` too."""
+    """It reads the first list in `root`, and leaves any message that holds another."""
 
-    def __init__(self, contract: type, required: Sequence[str] = ()) -> None:
-        self._schema = columns_of(contract)
-        self._root = _node(TypeAdapter(contract).core_schema, {})
-        self._nodes = nodes = [_Node(s.IGNORED), self._root]
+    def __init__(self, root: Node, schema: Mapping[str, Any]) -> None:
+        self._root, self._schema = root, schema
+        self._nodes = nodes = [Node(s.IGNORED), root]
         table, names, has_list = [], b"", False
         for node in nodes:
-            if node.kind == s.LIST and has_list:
+            odd_name = any(_ESCAPED.search(member.name) for member in node.members)
+            if odd_name or (node.kind == s.LIST and has_list):
                 node.kind, node.members = s.UNUSUAL, []
             has_list |= node.kind == s.LIST
-            traits = node.traits | s.REQUIRED * (node.name in required and not node.in_list)
-            table.append(
-                [node.kind, traits, len(nodes), len(nodes) + len(node.members), len(names)]
-            )
+            members = [len(nodes), len(nodes) + len(node.members)]
+            table.append([node.kind, node.traits, *members, len(names)])
             names += node.name.encode() + b'"'
             for member in node.members:
                 member.number, member.in_list = len(nodes), node.in_list or node.kind == s.LIST
@@ -167,22 +91,29 @@ class Scanner:
         counts = s.scan(data, starts, *self._rules, columns, most_entries, cells, taken, stack)
 
         own = [cells[columns[node.number] :][: counts[node.in_list]] for node in self._nodes]
+        taken = taken[: counts[0]]
+        raw = _views(pa.binary_view(), (starts[:-1] * s.SPAN + lengths)[taken], data, None)
+        if self._root.kind == s.UNUSUAL:
+            return Scanned(taken, pl.DataFrame(schema=self._schema), pl.Series(raw))
         found = {n.name: _array(n, self._schema[n.name], own, data) for n in self._root.members}
         for node in self._root.members:
             if node.kind == s.INSTANT:
                 found[f"{node.name}_local"] = pa.array(np.modf(own[node.number])[0] > 0)
-        taken = taken[: counts[0]]
-        raw = _views(pa.binary_view(), (starts[:-1] * s.SPAN + lengths)[taken], data, None)
         frame = pl.Series(pa.StructArray.from_arrays(found.values(), list(found))).struct.unnest()
         return Scanned(taken, frame, pl.Series(raw))
 
 
-def _array(node: _Node, dtype: Any, cells: list[Array], data: Array) -> pa.Array:
+def _array(node: Node, dtype: Any, cells: list[Array], data: Array) -> pa.Array:
     own = cells[node.number]
     if node.kind == s.RECORD:
+        absent = ~np.isfinite(own)
+        # The scan has written nothing for the members of a record that is absent.
+        for member in node.members if absent.any() else ():
+            cells[member.number][absent] = np.nan
         pairs = zip(node.members, dtype.fields, strict=True)
         members = [_array(member, declared.dtype, cells, data) for member, declared in pairs]
-        return pa.StructArray.from_arrays(members, [member.name for member in node.members])
+        names, mask = [m.name for m in node.members], pa.array(absent) if absent.any() else None
+        return pa.StructArray.from_arrays(members, names, mask=mask)
     if node.kind == s.LIST:
         return _lists(own, _array(node.members[0], dtype.inner, cells, data))
     if node.kind == s.UNUSUAL:

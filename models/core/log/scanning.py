@@ -20,8 +20,9 @@ OutInts = Annotated[Array, Of(np.int64, written=True)]
 
 # The kinds of node. A WORD is one of its members' names, and an UNUSUAL value is always doubted.
 IGNORED, RECORD, LIST, TEXT, WORD, NUMBER, INTEGER, FLAG, INSTANT, DATE, UNUSUAL = range(11)
-# A node's traits. The last two allow a number in quotes, and an integer for a text or an instant.
-REQUIRED, NULLABLE, TRIMMED, QUOTED, COUNTED = 1, 2, 4, 8, 16
+# A node's traits. QUOTED allows a number in quotes, COUNTED an integer for a text or an instant,
+# and SPELLED any number or flag for a text.
+REQUIRED, NULLABLE, TRIMMED, QUOTED, COUNTED, SPELLED = 1, 2, 4, 8, 16, 32
 # The table's columns. A node's members are the nodes from FIRST up to END. NAME is a place in
 # `names`, and the bounds are on a number's value, a text's bytes or a list's length.
 KIND, TRAITS, FIRST, END, NAME = range(5)
@@ -117,6 +118,14 @@ def _number(data: Array, at: int) -> tuple[int, float, bool]:
         return end, nan, False
     value = digits / _POWERS[decimals]
     return end, -value if negative else value, end == point
+
+
+@step
+def _before_zeros(data: Array, end: int) -> int:
+    """Where a decimal ends when it is spelled as briefly as it can be."""
+    while _at(data, end - 1) == _ZERO:
+        end -= 1
+    return end - (_at(data, end - 1) == _POINT)
 
 
 @step
@@ -221,10 +230,16 @@ def scan(
                         value, size = inf, lowest[node]
                     elif word and kind == FLAG:
                         value = size = word == 5
+                    elif word and traits & SPELLED:
+                        value, size = at * SPAN + end - at, end - at
                 else:
                     end, value, is_whole = _number(data, at)
-                    if is_whole and traits & COUNTED and kind == TEXT:
-                        value, size = at * SPAN + end - at, end - at
+                    if kind == TEXT:
+                        if (is_whole and traits & COUNTED) or (
+                            traits & SPELLED and not isnan(value)
+                        ):
+                            last = end if is_whole else _before_zeros(data, end)
+                            value, size = at * SPAN + last - at, last - at
                     elif kind == NUMBER or (is_whole and (kind == INTEGER or traits & COUNTED)):
                         size = value
                 if not end or (kind and not lowest[node] <= size <= highest[node]):
@@ -237,6 +252,7 @@ def scan(
             while sound and top >= 0 and _at(data, at) == stack[top + 1]:
                 node = stack[top]
                 if nodes[node, KIND] == RECORD:
+                    cells[columns[node] + row] = 0
                     for member in range(nodes[node, FIRST], nodes[node, END]):
                         if nodes[member, TRAITS] & REQUIRED and isnan(cells[columns[member] + row]):
                             sound = False

@@ -3,13 +3,16 @@
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 from pydantic_core import from_json, to_json
 
+from shelfcast.models.core.log.scanner import SCAN_FROM, Node, Scanner
+from shelfcast.models.core.log.scanning import LIST, NULLABLE, RECORD, SPELLED, TEXT
 from shelfcast.schemas.fields import MAX_MESSAGE_BYTES
 
 MAX_PATH_STEPS = 12
@@ -65,6 +68,19 @@ class Shape:
             return pl.Struct({name: each.dtype for name, each in self.members.items()})
         return pl.List(self.entries.dtype) if self.entries else pl.String()
 
+    @cached_property
+    def scanner(self) -> Scanner:
+        root = replace(self._node(""), traits=0)
+        return Scanner(root, {name: each.dtype for name, each in self.members.items()})
+
+    def _node(self, name: str) -> Node:
+        members = [each._node(key) for key, each in self.members.items()]
+        if members:
+            return Node(RECORD, NULLABLE, members=members, name=name)
+        if self.entries:
+            return Node(LIST, NULLABLE, members=[self.entries._node("")], name=name)
+        return Node(TEXT, NULLABLE | SPELLED, name=name)
+
     def fit(self, value: Any) -> Any:
         """In this shape. A list of one may come as its entry, as it does from XML."""
         if self.members:
@@ -84,6 +100,20 @@ class Shape:
 
 def decode(messages: pl.Series, shape: Shape) -> tuple[pl.Series, dict[int, str]]:
     """A document for each message, null for `null`, and why some could not be read."""
+    if len(messages) < SCAN_FROM or not shape.members:
+        return _decode_any(messages, shape)
+    plain = shape.scanner.read(messages.to_list(), MAX_MESSAGE_BYTES)
+    documents = plain.frame.to_struct("document")
+    if len(documents) == len(messages):
+        return documents, {}
+    others = np.delete(np.arange(len(messages)), plain.taken)
+    rest, faults = _decode_any(messages.gather(others), shape)
+    order = np.argsort(np.concatenate([plain.taken, others]))
+    faults = {int(others[place]): reason for place, reason in faults.items()}
+    return pl.concat([documents, rest], rechunk=True).gather(order), faults
+
+
+def _decode_any(messages: pl.Series, shape: Shape) -> tuple[pl.Series, dict[int, str]]:
     # Polars joins the messages into one array, so two broken ones could pass for two others.
     # Each is therefore wrapped with a mark that no sender can know.
     mark = secrets.token_hex(4)
