@@ -61,9 +61,10 @@ class Lots(Columns):
         first: Array = np.where(delivered > days[:, None], delivered, UNDATED).min(axis=1)
         return first.astype(np.int64)
 
-    def units(self, rows: Array) -> Array:
-        """[slot, row]"""
-        return np.asarray(self.thousandths[rows].T.astype(np.float32) / 1000)
+    def largest_but(self, rows: Array, days: Array) -> Array:
+        """The units of the largest delivery that is remembered of any other day."""
+        others = self.thousandths[rows] * (self.day[rows] != days[:, None])
+        return np.asarray(others.max(axis=1) / 1000)
 
     def _columns(self) -> tuple[Array, Array, Array, Array, Array]:
         return self.day, self.expires, self.thousandths, self.exposed.view(np.uint16), HALVES

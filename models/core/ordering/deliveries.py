@@ -9,6 +9,7 @@ from shelfcast.models.core.clock import DAY, FOREVER, HOUR, LATE_STOCK_DAYS, NEV
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.ordering.orderbook import OrderBook
 from shelfcast.models.core.ordering.rates import Rates
+from shelfcast.models.core.ordering.slips import Slips
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
@@ -44,17 +45,22 @@ class Coming:
     ordered: Array  # or held, for any day that is remembered
     disputed: Array
     unconfirmed: Array
-    # The open orders: each one's place among the rows, its days from today, its units, and the
-    # share of it that is counted on since it is overdue.
+    odd_arrival: Array  # an order that looks mis-keyed is taken to have come since the count
+    # Of today's goods: what was booked after the count, and what is still open.
+    booked_later: Array
+    due_today: Array
+    # The open orders: each one's place among the rows, its days from today, its units, the
+    # share of it that is counted on since it is overdue, and whether it looks mis-keyed.
     owners: Array
     days: Array
     units: Array
     relied: Array
+    odd: Array
 
 
 class Deliveries(Part):
-    def __init__(self, world: World, orders: OrderBook, rates: Rates) -> None:
-        self._world, self._orders, self._rates = world, orders, rates
+    def __init__(self, world: World, orders: OrderBook, rates: Rates, slips: Slips) -> None:
+        self._world, self._orders, self._rates, self._slips = world, orders, rates, slips
         self.feeds = _Feeds("delivery_feeds", Per.STORE)
         self.record = _Record("delivery_record", Per.STORE_ITEM)
 
@@ -108,7 +114,17 @@ class Deliveries(Part):
             uncounted = ~is_open[due] & (arrival > counted_at[places])
             arrived[due] = (quantity[due] - orders.assumed[entries[due]]) * uncounted
             relied[due] = np.where(orders.received[entries[due]] > 0, 1, self._relied(rows[places]))
+        # An order that is reported after its day is booked only at midnight.
+        unseen = (quantity > 0) & (days < 0) & (orders.assumed_at[entries] == NEVER)
+        if len(past := np.flatnonzero(unseen)):
+            arrival = self.assumed_arrivals(entries[past])
+            arrived[past] = (
+                quantity[past] * (arrival < FOREVER) * (arrival > counted_at[owners[past]])
+            )
         undelivered = (days >= 0) & ~orders.delivered[entries]
+        odd, last_count = self._slips.orders(entries), counted_at[owners]
+        booked = (orders.assumed[entries] > 0) & (orders.assumed_at[entries] > last_count)
+        later = (days == 0) & (orders.received_at[entries] > last_count)
         return Coming(
             arrived=sum_by(owners, arrived, size) / 1000,
             unbooked=sum_by(owners, unbooked, size) / 1000,
@@ -116,10 +132,14 @@ class Deliveries(Part):
             ordered=sum_by(owners, orders.placed(entries) + held, size) / 1000,
             disputed=sum_by(owners, orders.disputed[entries] & undelivered, size) > 0,
             unconfirmed=sum_by(owners, waiting * undelivered, size) > 0,
+            odd_arrival=sum_by(owners, odd & (booked | (arrived > 0)), size) > 0,
+            booked_later=sum_by(owners, orders.received[entries] * later, size) / 1000,
+            due_today=sum_by(owners, quantity * (is_open & (days <= 0)), size) / 1000,
             owners=owners[is_open],
             days=np.maximum(days[is_open], 0),
             units=quantity[is_open] / 1000,
             relied=relied[is_open],
+            odd=odd[is_open],
         )
 
     def _relied(self, rows: Array) -> Array:

@@ -14,13 +14,11 @@ from shelfcast.models.core.ordering.ages import UNDATED, Lots, Shelf
 from shelfcast.models.core.ordering.deliveries import ASSUMED_ARRIVAL, Coming
 from shelfcast.models.core.ordering.quiet import UNLIKELY, Judged, Quiet
 from shelfcast.models.core.ordering.rates import USUAL_DRIFT, RowRates, count_size
+from shelfcast.models.core.ordering.slips import USUAL_DAYS, Slips
 from shelfcast.models.core.ordering.stock import Stock
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
-# A count or a delivery is doubted above all of: so many times what the records explain, and beyond
-# that by so many usual days, cases and units.
-_ODD_TIMES, _ODD_DAYS, _ODD_CASES, _ODD_UNITS = 5, 7, 3, 24
 # The odds that the shelf is empty however much the book holds: after a sale, and after a count or
 # a delivery.
 _GONE_AFTER_SALE, _GONE_AFTER_SIGHTING = np.exp(-UNLIKELY), 1e-5
@@ -69,6 +67,7 @@ class Reckoning:
     recounted: Array  # since midnight, by a count that is believed
     restocked: Array  # today
     without_recount: Array  # `units` as they would be
+    found_order: Array  # today's count has found the goods of today's open order
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,11 @@ class Silence:
 
     empty: Array  # the chance that the shelf is
     unlikely: Array  # the run since the last sale is too long to be chance
+
+
+def _is_about(surplus: Array, goods: Array, error: Array) -> Array:
+    """Whether these goods explain a count's surplus, and chance does not."""
+    return np.asarray((np.abs(surplus - goods) < goods / 4) & (surplus > 1 + 3 * error))
 
 
 def _softplus(values: Array) -> Array:
@@ -93,8 +97,8 @@ def _odds_of_last_purchase(reckoning: Reckoning, line_size: Array) -> Array:
 
 
 class Estimate(Part):
-    def __init__(self, world: World, stock: Stock, lots: Lots) -> None:
-        self._world, self._stock, self._lots = world, stock, lots
+    def __init__(self, world: World, stock: Stock, lots: Lots, slips: Slips) -> None:
+        self._world, self._stock, self._lots, self._slips = world, stock, lots, slips
         self.beliefs, self.quiet = Beliefs("stock_beliefs", Per.STORE_ITEM), Quiet(world)
 
     def day_of(self, rows: Array, at: Array) -> Array:
@@ -106,8 +110,8 @@ class Estimate(Part):
         doubted, recounted = beliefs.doubted[rows], entries >= 0
         if len(new := np.flatnonzero(recounted)):
             jump[new] = recounts.jump[entries[new]] / 1000
-            explained = np.abs(position.book - jump)[new] + position.unbooked[new]
-            doubted[new] = self._is_odd(rows[new], entries[new], position.book[new], explained)
+            book, unbooked = position.book[new], position.unbooked[new]
+            doubted[new] = self._slips.counts(rows[new], entries[new], book, unbooked)
             recounted &= ~doubted
 
         # Until midnight shows what expires tonight, waste is taken to be what expired before.
@@ -129,6 +133,18 @@ class Estimate(Part):
         variance += steady * np.minimum(rates.drift / USUAL_DRIFT, 1)
         tolerance = 1 + 2 * np.sqrt(np.maximum(variance, USUAL_DRIFT * sold + steady))
         units = np.where(recounted, position.book, carried)
+        found_order = np.zeros(len(rows), bool)
+        # Goods are often on the shelf before they are booked. A count then holds them already.
+        if len(
+            early := np.flatnonzero(recounted & (position.booked_later + position.due_today > 0))
+        ):
+            early = early[recounts.before_at[entries[early]] != NEVER]
+            surplus, error = (units - carried)[early], np.sqrt(variance + miscount)[early]
+            booked = position.booked_later[early]
+            units[early] -= booked * _is_about(surplus, booked, error)
+            found_order[early] = _is_about(surplus, position.due_today[early], error) & (
+                booked == 0
+            )
         # Where counts have proved noisy, one that is near the estimate meets it part of the way.
         if len(noisy := np.flatnonzero(recounted & (miscount > 0))):
             own, gap = rows[noisy], (carried - units)[noisy]
@@ -146,40 +162,14 @@ class Estimate(Part):
             recounted=recounted,
             restocked=restocked,
             without_recount=carried,
+            found_order=found_order,
         )
-
-    def _is_odd(self, rows: Array, entries: Array, book: Array, explained: Array) -> Array:
-        """Whether the latest count looks mis-keyed. A second count like it confirms it."""
-        recounts = self._stock.recounts
-        others = recounts.number[entries] - 1
-        earlier = (recounts.total[entries] - self._stock.levels.counted[rows]) / others.clip(1)
-        # Counts far above this one are wild themselves, and vouch for nothing.
-        alike = (others > 0) & (earlier <= 2 * self._stock.levels.counted[rows])
-        earlier *= alike
-        explained = np.maximum(explained, np.maximum(earlier, recounts.before[entries]) / 1000)
-        comparable = (recounts.before_at[entries] != NEVER) | alike
-        odd: Array = comparable & self._is_far_above(rows, book, explained)
-        return odd
-
-    def _is_far_above(self, rows: Array, units: Array, explained: Array) -> Array:
-        world = self._world
-        case = np.nan_to_num(world.catalog_field("case_size", rows), nan=1)
-        least = np.maximum(_ODD_DAYS * world.baseline.usual_level(rows), _ODD_CASES * case)
-        odd: Array = (units > _ODD_TIMES * explained) & (units - explained > least.clip(_ODD_UNITS))
-        return odd & (world.baseline.days_known(rows) >= 1)
 
     def has_odd_delivery(self, rows: Array, position: Position, reckoning: Reckoning) -> Array:
         """Whether the stock rests on a delivery or transfer far above its order and recent ones."""
-        world, odd = self._world, self.beliefs.odd_delivery[rows] & ~reckoning.recounted
-        received = self._lots.units_on(rows, world.today_of(rows))
-        if len(large := np.flatnonzero(received > _ODD_TIMES * position.ordered)):
-            own, today = rows[large], world.today_of(rows[large])
-            earlier = (self._lots.units(own) * (today != self._lots.day[own].T)).max(axis=0)
-            explained = np.maximum(position.ordered[large], earlier)
-            uncounted = self._stock.levels.counted_at[own] < world.shelves.stock_seen_at(own)
-            far_above = self._is_far_above(own, received[large], explained)
-            odd[large] |= far_above & (explained > 0) & uncounted
-        odd &= reckoning.units > _ODD_DAYS * world.baseline.usual_level(rows)
+        odd = self.beliefs.odd_delivery[rows] & ~reckoning.recounted
+        odd |= position.odd_arrival | self._slips.deliveries(rows, position.ordered)
+        odd &= reckoning.units > USUAL_DAYS * self._world.baseline.usual_level(rows)
         return np.asarray(odd)
 
     def silence(

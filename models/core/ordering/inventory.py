@@ -12,6 +12,7 @@ from shelfcast.models.core.ordering.deliveries import Deliveries
 from shelfcast.models.core.ordering.estimate import Estimate, Position
 from shelfcast.models.core.ordering.orderbook import OrderBook
 from shelfcast.models.core.ordering.rates import Rates
+from shelfcast.models.core.ordering.slips import Slips
 from shelfcast.models.core.ordering.stock import Stock
 from shelfcast.models.core.ordering.stock_close import StockClose, is_excused
 from shelfcast.models.core.ordering.terms import or_default
@@ -38,8 +39,9 @@ class StockAndOrders(Part):
         self.stock, self.orders = Stock(), OrderBook("order_book")
         self.lots, self.waste = Lots("lots", Per.STORE_ITEM), _Waste("waste", Per.STORE_ITEM)
         self.rates = Rates(world)
-        self.deliveries = Deliveries(world, self.orders, self.rates)
-        self.estimate = Estimate(world, self.stock, self.lots)
+        slips = Slips(world, self.stock, self.lots, self.orders)
+        self.deliveries = Deliveries(world, self.orders, self.rates, slips)
+        self.estimate = Estimate(world, self.stock, self.lots, slips)
         self._closing = StockClose(world, self.stock, self.lots, self.estimate, self.rates)
         self._day_of = self.estimate.day_of
 
@@ -83,7 +85,8 @@ class StockAndOrders(Part):
             self._throw_away(rows[thrown], at[thrown], quantity[thrown])
 
         if (moved := of("delivery") | of("transfer")).any():
-            dated = np.where(expires > 0, expires, UNDATED)
+            # Nobody takes in goods that have expired, so such a date is a slip.
+            dated = np.where(expires >= day, expires, UNDATED)
             self._receive(rows[moved], at[moved], quantity[moved], dated[moved])
         # A negative delivery is a return to the supplier, and no truck.
         if (came := of("delivery") & (quantity >= 0)).any():
@@ -175,10 +178,10 @@ class StockAndOrders(Part):
             is_new[new] &= ~((world.ledger.demand(rows[new]) > 0) & earlier).any(axis=1)
         return np.where(is_new, day, 0)
 
-    def empty_shelves(self, rows: Array | None = None) -> Array:
+    def empty_shelves(self, rows: Array) -> Array:
         """Where the stock is at zero, or below it by no more than its doubt. Far below it, the
         records are wrong and say nothing about the shelf."""
-        levels, rows = self.stock.levels, np.arange(len(self.lots)) if rows is None else rows
+        levels = self.stock.levels
         written_off = np.maximum(levels.spoiled[rows] + levels.lost[rows], 0)
         empty: Array = (self.stock.book(rows) <= written_off) & (levels.counted_at[rows] != NEVER)
         if len(places := np.flatnonzero(empty)):

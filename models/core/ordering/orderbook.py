@@ -44,6 +44,7 @@ class OrderBook(Passing):
     stated = Column("stated", np.int64)
     stated_at = Column("stated_at", np.int64, fill=NEVER)
     disputed = Column("disputed", np.bool_)  # statements at `stated_at` differ
+    all_stated = Column("all_stated", np.uint32)  # the sum of all statements, in whole units
     final = Column("final", np.int64)
     final_at = Column("final_at", np.int64, fill=NEVER)
     held = Column("held", np.bool_)
@@ -107,6 +108,7 @@ class OrderBook(Passing):
     def state_order(self, rows: Array, days: Array, at: Array, quantity: Array) -> None:
         """Of two statements at one instant the smaller holds, and the entry is disputed."""
         entries = self.add(_keys(rows, days))
+        np.add.at(self.all_stated, entries, (np.maximum(quantity, 0) // 1000).astype(np.uint32))
         at = np.concatenate([at, self.stated_at[entries]])
         quantity = np.concatenate([quantity, self.stated[entries]])
         disputed = np.concatenate([np.zeros(len(entries), bool), self.disputed[entries]])

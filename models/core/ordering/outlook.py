@@ -14,6 +14,7 @@ from shelfcast.models.core.ordering.quiet import Quiet, judge
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.scenarios import Supply
+from shelfcast.models.core.ordering.slips import USUAL_DAYS
 from shelfcast.models.core.ordering.worth import count_value, expiring_units
 from shelfcast.models.core.state.codes import FeedStatus
 
@@ -110,8 +111,14 @@ def outlook(
     expiring = expiring_units(forecast.daily, usable, in_date, rates.freshest, restocked)
 
     arriving = np.zeros((size, days), np.float32)
-    until = np.minimum(terms.next_delivery[position.owners], days)
-    if len(counted_on := np.flatnonzero(position.days < until)):
+    matters = position.days < np.minimum(terms.next_delivery[position.owners], days)
+    matters &= ~(reckoning.found_order[position.owners] & (position.days == 0))
+    odd = matters & position.odd
+    if odd.any():
+        # A planned promotion may explain it.
+        best_day = forecast.daily[position.owners[odd]].max(axis=1)
+        odd[odd] = position.units[odd] > USUAL_DAYS * best_day
+    if len(counted_on := np.flatnonzero(matters & ~odd)):
         owners, day = position.owners[counted_on], position.days[counted_on]
         share = position.relied[counted_on] * (rates.fill * (1 - rates.missing))[owners]
         coming = position.units[counted_on] * share
@@ -142,12 +149,13 @@ def outlook(
             Reason.STALE_FEED: stale,
             Reason.NOT_SELLING: quiet,
             Reason.UNCONFIRMED: position.unconfirmed,
-            Reason.OVERDUE: sum_by(position.owners, position.relied < 1, size) > 0,
+            Reason.OVERDUE: sum_by(position.owners, matters & (position.relied < 1), size) > 0,
         },
         # With more stock than none, an order of nothing would still be nothing.
         doubts_if_ordering={
             Reason.STOCK_UNKNOWN: ~position.known,
             Reason.STOCK_NEGATIVE: impossible,
+            Reason.ODD_ORDER: sum_by(position.owners, odd, size) > 0,
             Reason.STILL_NOT_SELLING: still_quiet,
         },
         published={

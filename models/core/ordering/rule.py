@@ -24,8 +24,8 @@ from shelfcast.models.core.ordering.shortfalls import add_further_span
 DAILY_HOLDING_COST = 0.005  # of the unit cost
 # A unit that is carried over makes the next order smaller, and so spares some of its waste: this
 # much for each further delivery within the shelf life, and this much more if every shopper takes
-# the freshest. Both were fitted in a closed loop on real demand, where the optimum is flat.
-SPARED_PER_DELIVERY, SPARED_BY_PICKING = 0.1, 0.6
+# the freshest. The optimum is flat, both on real demand and against the best possible policy.
+SPARED_PER_DELIVERY, SPARED_BY_PICKING = 0.15, 0.8
 PRESENTATION_SHARE = 0.25
 # Less demand than this does not justify a case, whatever the service level.
 NEGLIGIBLE_UNITS = 0.1

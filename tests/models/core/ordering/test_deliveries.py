@@ -117,3 +117,9 @@ def test_a_mis_keyed_override_is_held(cases, held):
 def test_order_events_are_published_in_units():
     [stated] = Grocer(placed(at(0, 9), 24, 1), case_size=6).table("order_events")
     assert (stated["units"], stated["case_size"], str(stated["delivery_date"])) == (24, 6, day(1))
+
+
+def test_an_order_that_is_reported_after_its_day_has_arrived_at_once():
+    shop = Grocer(stock("count", at(0, 1), 5), mode="history").advance(2, 9)
+    shop.feed(placed(at(2, 9), 24, 1))
+    assert position(shop) == position(shop.advance(3, 9)) == (29, 0)
