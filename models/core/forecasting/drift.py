@@ -75,14 +75,19 @@ class Drift(Part):
 
 
 def _has_drifted(days: Array, mode: str) -> bool:
-    from river.drift import PageHinkley  # A second of scipy, which only midnight needs.
-
     if len(days) < _LEAST_DAYS:
         return False
     earlier = days[:-_NEWEST_DAYS]
     scores = (days - earlier.mean()) / max(earlier.std(), _LEAST_VARIATION)
-    test = PageHinkley(_LEAST_DAYS, _TOLERANCE, _THRESHOLD, mode=mode)
     # One odd day, such as a holiday, is not drift.
-    for score in scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE).tolist():
+    scores = scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+    # The test adds up what lies beyond the tolerance on one side. Mostly all of that is too little.
+    apart = scores - scores.cumsum() / np.arange(1, len(scores) + 1)
+    if np.maximum(np.outer([1, -1], apart) - _TOLERANCE, 0).sum(axis=1).max() < _THRESHOLD - 1:
+        return False
+    from river.drift import PageHinkley  # Most of a second, so only when it is needed.
+
+    test = PageHinkley(_LEAST_DAYS, _TOLERANCE, _THRESHOLD, mode=mode)
+    for score in scores.tolist():
         test.update(score)
     return test.drift_detected

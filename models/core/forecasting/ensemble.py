@@ -14,26 +14,15 @@ from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.forest import ForestCache
 from shelfcast.models.core.forecasting.intraday import FADE, reaction, say_left
-from shelfcast.models.core.forecasting.lags import leading, running_sum
-from shelfcast.models.core.forecasting.memory import AFTER_DAYS, Memory
+from shelfcast.models.core.forecasting.memory import Memory
 from shelfcast.models.core.forecasting.outside import Outside
+from shelfcast.models.core.forecasting.own_voices import Now, own_panel, prior_of
 from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
-from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS
+from shelfcast.models.core.forecasting.spikes import without_spikes
 from shelfcast.models.core.forecasting.trust import Trust
 from shelfcast.models.core.forecasting.voices import Panel, Voice
-from shelfcast.models.core.state.offers import DEAL_CUT
 from shelfcast.models.core.state.part import Part
 
-# Purchases a day that divide slow, middling and fast movers.
-_GROUP_EDGES = (2, 12)
-# Offers that fell on the same weekdays look like a weekly pattern, so with any the bar is higher.
-_MOSTLY_WEEKLY, _DESPITE_OFFERS = 0.7, 0.92
-# The seasonal voice's odds are multiplied by these. It remembers earlier promotions, forgets the
-# last one's surprise, and is the only voice that expects an item to sell on one weekday alone.
-_BY_PHASE, _IF_WEEKLY = np.array([1, 2, 1, 4]), 60
-# With other stores' sales the network knows far more than the seasonal voice.
-_IF_IN_A_CHAIN = np.float32(0.35)
-_SHORT_SILENCE_DAYS, _LOST_DAYS = 4, 10
 # An outside forecast that is older is another voice, which has to earn its own weight.
 _FRESH_MINUTES = 3 * 24 * 60
 _MOST_TIMES_OURS = 8
@@ -51,7 +40,8 @@ class Hearing:
     has_offer: Array  # [HORIZON_DAYS, rows]
 
     def without_outside(self) -> "Hearing":
-        ours = {n: voice for n, voice in self.panel.others.items() if n < voices.OUTSIDE}
+        theirs = (voices.OUTSIDE, voices.OLD_OUTSIDE)
+        ours = {n: voice for n, voice in self.panel.others.items() if n not in theirs}
         return replace(self, panel=replace(self.panel, others=ours))
 
 
@@ -60,38 +50,26 @@ class Ensemble(Part):
 
     def __init__(self, world: World, expected: Callable[[Array], Array]) -> None:
         """`expected` gives what was forecast for some rows' day at its midnight, or NaN."""
-        self._expected = expected
+        self._world, self._expected = world, expected
         self.memory = Memory(world)
         self.outside = Outside(world)
         self.trust = Trust()
         self._trees = ForestCache()
 
     def hear(self, forecaster: Forecaster, rows: Array, seen: Observation) -> Hearing:
+        seen = without_spikes(self._world, seen)
         network, brief = forecaster.predict(seen), Briefing.of(seen, self.memory.recall(rows))
         simple, to_come = seasonal(brief), brief.is_open.copy()
         to_come[0] *= np.maximum(1 - seen.elapsed, 0)
-        group = _groups(brief, simple)
-        cell = group * np.uint8(voices.PHASES) + _phases(brief)
-        live, say = reaction(seen, brief, self._expected(rows)), say_left(seen)
-        own_say = say * _seasonal_odds(brief)
-        own_say[:, group == voices.WEEKLY] = 1
-        spread, moved = simple.spread(simple.plain * to_come), to_come * live
-        others = {voices.SEASONAL: Voice(simple.daily * moved, spread, own_say)}
+        now = Now(to_come, reaction(seen, brief, self._expected(rows)), say_left(seen))
         # A stand-in that can only `predict` speaks alone, until learning says otherwise.
         weights, forest = getattr(forecaster, "voices", {}), getattr(forecaster, "forest", None)
-        if forest:
-            daily, spread = self._trees.predict(forest, rows, brief)
-            # Part of a day is less sure than all of it.
-            left, whole = (
-                running_sum(v[:TREE_DAYS].copy()) + _TINY for v in (to_come, brief.is_open)
-            )
-            spread *= (whole / left) ** 0.35
-            others[voices.TREES] = Voice(daily * moved[:TREE_DAYS], spread, say)
+        trees = self._trees.predict(forest, rows, brief) if forest else None
+        panel = own_panel(brief, simple, now, (network.quantiles.T, network.daily.T), trees)
         if len(self.outside.blocks):
-            others |= self._outside(rows, seen, brief, simple, network, to_come)
-        panel = Panel(network.quantiles.T, network.daily.T, others, to_come > 0, cell)
+            panel.others.update(self._outside(rows, seen, brief, simple, network, to_come))
         has_offer = (brief.promoted > 0) | (brief.cut > 0.01)
-        return Hearing(network, simple.surprise * live, panel, _prior(weights), has_offer)
+        return Hearing(network, simple.surprise * now.live, panel, prior_of(weights), has_offer)
 
     def forecast(self, hearing: Hearing, learnt: bool = True) -> Forecast:
         """Without `learnt`, the voices have the model's own weights and nothing is corrected."""
@@ -138,48 +116,12 @@ class Ensemble(Part):
         return {n: Voice(daily, spread, speaks) for n, speaks in speaking.items() if speaks.any()}
 
 
-def _seasonal_odds(brief: Briefing) -> Array:
-    """The trained voices have seen few silences, and guess wildly after a long one."""
-    unseen = leading(brief.exposure[:_LOST_DAYS] <= 0)
-    has_past = brief.recall.days.sum(axis=0) > 0
-    silence = np.float32(4) ** (np.maximum(unseen - _SHORT_SILENCE_DAYS, 0) * has_past)
-    odds: Array = np.where(brief.chain_usual.any(axis=0), _IF_IN_A_CHAIN, np.float32(1)) * silence
-    return odds
-
-
-def _groups(brief: Briefing, simple: Seasonal) -> Array:
-    pace, (slow, fast) = brief.baseline / brief.purchase, _GROUP_EDGES
-    group: Array = (pace >= slow).astype(np.uint8) + (pace >= fast)
-    weekly = np.flatnonzero(simple.weekly > _MOSTLY_WEEKLY)
-    offers = brief.past_promoted[:, weekly] + (brief.past_cut[:, weekly] > DEAL_CUT)
-    group[weekly[~offers.any(axis=0) | (simple.weekly[weekly] > _DESPITE_OFFERS)]] = voices.WEEKLY
-    return group
-
-
-def _phases(brief: Briefing) -> Array:
-    promoted = np.vstack([brief.past_promoted[:1] > 0, brief.promoted > 0])
-    on, before, lately = promoted[1:], promoted[:-1], brief.past_promoted[:AFTER_DAYS].any(axis=0)
-    phase: Array = (on & ~before) * np.uint8(voices.FIRST_DAY)
-    phase += (on & before) * np.uint8(voices.LATER_DAY)
-    phase += (~on & lately) * np.uint8(voices.JUST_AFTER)
-    return phase
-
-
-def _prior(weights: dict[str, float]) -> Array:
-    stated = [weights.get(name, float(name == "network")) for name in voices.VOICES]
-    prior = np.tile(stated, (voices.GROUPS, voices.PHASES, 1))
-    prior[..., voices.SEASONAL] *= _BY_PHASE
-    prior[voices.WEEKLY, :, voices.SEASONAL] *= _IF_WEEKLY
-    shares: Array = prior / prior.sum(axis=2, keepdims=True)
-    return shares
-
-
 def _explained(
     hearing: Hearing, shares: dict[int, Array], quantiles: Array, daily: Array
 ) -> Forecast:
     """The network's terms, moved so that they multiply to the mix. The seasonal voice brings its
     own surprise, and the rest is put down to the day's offer or else to the calendar."""
-    network, share = hearing.network, shares[voices.SEASONAL]
+    network, share = hearing.network, shares.get(voices.SEASONAL, np.float32(0))
     own, chain = (hearing.surprise / network.own.T) ** share, network.chain.T**-share
     rest = (daily + _TINY) / ((network.daily.T + _TINY) * own * chain)
     to_offer = rest * hearing.has_offer + ~hearing.has_offer

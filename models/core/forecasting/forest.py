@@ -1,4 +1,4 @@
-"""Serves a bundle's boosted trees, and keeps their results for as long as their inputs stand."""
+"""Serves a bundle's daily models, and keeps their results for as long as their inputs stand."""
 
 from typing import Annotated
 
@@ -14,13 +14,15 @@ from shelfcast.models.core.kernels import Of, kernel
 from shelfcast.models.core.state.columns import Column, Columns
 
 _LARGEST_LOG = 6
+# onnxruntime rounds otherwise in the lines that do not fill a vector.
+_LINES_AT_ONCE = 16
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 # A normal distribution's standard deviation over its mean absolute error.
-_SPREAD_PER_ERROR = np.float32(1.25)
+SPREAD_PER_ERROR = np.float32(1.25)
 
 
 class Forest:
-    """One set of trees gives each day's mean, and another the error of the sum up to that day."""
+    """Gives each day's mean, and the error of the sum up to that day."""
 
     def __init__(self, session: onnxruntime.InferenceSession, inputs: list[str]) -> None:
         self._session, self._inputs = session, inputs
@@ -28,10 +30,13 @@ class Forest:
     def predict(self, brief: Briefing) -> tuple[Array, Array]:
         """[TREE_DAYS, rows] each: the daily units and spread of a `Voice`, for whole, open days."""
         inputs = TreeInputs(brief, seasonal(brief))
-        days, rows = np.indices(inputs.usual.shape).reshape(2, -1)
-        logs = self._session.run(None, {"inputs": inputs.matrix(self._inputs, days, rows)})
-        mean, error = np.exp(np.reshape(logs, (2, TREE_DAYS, -1)).clip(-_LARGEST_LOG, _LARGEST_LOG))
-        return inputs.usual * mean, _SPREAD_PER_ERROR * error
+        lines = inputs.usual.size
+        padded = np.arange(-(-lines // _LINES_AT_ONCE) * _LINES_AT_ONCE) % lines
+        days, rows = np.unravel_index(padded, inputs.usual.shape)
+        found = self._session.run(None, {"inputs": inputs.matrix(self._inputs, days, rows)})
+        logs = np.array(found)[:, :lines].reshape(2, TREE_DAYS, -1)
+        mean, error = np.exp(logs.clip(-_LARGEST_LOG, _LARGEST_LOG))
+        return inputs.usual * mean, SPREAD_PER_ERROR * error
 
 
 class _Results(Columns):

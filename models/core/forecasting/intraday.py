@@ -10,7 +10,9 @@ from shelfcast.models.core.forecasting.briefing import Briefing
 _DAYS = np.arange(HORIZON_DAYS, dtype=np.float32)[:, None]
 # How much today's sales say about today and each day after.
 FADE = 0.6**_DAYS
-_OF_OWN, _OF_CHAIN, _LASTS = 0.4, 0.2, 0.7**_DAYS
+# A store's own surprise counts for less, and for fewer days, as the other stores tell more.
+_OF_OWN_ALONE, _OF_OWN, _OF_CHAIN = 0.4, 0.2, 0.45
+_LASTS, _OWN_LASTS = 0.65**_DAYS, 0.2**_DAYS
 _LARGEST_LOG = 1.2
 
 
@@ -20,10 +22,14 @@ def reaction(seen: Observation, brief: Briefing, expected: Array) -> Array:
     pooled, times_usual = seen.pooled, expected / (brief.baseline * brief.weekday_factor[0])
     prior = 0.3 * expected + brief.purchase
     own = np.log((seen.sold[:, 0] + prior) / (expected * seen.exposure[:, 0] + prior))
-    prior = expected + brief.purchase
-    chain = np.log((pooled.sold[:, 0] + prior) / (pooled.baseline[:, 0] * times_usual + prior))
-    logs = np.nan_to_num(_OF_OWN * own + _OF_CHAIN * chain).clip(-_LARGEST_LOG, _LARGEST_LOG)
-    factor: Array = np.exp(logs.astype(np.float32) * _LASTS)
+    prior, elsewhere = expected + brief.purchase, pooled.baseline[:, 0] * times_usual
+    chain = np.log((pooled.sold[:, 0] + prior) / (elsewhere + prior))
+    told = elsewhere / (elsewhere + prior)
+    lasting, passing = (
+        np.nan_to_num(logs).clip(-_LARGEST_LOG, _LARGEST_LOG).astype(np.float32)
+        for logs in (_OF_OWN_ALONE * (1 - told) * own + _OF_CHAIN * chain, _OF_OWN * told * own)
+    )
+    factor: Array = np.exp(lasting * _LASTS + passing * _OWN_LASTS)
     return factor
 
 

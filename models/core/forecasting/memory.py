@@ -29,6 +29,7 @@ _WEEK_AROUND = np.arange(-3, 4)
 _STEP = np.float32(1 / 64)
 _PRIOR_PURCHASES = 4
 _LEAST_DAYS = 7
+_BUSIEST_WEEKDAY = 4
 _ROWS_AT_ONCE = 16_384
 
 
@@ -176,7 +177,12 @@ class Memory(Part):
 
         row, kind = np.nonzero(_kinds(day, lived))
         rows, items, exposure = rows[row], items[row], lived.exposure[row]
-        amounts = {"sold": lived.sold[row], "usual": lived.usual[row], "days": exposure}
+        sold, usual = lived.sold[row], lived.usual[row]
+        # One bulk day must not make a weekday look busy for months.
+        before = own.sold[rows, kind] / np.maximum(own.days[rows, kind], 1)
+        most = _BUSIEST_WEEKDAY * (np.maximum(usual, before) + 3 * lived.purchase[row])
+        sold = np.where(kind < PROMOTED, np.minimum(sold, most), sold)
+        amounts = {"sold": sold, "usual": usual, "days": exposure}
         fading = (1 - _DECAY[kind]) * exposure
         cells, cell = np.unique(items * np.int64(KINDS) + kind, return_inverse=True)
         # An item's day counts by the share of its stores that had a day of that kind.

@@ -61,16 +61,19 @@ def weigh_steps(quantiles: FloatCube, share: FloatTable, total: OutFloats, out: 
 
 
 @kernel
-def add_gamma(mean: FloatTable, spread: FloatTable, scores: Floats, out: OutCube) -> None:
+def add_gamma(
+    mean: FloatTable, spread: FloatTable, upper: FloatTable, scores: Floats, out: OutCube
+) -> None:
     """A gamma distribution's quantiles, by Wilson and Hilferty's formula. The last day's stand
     for any later ones."""
     for day in range(out.shape[1]):
         own = min(day, len(mean) - 1)
         for level in range(len(out)):
-            score = scores[level]
+            score, width = scores[level], upper[own] if scores[level] > 0 else spread[own]
             for row in range(mean.shape[1]):
                 third = min(spread[own, row] * f32(1 / 3), f32(0.75))
-                root = max(f32(1) + (score - third) * third, f32(0))
+                apart = score * min(width[row] * f32(1 / 3), f32(0.75))
+                root = max(f32(1) - third * third + apart, f32(0))
                 out[level, day, row] += root * root * root * mean[own, row]
 
 

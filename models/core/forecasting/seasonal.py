@@ -36,6 +36,7 @@ class Seasonal:
     weekdays: Array
     # [rows]
     level: Array  # units on a plain, average day
+    lift: Array  # in past promotions, price cuts included
     # Demand with a mean of m has a variance of `noise` times m plus `doubt` times m squared.
     noise: Array
     doubt: Array
@@ -54,7 +55,7 @@ class Seasonal:
 
 
 def seasonal(brief: Briefing) -> Seasonal:
-    (lift, first_day), recall = _lifts(brief), brief.recall
+    (in_all, lift, first_day), recall = _lifts(brief), brief.recall
     sold, weight, running = _by_price(brief.past_cut), np.empty_like(brief.sold), np.ones_like(lift)
     run = np.empty((7, len(lift)), f32)
     _without_offers(
@@ -79,7 +80,7 @@ def seasonal(brief: Briefing) -> Seasonal:
     week = level * weekdays[::-1]
     for first in range(0, len(plain), 7):
         plain[first : first + 7] *= week[: len(plain) - first]
-    return Seasonal(plain, offer, surprise, weekdays[::-1], level, noise, doubt, weekly)
+    return Seasonal(plain, offer, surprise, weekdays[::-1], level, in_all, noise, doubt, weekly)
 
 
 def _by_price(cut: Array) -> Array:
@@ -141,8 +142,8 @@ def _offers(
             offer[day, row] = max(offer[day, row] * named, min(offer[day, row], one))
 
 
-def _lifts(brief: Briefing) -> tuple[Array, Array]:
-    """What a promotion adds beyond its price cut, and its first day beyond its other days.
+def _lifts(brief: Briefing) -> tuple[Array, Array, Array]:
+    """What a promotion adds in all and beyond its price cut, and its first day beyond its others.
     A store-item's own promotions are weighed against the item's everywhere."""
     prior, recall = 2 * brief.baseline + 2 * brief.purchase, brief.recall
 
@@ -154,4 +155,4 @@ def _lifts(brief: Briefing) -> tuple[Array, Array]:
     lift = remembered(PROMOTED, _USUAL_LIFT)
     cuts, days = summed(brief.past_promoted, brief.past_cut), brief.past_promoted.sum(axis=0)
     cut = (cuts + 0.1 * _USUAL_CUT) / (days + 0.1)
-    return np.maximum(lift / np.exp(_ELASTICITY * cut), 1), remembered(FIRST, lift) / lift
+    return lift, np.maximum(lift / np.exp(_ELASTICITY * cut), 1), remembered(FIRST, lift) / lift

@@ -85,7 +85,9 @@ class Trust(Part):
         rivals[_UNSHIFTED] = mixed[_JUDGED]
         rivals[_FIRST_VOICE + NETWORK] = panel.quantiles[_JUDGED]
         for number, voice in panel.others.items():
-            rivals[_FIRST_VOICE + number] = np.where(voice.say, voice.quantiles()[_JUDGED], np.nan)
+            # A voice answers for a forecast only as far as it had a say.
+            pull = np.minimum(voice.say, 1) * (voice.quantiles()[_JUDGED] - mixed[_JUDGED])
+            rivals[_FIRST_VOICE + number] = np.where(voice.say, mixed[_JUDGED] + pull, np.nan)
         learnt = panel.ordered(mixed, self.shifts.table())
         forecasts = {"learnt": learnt, "rivals": rivals.reshape(-1, *panel.daily.shape)}
         for place, span in enumerate(SPANS):

@@ -15,9 +15,9 @@ from shelfcast.models.core.forecasting import mixing
 from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.forecasting.lags import running_sum
 
-# The order is stored. The last two are the retailer's own forecast, made lately or longer ago.
-VOICES = ("network", "trees", "seasonal", "outside", "old_outside")
-NETWORK, TREES, SEASONAL, OUTSIDE, OLD_OUTSIDE = range(len(VOICES))
+# The order is stored. The outside two are the retailer's own forecast, made lately or longer ago.
+VOICES = ("network", "trees", "seasonal", "outside", "old_outside", "recent")
+NETWORK, TREES, SEASONAL, OUTSIDE, OLD_OUTSIDE, RECENT = range(len(VOICES))
 # Slow, middling and fast movers, and items that sell on their own few weekdays.
 GROUPS, WEEKLY = 4, 3
 PLAIN, FIRST_DAY, LATER_DAY, JUST_AFTER = range(4)
@@ -35,12 +35,23 @@ class Voice:
     spread: Array
     # What its weight is multiplied by, on every day of the network's; 0 where it is silent.
     say: Array
+    # A wider spread for the quantiles above the median.
+    upper: Array | None = None
+
+    def first(self, days: int) -> "Voice":
+        upper = None if self.upper is None else self.upper[:days]
+        return Voice(self.daily[:days], self.spread[:days], self.say[:days], upper)
 
     def quantiles(self) -> Array:
         """[LEVELS, days, rows]"""
         found = np.zeros((len(LEVELS), *self.daily.shape), f32)
-        mixing.add_gamma(running_sum(self.daily.copy()), self.spread, _SCORES, found)
+        self.add_to(found, self.daily.copy())
         return found
+
+    def add_to(self, quantiles: Array, units: Array) -> None:
+        """Those of so many daily units, which it overwrites."""
+        upper = self.spread if self.upper is None else self.upper
+        mixing.add_gamma(running_sum(units), self.spread, upper, _SCORES, quantiles)
 
 
 @dataclass(frozen=True)
@@ -54,10 +65,7 @@ class Panel:
     cell: Array  # [days, rows]: the row's group times PHASES, plus the day's phase
 
     def first(self, days: int) -> "Panel":
-        others = {
-            number: Voice(voice.daily[:days], voice.spread[:days], voice.say[:days])
-            for number, voice in self.others.items()
-        }
+        others = {number: voice.first(days) for number, voice in self.others.items()}
         quantiles = np.ascontiguousarray(self.quantiles[:, :days])
         return Panel(quantiles, self.daily[:days], others, self.is_open[:days], self.cell[:days])
 
@@ -85,7 +93,7 @@ class Panel:
             voice = self.others[number]
             units = voice.daily * shares[number][: len(voice.daily)]
             daily[: len(units)] += units
-            mixing.add_gamma(running_sum(units), voice.spread, _SCORES, quantiles)
+            voice.add_to(quantiles, units)
         return quantiles, daily
 
     def ordered(self, quantiles: Array, shifts: Array | None = None) -> Array:

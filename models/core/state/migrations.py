@@ -6,6 +6,8 @@ every name that it uses, so that later changes to the code cannot alter it.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from shelfcast.models.core.arrays import Array
 
 Arrays = dict[str, Array]
@@ -112,10 +114,23 @@ def _drop_old_corrections(old: Arrays) -> Arrays:
     return {key: values for key, values in old.items() if key.split(".")[0] not in _REPLACED_IN_3}
 
 
+def _add_a_sixth_voice(old: Arrays) -> Arrays:
+    """It has learnt nothing yet, and was silent in the open windows."""
+    new = dict(old)
+    for key, values in old.items():
+        if key.startswith("voice_odds."):
+            new[key] = np.pad(values.reshape(-1, 5), ((0, 0), (0, 1))).ravel()
+        elif key == "trust_windows.rivals":
+            wider = np.pad(values.reshape(-1, 14), ((0, 0), (0, 2)), constant_values=np.nan)
+            new[key] = wider.reshape(-1, 48)
+    return new
+
+
 # By the format that each one reads.
 MIGRATIONS: dict[int, Callable[[Arrays], Arrays]] = {
     1: _name_tables_and_fields,
     2: _drop_old_corrections,
+    3: _add_a_sixth_voice,
 }
 
 

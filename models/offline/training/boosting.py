@@ -1,4 +1,4 @@
-"""Trains the ensemble's trees on midnight briefings, and writes them as ONNX."""
+"""Trains the daily models on midnight briefings, and writes them as one ONNX graph."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,11 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.forecasting.seasonal import seasonal
 from shelfcast.models.core.forecasting.tree_inputs import RISING, TREE_DAYS, TreeInputs
-from shelfcast.models.offline.training.examples import VOLUME_POWER, Midnights
+from shelfcast.models.offline.training.daily_network import DailyNetwork, fit_daily_network
+from shelfcast.models.offline.training.midnights import VOLUME_POWER, Midnights
 
 LEAST_MIDNIGHTS, LEAST_DAYS = 2_000, 28
-# With this many midnights the trees get half of their full weight.
-_FEW_MIDNIGHTS, _FULL_WEIGHT = 4_000, 0.47
 # Near days decide most orders, so more of them are learnt from.
 _SHARE_BY_DAY = np.array([0.7, 0.6, 0.5, 0.2, 0.15, 0.15, 0.15])[:, None]
 _MOST_FOR_ERRORS = 30_000
@@ -26,7 +24,7 @@ _LEAST_DAYS_FOR = {"day_of_year": 450} | dict.fromkeys(
 _SETTINGS = {
     "objective": "poisson",
     "poisson_max_delta_step": 0.1,
-    "learning_rate": 0.06,
+    "learning_rate": 0.08,
     "num_leaves": 48,
     "min_data_in_leaf": 60,
     "lambda_l2": 20,
@@ -38,7 +36,7 @@ _SETTINGS = {
     "force_col_wise": True,
     "verbose": -1,
 }
-_TREES, _ERROR_TREES = 300, 40
+_TREES, _ERROR_TREES = 220, 40
 
 
 @dataclass(frozen=True)
@@ -46,17 +44,22 @@ class Boosted:
     inputs: list[str]
     mean: lightgbm.Booster
     error: lightgbm.Booster
-    # Its share of the ensemble before anything is learnt online.
-    weight: float
+    network: DailyNetwork
+    # What the spread is multiplied by, since new days are less like the old than those each other.
+    widening: float
 
     def to_onnx(self) -> bytes:
-        boosters = {"mean": self.mean, "error": self.error}
-        graph = helper.make_graph(
-            [_node(booster, name) for name, booster in boosters.items()],
-            "trees",
-            [helper.make_tensor_value_info("inputs", TensorProto.FLOAT, [None, len(self.inputs)])],
-            [helper.make_tensor_value_info(n, TensorProto.FLOAT, [None, 1]) for n in boosters],
-        )
+        """The trees and the daily network count alike, in logs."""
+        graph = self.network.to_onnx(self.inputs)
+        del graph.output[:]
+        for name, booster, factor in (("mean", self.mean, 1), ("error", self.error, self.widening)):
+            shift = helper.make_tensor(f"{name}_shift", TensorProto.FLOAT, [], [np.log(factor)])
+            graph.initializer.append(shift)
+            graph.node.append(_node(booster, f"trees_{name}"))
+            both = [f"trees_{name}", f"network_{name}"]
+            graph.node.append(helper.make_node("Mean", both, [f"both_{name}"]))
+            graph.node.append(helper.make_node("Add", [f"both_{name}", shift.name], [name]))
+            graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, 1]))
         versions = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]
         content: bytes = helper.make_model(
             graph, opset_imports=versions, ir_version=8
@@ -64,14 +67,32 @@ class Boosted:
         return content
 
 
-def boost(midnights: Midnights, days: int, seed: int = 0) -> Boosted | None:
-    """None if `days` of history with these midnights are too little to learn from."""
-    count = len(midnights)
-    if count < LEAST_MIDNIGHTS or days < LEAST_DAYS:
-        return None
-    brief, sold, exposure, chance = midnights.gathered(TREE_DAYS)
-    inputs, rng = TreeInputs(brief, seasonal(brief)), np.random.default_rng(seed)
-    names = [name for name in inputs.named if days >= _LEAST_DAYS_FOR.get(name, 0)]
+def can_boost(midnights: Midnights, days: int) -> bool:
+    """Whether `days` of history with these midnights are enough to learn from."""
+    return (
+        len(midnights) >= LEAST_MIDNIGHTS
+        and days >= LEAST_DAYS
+        and np.count_nonzero(midnights.sold[:3]) >= LEAST_MIDNIGHTS
+    )
+
+
+def daily_network(midnights: Midnights, days: int, seed: int, effort: float = 1) -> DailyNetwork:
+    return fit_daily_network(midnights, _names(midnights.inputs, days), seed, effort)
+
+
+def _names(inputs: TreeInputs, days: int) -> list[str]:
+    return [name for name in inputs.named if days >= _LEAST_DAYS_FOR.get(name, 0)]
+
+
+def widening(days: int) -> float:
+    """A short history has shown less than all that can happen."""
+    return 1 + 0.15 * min(60 / days, 1)
+
+
+def boost(midnights: Midnights, days: int, seed: int = 0) -> Boosted:
+    count, brief, inputs = len(midnights), midnights.brief, midnights.inputs
+    sold, exposure, chance = midnights.sold, midnights.exposure, midnights.chance
+    names, rng = _names(inputs, days), np.random.default_rng(seed)
     per_unit = inputs.scale ** (VOLUME_POWER - 1) / chance
 
     def fitted(
@@ -81,8 +102,6 @@ def boost(midnights: Midnights, days: int, seed: int = 0) -> Boosted | None:
         return lightgbm.train(_SETTINGS | settings | {"seed": seed}, data, trees)
 
     day, row = np.nonzero((exposure > _LEAST_SEEN) & (rng.random(sold.shape) < _SHARE_BY_DAY))
-    if np.count_nonzero(sold[day, row]) < LEAST_MIDNIGHTS / 2:
-        return None
     usual = (inputs.usual * exposure)[day, row]
     mean = fitted(
         inputs.matrix(names, day, row),
@@ -115,7 +134,7 @@ def boost(midnights: Midnights, days: int, seed: int = 0) -> Boosted | None:
         learning_rate=0.15,
         feature_fraction=0.4,
     )
-    return Boosted(names, mean, error, _FULL_WEIGHT * count / (count + _FEW_MIDNIGHTS))
+    return Boosted(names, mean, error, daily_network(midnights, days, seed), 1.05 * widening(days))
 
 
 def _node(booster: lightgbm.Booster, output: str) -> NodeProto:

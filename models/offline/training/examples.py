@@ -13,17 +13,16 @@ from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.features import Features
+from shelfcast.models.core.forecasting.spikes import without_spikes
+from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.prices import is_named
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
+from shelfcast.models.offline.training.midnights import VOLUME_POWER, Midnights, balanced
 from shelfcast.schemas.history import History
 
 MAX_EXAMPLES = 450_000
 _MAX_MIDNIGHTS = 160_000
-# Older days only fill the long memory: shoppers and promotions have changed since.
-_LEARNT_DAYS = 730
-# A row's weight in the loss is its volume to this power, so that slow movers still count.
-VOLUME_POWER = 0.75
 _PROMOTION_START_WEIGHT = 3
 _TRADING_HOURS = ((7, 13), (12, 16), (14, 22))
 
@@ -61,30 +60,38 @@ class Examples:
         return cls(parts[0].layout, *columns)
 
 
-class Midnights:
-    """The trees' examples: briefings as days began, and the demand that followed."""
+class MidnightSample:
+    """Draws the daily models' examples. From `paired_from` on, it also keeps the same rows as the
+    network sees them, in `paired`, so that the voices can be compared."""
 
-    def __init__(self) -> None:
-        self._taken: list[tuple[Briefing, Array, Array]] = []
-        self._outcomes, self._first_day = np.zeros((2, 0, 0), np.float32), 0
+    def __init__(self, paired_from: int) -> None:
+        self._paired_from = paired_from
+        self._taken: list[tuple[Briefing, Array, Array, Array]] = []
+        self._pairs: list[tuple[Array, Examples, Array]] = []
+        self.midnights: Midnights | None = None
+        self.paired: Examples | None = None
 
-    def __len__(self) -> int:
-        return sum(len(rows) for _, rows, _ in self._taken)
-
-    def add(self, shard: Shard, rows: Array, chance: Array) -> None:
-        recall = shard.scoring.ensemble.memory.recall(rows)
-        self._taken.append((Briefing.of(observe(shard.world, rows), recall).packed(), rows, chance))
+    def add(self, shard: Shard, rows: Array, day: int, chance: Array) -> None:
+        seen = _observed(shard.world, rows)
+        brief = Briefing.of(seen, shard.scoring.ensemble.memory.recall(rows)).packed()
+        self._taken.append((brief, rows, chance, seen.item_key))
+        if day >= self._paired_from:
+            self._pairs.append((rows, *_unlabelled(seen, chance)))
 
     def label(self, outcomes: Array, first_day: int) -> None:
-        self._outcomes, self._first_day = outcomes, first_day
+        if self._taken:
+            briefs, *others = zip(*self._taken, strict=True)
+            brief, (rows, chance, items) = Briefing.concat(briefs), map(np.concatenate, others)
+            ahead = brief.today.astype(np.intp) - first_day + np.arange(TREE_DAYS)[:, None]
+            sold, exposure = outcomes[:, rows, ahead]
+            self.midnights = Midnights(brief, sold, exposure, chance, items)
+        if self._pairs:
+            self.paired = Examples.concat([_labelled(*p, outcomes, first_day) for p in self._pairs])
+        self._taken, self._pairs = [], []
 
-    def gathered(self, days: int) -> tuple[Briefing, Array, Array, Array]:
-        """The briefings, demand and exposure as [days, examples], and each one's chance."""
-        briefs, rows, chances = zip(*self._taken, strict=True)
-        brief = Briefing.concat(briefs)
-        ahead = brief.today.astype(np.intp) - self._first_day + np.arange(days)[:, None]
-        sold, exposure = self._outcomes[:, np.concatenate(rows), ahead]
-        return brief, sold, exposure, np.concatenate(chances)
+
+def _observed(world: World, rows: Array) -> Observation:
+    return without_spikes(world, observe(world, rows))
 
 
 def collect(
@@ -93,7 +100,7 @@ def collect(
     *,
     start: date | None = None,
     most: int = MAX_EXAMPLES,
-    midnights: Midnights | None = None,
+    midnights: MidnightSample | None = None,
     seed: int = 0,
     on_progress: Callable[[float], object] = lambda share: None,
 ) -> Examples | None:
@@ -110,13 +117,13 @@ def collect(
     stops = [stop for stop in stops if stop < (days[-1], 1)]
 
     shard = Shard(outputs=False)
-    world, taken, learnt = shard.world, [], min(len(days), _LEARNT_DAYS)
+    world, taken, learnt = shard.world, [], len(days)
     closed: dict[int, list[tuple[Array, Array, Array]]] = {}
     for (day, hour), rows in replay_to_stops(shard, history, stops, start, until):
         if hour < 1:
             closed.setdefault(day - 1, []).append((rows, *_yesterday(world, rows)))
             on_progress((day - days[0]) / len(days))
-        if not 0 < days[-1] - day <= _LEARNT_DAYS or not len(rows):
+        if day >= days[-1] or not len(rows):
             continue
         # Midnight is one stop in four, but as important as the rest together.
         share = 1 if hours.shape[1] == 1 else 0.4 if hour < 1 else 0.2
@@ -125,11 +132,11 @@ def collect(
         if midnights is not None and hour < 1:
             chance = np.minimum(_MAX_MIDNIGHTS / learnt * appeal[rows] / appeal.sum(), 1)
             if (chosen := rng.random(len(rows)) < chance).any():
-                midnights.add(shard, rows[chosen], (chance / stress[rows])[chosen])
+                midnights.add(shard, rows[chosen], day, (chance / stress[rows])[chosen])
         chance = np.minimum(most * share / learnt * appeal[rows] / appeal.sum(), 1)
         chosen = rng.random(len(rows)) < chance
         if chosen.any():
-            seen = observe(world, rows[chosen])
+            seen = _observed(world, rows[chosen])
             seen = replace(seen, pooled=_thinned(seen, rng))
             taken.append((rows[chosen], *_unlabelled(seen, (chance / stress[rows])[chosen])))
     if not taken:
@@ -147,11 +154,7 @@ def collect(
 
 
 def _balanced(examples: Examples) -> Examples:
-    """A bestseller in a hundred stores is still one item's story, and must not drown the rest."""
-    items = np.unique(examples.item_key, return_inverse=True)[1]
-    totals = np.bincount(items, examples.weight)
-    excess = np.sqrt(np.maximum(totals / totals.mean(), 1)).astype(np.float32)
-    return replace(examples, weight=examples.weight / excess[items])
+    return replace(examples, weight=balanced(examples.weight, examples.item_key))
 
 
 def _stress(world: World) -> Array:

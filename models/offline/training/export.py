@@ -16,6 +16,7 @@ from shelfcast.models.offline.training.examples import Examples
 from shelfcast.models.offline.training.fitting import Model
 from shelfcast.models.offline.training.groups import GROUPS, IDS
 from shelfcast.models.offline.training.network import Network, Outputs
+from shelfcast.models.offline.training.weighing import WITHOUT_TREES, Weights
 
 # Ids with the most sales get an embedding; this keeps a bundle to a few megabytes.
 MAX_IDS = 30_000
@@ -43,8 +44,9 @@ def to_bundle(
     training: Mapping[str, Any],
     metrics: Mapping[str, float],
     trees: Boosted | None = None,
+    voices: Weights = WITHOUT_TREES,
 ) -> Bundle:
-    network = model.prepared()
+    network = model.prepared().pruned()
     ids = torch.zeros(3, dtype=torch.int64)
     sample = (torch.zeros(sum(network.layout.values()), 3), ids, ids.clone())
     packed = io.BytesIO()
@@ -67,7 +69,7 @@ def to_bundle(
         {name: values.numpy() for name, values in network.state_dict().items()},
         trees.to_onnx() if trees else None,
         tree_inputs=trees.inputs if trees else [],
-        voices=_voices(trees.weight if trees else 0),
+        voices=voices,
         features=network.layout,
         groups={name: name in model.groups for name in GROUPS},
         levels=LEVELS.tolist(),
@@ -77,13 +79,6 @@ def to_bundle(
         metrics=metrics,
         versions={name: _version(name) for name in ("shelfcast", "torch", "lightgbm", "onnx")},
     )
-
-
-def _voices(trees: float) -> dict[str, float]:
-    """Trees see the seasonal forecast, so it needs less of a voice beside them."""
-    seasonal = 0.2 - 0.39 * trees
-    weights = {"network": 1 - trees - seasonal, "trees": trees, "seasonal": seasonal}
-    return {name: round(weight, 3) for name, weight in weights.items() if weight}
 
 
 def _version(package: str) -> str:

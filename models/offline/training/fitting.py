@@ -74,12 +74,17 @@ class Model:
         self.network.kept[:, 0] = torch.from_numpy(inputs_kept(self.network.layout, self.groups))
         return self.network
 
-    @torch.no_grad()
     def p80(self, examples: Examples) -> Array:
         """[examples, HORIZON_DAYS], in levels."""
+        return self.predict(examples)[0][P80].T
+
+    @torch.no_grad()
+    def predict(self, examples: Examples) -> tuple[Array, Array]:
+        """Quantiles and daily units in levels, with examples last."""
         network = self.prepared()
         parts = (slice(start, start + BATCH) for start in range(0, len(examples), BATCH))
-        return np.hstack([network(*self.inputs(examples, p)).quantiles[P80] for p in parts]).T
+        found = [network(*self.inputs(examples, part)) for part in parts]
+        return np.dstack([each.quantiles for each in found]), np.hstack([e.daily[2] for e in found])
 
 
 def open_shares(examples: Examples) -> Array:

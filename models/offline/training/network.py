@@ -4,6 +4,7 @@ It forecasts in three stages, each a correction in logs to the one before: the p
 store's own sales, then the chain's. Their ratios explain the forecast.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ class Network(nn.Module):
 
     kept: Tensor
     least: Tensor
-    is_display: Tensor
+    lever_sums: Tensor
     shapes: Tensor
     over_levels: Tensor
     over_days: Tensor
@@ -93,13 +94,12 @@ class Network(nn.Module):
         self.day_head.bias.data[2:] = torch.tensor(_FIRST_STEPS).log().repeat(2)
 
         names = [name for name in layout if name.startswith(("lever.", "sequel."))]
+        is_display = [float(n.partition(".")[2] in DISPLAY_LEVERS) for n in names[: self.levers]]
         days = torch.arange(HORIZON_DAYS)
         self.register_buffer("kept", torch.ones(sum(layout.values()), 1))
         constants = {
             "least": torch.tensor([[_LEAST_WEIGHTS.get(name, 0.0)] for name in names]),
-            "is_display": torch.tensor(
-                [[float(name.partition(".")[2] in DISPLAY_LEVERS)] for name in names[: self.levers]]
-            ),
+            "lever_sums": torch.tensor([[1.0] * self.levers, is_display]),
             "shapes": torch.stack([torch.ones(HORIZON_DAYS), 0.6**days, days == 0], dim=1),
             "over_levels": torch.ones(levels, levels).tril(),
             "over_days": torch.ones(HORIZON_DAYS, HORIZON_DAYS).tril(),
@@ -123,8 +123,23 @@ class Network(nn.Module):
             elif key not in ("items.weight", "stores.weight"):
                 parameter.data.copy_(weights[key])
 
+    def widen(self, factor: float) -> None:
+        """Move the quantiles above the median further from it."""
+        upper = torch.from_numpy(LEVELS > 0.5).repeat(2)
+        self.day_head.bias.data[2:][upper] += math.log(factor)
+
+    def pruned(self) -> "Network":
+        """The same forecasts without the inputs that are not kept, so that none is computed."""
+        masks = self.kept.split(list(self.layout.values()))  # type: ignore[no-untyped-call]
+        layout = {n: len(mask) for n, mask in zip(self.layout, masks, strict=True) if mask.all()}
+        network = Network(layout)
+        network.start_from(self.state_dict(), self.layout)
+        network.items, network.stores = self.items, self.stores
+        return network
+
     def forward(self, features: Tensor, item: Tensor, store: Tensor) -> Outputs:
-        parts = torch.split(features * self.kept, list(self.sizes.values()))
+        features = features if self.kept.all() else features * self.kept
+        parts = torch.split(features, list(self.sizes.values()))
         x = dict(zip(self.sizes, parts, strict=True))
         days = x["day"].reshape(self.day_inputs, PAST_DAYS + HORIZON_DAYS, -1)
         levers = x["lever"].reshape(self.levers, _SEEN + HORIZON_DAYS + 1, -1)
@@ -138,9 +153,10 @@ class Network(nn.Module):
         logits = logits + traits[7:] - 2
         calendar = level + (days * day_weights[:, None]).sum(0)
         calendar = calendar + _by_day(traits[:7], x["given.weekday"])
-        weights = _positive(logits) + self.least[: self.levers]
-        effects = levers * weights[:, None]
-        past_lift, lift, ordinary = torch.split(effects.sum(0), [_SEEN, HORIZON_DAYS, 1])
+        weights = positive(logits) + self.least[: self.levers]
+        effects = self.lever_sums @ (levers * weights[:, None]).flatten(1)
+        offered, shown = effects.reshape(2, _SEEN + HORIZON_DAYS + 1, -1)
+        past_lift, lift, ordinary = torch.split(offered, [_SEEN, HORIZON_DAYS, 1])
         past_calendar, calendar = calendar[:_SEEN], calendar[PAST_DAYS:]
         planned = calendar + lift
 
@@ -166,7 +182,7 @@ class Network(nn.Module):
         logits = nn.functional.pad(logits + 2, (0, 0, 0, self.continuations)) - 2
 
         def lift_with(shift: Tensor) -> Tensor:
-            return (ahead * (_positive(logits + shift) + self.least)[:, None]).sum(0)
+            return (ahead * (positive(logits + shift) + self.least)[:, None]).sum(0)
 
         change = self.own_head(self.own_encoder(evidence))
         with_own = calendar + change[:HORIZON_DAYS] + lift_with(change[HORIZON_DAYS:])
@@ -202,7 +218,6 @@ class Network(nn.Module):
         steps = usual_steps * usual + lifted_steps * (daily[2] - usual)
         by_day = (self.over_levels @ steps.flatten(1)).reshape(len(LEVELS), HORIZON_DAYS, -1)
 
-        shown = (effects * self.is_display[:, None]).sum(0)
         display = shown[_SEEN:-1] - shown[-1:]
         by_chain = (final - with_own) * x["chain"][:1]
         promotion = planned - calendar - ordinary - display
@@ -239,8 +254,9 @@ def _feature_axes(layout: Mapping[str, int]) -> dict[str, tuple[int, list[str]]]
     }
 
 
-def _positive(logits: Tensor) -> Tensor:
-    return nn.functional.softplus(logits)
+def positive(logits: Tensor) -> Tensor:
+    """Softplus. onnxruntime's own is not vectorised."""
+    return (1 + logits.clamp(max=30).exp()).log()
 
 
 def _surprise(sold: Tensor, expected: Tensor) -> Tensor:

@@ -21,6 +21,8 @@ class Choices:
     # How far the weights move from the starting bundle's towards the newly fitted ones.
     trust: float = 0.5
     metrics: dict[str, float] = field(default_factory=dict)
+    # The network as it would have been before the validation days.
+    trial: Model | None = None
 
 
 class Validation:

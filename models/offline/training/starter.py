@@ -15,6 +15,7 @@ from shelfcast.models.offline.training.examples import Examples, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import Recipe, fit
 from shelfcast.models.offline.training.groups import GENERAL
+from shelfcast.models.offline.training.regrouping import regrouped
 from shelfcast.models.offline.training.synthetic_shops import synthetic_shops
 from shelfcast.models.offline.training.teacher import teach
 from shelfcast.models.offline.training.train import small_matrices
@@ -34,39 +35,50 @@ CREDIT = (
 )
 
 
-def _source(history: History, most: int, share: float, flatten: float = 0) -> Examples:
-    """Examples that make up `share` of the training. `flatten` takes weight off busy rows."""
-    examples = collect(history, history.last_day + timedelta(days=1), most=most)
+def weighted(examples: Examples | None, share: float, flatten: float = 0) -> Examples:
+    """As `share` of the training. `flatten` takes weight off busy rows."""
     assert examples
-    return weighted(examples, share, flatten)
-
-
-def weighted(examples: Examples, share: float, flatten: float = 0) -> Examples:
     weight = examples.weight / (examples.level * examples.volume + 0.1) ** flatten
     return replace(examples, weight=weight * share / weight.sum())
 
 
 def invented() -> Examples:
-    chains = [_source(simulate_chain(spec).history(), 80_000, 0.08, 0.25) for spec in CHAINS]
-    return Examples.concat(
-        [_source(synthetic_shops(1_200, 77, seed=9000), 350_000, 0.33, 0.6), *chains]
-    )
+    def source(history: History, most: int, share: float, flatten: float) -> Examples:
+        until = history.last_day + timedelta(days=1)
+        return weighted(collect(history, until, most=most), share, flatten)
+
+    shops = source(synthetic_shops(1_500, 77, seed=9000), 400_000, 0.26, 0.6)
+    chains = [source(simulate_chain(spec).history(), 50_000, 0.03, 0.25) for spec in CHAINS]
+    return Examples.concat([shops, *chains])
+
+
+def observed(dingdong: History) -> Examples:
+    """Its publisher rescaled the units, so that a piece is about a tenth of one."""
+    whole = collect(dingdong, REAL_UNTIL, most=200_000)
+    parts = collect(regrouped(dingdong, 10, seed=0), REAL_UNTIL, most=400_000)
+    return Examples.concat([weighted(whole, 0.24), weighted(parts, 0.38, 0.15)])
 
 
 def train_starter(made_up: Examples, real: Examples, steps: int) -> Bundle:
     teacher = np.full((len(made_up), HORIZON_DAYS), np.nan, np.float32)
     teacher = np.vstack([teacher, teach(real)])
-    examples = Examples.concat([made_up, weighted(real, 0.35)])
+    examples = Examples.concat([made_up, real])
     model = new_model(examples, GENERAL, start=None)
     with small_matrices():
         fit(model, examples, Recipe(steps, rate=4e-3, decay=0.2, discipline=0.06), teacher)
-    return to_bundle(model, {"data": CREDIT, "examples": len(examples), "steps": steps}, {})
+    training = {"data": CREDIT, "examples": len(examples), "steps": steps, "real": _extent(real)}
+    return to_bundle(model, training, {})
 
 
-def main(dingdong: Path, out: Path = STARTER, steps: int = 9_000) -> None:
-    real = collect(read_history(dingdong), REAL_UNTIL)
-    assert real
-    train_starter(invented(), real, steps).write(out)
+def _extent(real: Examples) -> dict[str, object]:
+    """So that `train` can tell when the days that it holds out are not new to the starter."""
+    first, last = (np.datetime64(int(day), "D") for day in (real.day.min(), real.day.max()))
+    stores = np.unique(real.store_key).tolist()
+    return {"first_day": str(first), "until": str(last + 1), "store_keys": stores}
+
+
+def main(dingdong: Path, out: Path = STARTER, steps: int = 12_000) -> None:
+    train_starter(invented(), observed(read_history(dingdong)), steps).write(out)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Small invented shops that widen the starter's experience: any volume, any noise down to none,
-promotions that flop or quadruple, items that come and go, receipts or daily totals."""
+promotions that flop or quadruple, items that come and go or run out, seasons that end, receipts or
+daily totals."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
@@ -13,16 +15,20 @@ from shelfcast.schemas.history import History
 
 _START = date(2025, 1, 6)
 _HOURS = np.arange(7, 22)
+# Days that a promotion or a surge lasts, and a gap in supply.
+_WEEKISH, _GAP_DAYS = (2, 3, 4, 7, 7, 7, 7, 10, 14), (1, 1, 1, 2, 2, 3, 4, 6, 9, 14, 21, 35)
 
 
-def _spells(rng: np.random.Generator, rows: int, days: int, chance: Array) -> Array:
+def _spells(
+    rng: np.random.Generator, rows: int, days: int, chance: Array, lengths: Sequence[int] = _WEEKISH
+) -> Array:
     """[rows, days]: the day on which the running spell began, or -1."""
     began = np.full((rows, days), -1)
     start, end = np.zeros(rows, int), np.full(rows, -2)
     for day in range(days):
         starts = (day > end + 1) & (rng.random(rows) < chance)
         start = np.where(starts, day, start)
-        end = np.where(starts, day + rng.choice([2, 3, 4, 7, 7, 7, 7, 10, 14], rows), end)
+        end = np.where(starts, day + rng.choice(lengths, rows), end)
         began[:, day] = np.where(day < end, start, -1)
     return began
 
@@ -61,11 +67,20 @@ def synthetic_shops(shops: int, days: int, seed: int) -> History:
     week = (week * by_shop(0, 0, 1, 2))[:, weekday(dates)]
     jumps = rng.normal(0, 0.6, size) * (rng.random(size) < 0.004)
     drift = (rng.normal(0, 0.025, size) * unrest + jumps).cumsum(axis=1)
-    usual = np.exp(
-        rng.uniform(np.log(0.6), np.log(250), (shops, 1))[shop] + rng.normal(0, 0.5, (rows, 1))
-    )
+    # A whole shop's season begins or ends, and one day brings a crowd or a large order.
+    drift += (rng.normal(0, 0.5, (shops, days)) * (rng.random((shops, days)) < 0.008)).cumsum(1)[
+        shop
+    ]
+    lift += rng.exponential(0.7, size) * (rng.random(size) < 0.012 * unrest)
+    busy = rng.uniform(np.log(0.6), np.log(250), (shops, 1))[shop]
+    slow = rng.uniform(np.log(0.15), np.log(5), (shops, 1))[shop]
+    usual = np.exp(np.where(counted * by_shop(0, 0, 1), slow, busy) + rng.normal(0, 0.5, (rows, 1)))
     mean = usual * np.exp(week + lift + drift + rng.normal(0, 0.14, size) * unrest)
-    units = np.where(counted, rng.poisson(mean), np.rint(mean)).astype(np.int64)
+    mean *= _spells(rng, rows, days, (counted * by_shop(0, 0.004, 0.015))[:, 0], _GAP_DAYS) < 0
+    # Some shoppers take several.
+    extra = by_shop(0.001, 0.001, 0.3, 0.8)
+    bought = rng.poisson(rng.gamma(mean / extra, extra))
+    units = np.where(counted, bought, np.rint(mean)).astype(np.int64)
 
     opened = by_shop(0, 0, 1) * rng.integers(0, days - 14, shops)[shop, None]
     listed = np.maximum(opened, (rng.random((rows, 1)) < 0.1) * rng.integers(0, days, (rows, 1)))

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 
 from shelfcast.models.core.forecasting.bundle import Bundle
-from shelfcast.models.offline.evaluation.stops import first_useful_day
-from shelfcast.models.offline.training.boosting import boost
-from shelfcast.models.offline.training.examples import Examples, Midnights, collect
+from shelfcast.models.offline.evaluation.stops import day_number, first_useful_day
+from shelfcast.models.offline.training.boosting import boost, can_boost, daily_network, widening
+from shelfcast.models.offline.training.examples import Examples, MidnightSample, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import BATCH, Model, Recipe, fit
 from shelfcast.models.offline.training.groups import GROUPS
 from shelfcast.models.offline.training.selection import Choices, Validation, choose_groups
+from shelfcast.models.offline.training.weighing import WITHOUT_TREES, Weights, usual_weights, weigh
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
 
@@ -25,7 +26,7 @@ MOST_STEPS = 5_000
 _VALIDATION_DAYS = 14
 _LEAST_FOR_CHOOSING = 3_000
 _FEW_EXAMPLES = 50_000
-_LEAST_TRUST = 0.1
+_LEAST_TRUST, _USUAL_TRUST = 0.1, 0.75
 _FEW_ITEM_DAYS = 20_000
 _STEPS = 2_000
 _PASSES = 5
@@ -70,29 +71,69 @@ def train(
         return lambda share: on_progress(first + (last - first) * share)
 
     first_day, start = until - timedelta(days=days), start or Bundle.read()
-    midnights = Midnights()
+    held_from = day_number(until) - min(max(_VALIDATION_DAYS, days // 10), days // 4)
+    sample = MidnightSample(paired_from=held_from)
     examples = collect(
-        history, until, start=first_day, midnights=midnights, seed=seed, on_progress=part(0, 0.25)
+        history, until, start=first_day, midnights=sample, seed=seed, on_progress=part(0, 0.25)
     )
     if examples is None or not examples.sold.any():
         raise ShelfcastError(f"The history has no sales to learn from before {until}.")
-    trees, recipe = boost(midnights, days, seed), _recipe(examples, steps, seed)
-    del midnights
+    recipe, trees, voices = _recipe(examples, steps, seed), None, WITHOUT_TREES
     with small_matrices():
-        choices = _choose(examples, days, start, recipe, part(0.4, 0.6))
+        choices = _choose(examples, days, held_from, start, recipe, part(0.25, 0.4))
+        if _has_learnt(start, examples, held_from):
+            # Those days would favour the starting bundle, and the network over the other voices.
+            choices = replace(choices, trust=_USUAL_TRUST, trial=None)
         untrained = new_model(examples, choices.groups, start, seed)
         model = deepcopy(untrained)
-        fit(model, examples, recipe, None, part(0.6, 1))
+        fit(model, examples, recipe, None, part(0.4, 0.75))
+        model, count = _between(untrained, model, choices.trust), len(examples)
+        model.network.widen(widening(days) ** choices.trust)
+        del examples
+        if sample.midnights and can_boost(sample.midnights, days):
+            voices = _voices(sample, start, choices.trial, days, seed)
+            on_progress(0.8)
+            trees = boost(sample.midnights, days, seed)
+    on_progress(1)
     training = {
         "first_day": first_day.isoformat(),
         "until": until.isoformat(),
-        "examples": len(examples),
+        "examples": count,
         "steps": recipe.steps,
         "seed": seed,
         "started_from": start.name,
         "trust": choices.trust,
     }
-    return to_bundle(_between(untrained, model, choices.trust), training, choices.metrics, trees)
+    return to_bundle(model, training, choices.metrics, trees, voices)
+
+
+def _has_learnt(start: Bundle, examples: Examples, day: int) -> bool:
+    """Whether the starting bundle was trained on these stores on that day."""
+    learnt = start.manifest.training.get("real", start.manifest.training)
+    first, until = (learnt.get(name, "") for name in ("first_day", "until"))
+    stores = np.array(learnt.get("store_keys", examples.store_key), np.uint64)
+    is_within = first <= str(np.datetime64(day, "D")) < until
+    return bool(is_within and np.isin(np.unique(examples.store_key), stores).mean() > 0.5)
+
+
+def _voices(
+    sample: MidnightSample, start: Bundle, trial: Model | None, days: int, seed: int
+) -> Weights:
+    """A quick daily network stands in for itself and the trees."""
+    midnights, paired = sample.midnights, sample.paired
+    assert midnights
+    usual = usual_weights(len(midnights))
+    if not trial and start.manifest.voices.keys() == usual.keys():
+        return start.manifest.voices
+    if not (paired and trial):
+        return usual
+    earlier = midnights.before(int(paired.day.min()))
+    if not can_boost(earlier, days):
+        return usual
+    later = midnights.take(np.arange(len(midnights) - len(paired), len(midnights)))
+    quantiles, daily = (values * paired.level for values in trial.predict(paired))
+    trees = daily_network(earlier, days, seed, effort=0.5).predict(later.inputs)
+    return weigh(later, (quantiles, daily), trees, usual)
 
 
 def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
@@ -105,11 +146,11 @@ def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
 
 
 def _choose(
-    examples: Examples, days: int, start: Bundle, recipe: Recipe, on_progress: Progress
+    examples: Examples, days: int, first: int, start: Bundle, recipe: Recipe, on_progress: Progress
 ) -> Choices:
-    first = int(examples.day.max()) + 1 - min(max(_VALIDATION_DAYS, days // 10), days // 4)
+    """The days from `first` on are held out."""
     earlier = examples.before(first)
-    if len(earlier) < _LEAST_FOR_CHOOSING:
+    if len(earlier) < _LEAST_FOR_CHOOSING or examples.day.max() < first:
         return Choices()
     validation = Validation(examples.take(examples.day >= first), recipe.seed)
     if not validation.has_sales:
@@ -130,14 +171,15 @@ def _choose(
         # A small history that taught nothing should leave the model almost as it was.
         model, trust = model.keeping(as_started.groups), _LEAST_TRUST
 
-    p80 = _between(untrained, model, trust).p80(validation.examples)
+    trial = _between(untrained, model, trust)
+    p80 = trial.p80(validation.examples)
     metrics = {
         "validation_p80_loss": validation.loss(p80),
         "validation_p80_coverage": validation.coverage(p80),
         "validation_p80_loss_at_start": loss_at_start,
         **{f"gain_from_{name}": gain for name, gain in gains.items()},
     }
-    return Choices(model.groups, trust, {k: round(v, 5) for k, v in metrics.items()})
+    return Choices(model.groups, trust, {k: round(v, 5) for k, v in metrics.items()}, trial)
 
 
 def _between(before: Model, after: Model, share: float) -> Model:

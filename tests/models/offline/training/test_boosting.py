@@ -24,41 +24,46 @@ from tests.models.core.forecasting.test_forecaster import assert_not_below, asse
 pytest.importorskip("torch", reason="needs the train extra")
 
 from shelfcast.models.offline.training.boosting import boost
-from shelfcast.models.offline.training.examples import Midnights, collect
+from shelfcast.models.offline.training.examples import MidnightSample, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.groups import GENERAL
+from shelfcast.models.offline.training.train import small_matrices
+from shelfcast.models.offline.training.weighing import usual_weights, weigh
 
 SPEC = ChainSpec(stores=2, items=50, days=45, seed=505, promo_share=0.2)
 
 
 @cache
 def trained():
-    history, midnights = simulate_chain(SPEC).history(lines=False), Midnights()
-    until = SPEC.start + timedelta(days=38)
-    examples = collect(history, until, midnights=midnights)
-    trees = boost(midnights, 38)
-    bundle = to_bundle(new_model(examples, GENERAL, Bundle.read()), {}, {}, trees)
+    history, until = simulate_chain(SPEC).history(lines=False), SPEC.start + timedelta(days=38)
+    sample = MidnightSample(paired_from=day_number(until) - 12)
+    examples = collect(history, until, midnights=sample)
+    with small_matrices():
+        trees = boost(sample.midnights, 38)
+    model, voices = new_model(examples, GENERAL, Bundle.read()), usual_weights(3_000)
+    bundle = to_bundle(model, {}, {}, trees, voices)
     shard = Shard()
     ((_, rows),) = replay_to_stops(shard, history, [(day_number(until), 1)])
-    return trees, Forecaster(Bundle.from_bytes(bundle.to_bytes())), shard, rows
+    return trees, Forecaster(Bundle.from_bytes(bundle.to_bytes())), shard, rows, sample
 
 
 def briefing():
-    _, _, shard, rows = trained()
+    _, _, shard, rows, _ = trained()
     return Briefing.of(observe(shard.world, rows), shard.scoring.ensemble.memory.recall(rows))
 
 
-def test_onnx_gives_what_lightgbm_gives():
+def test_onnx_gives_what_lightgbm_and_the_daily_network_give():
     (trees, forecaster, *_), brief = trained(), briefing()
     inputs = TreeInputs(brief, seasonal(brief))
     lines = inputs.matrix(trees.inputs, *np.indices(inputs.usual.shape).reshape(2, -1))
     expected = trees.mean.predict(lines).reshape(inputs.usual.shape) * inputs.usual
+    expected = np.sqrt(expected * trees.network.predict(inputs)[0])
     assert np.ptp(expected / inputs.usual) > 0.3
     np.testing.assert_allclose(forecaster.forest.predict(brief)[0], expected, rtol=1e-4)
 
 
 def test_trees_run_only_for_changed_rows_and_give_the_same_bits_in_any_batch():
-    (_, forecaster, _, rows), brief, sizes = trained(), briefing(), []
+    (_, forecaster, _, rows, _), brief, sizes = trained(), briefing(), []
 
     class Counted:
         def predict(self, brief):
@@ -79,7 +84,7 @@ def test_trees_run_only_for_changed_rows_and_give_the_same_bits_in_any_batch():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_with_trees_a_higher_price_or_a_smaller_display_never_raises_a_forecast(seed):
-    (_, forecaster, shard, rows), rng = trained(), np.random.default_rng(seed)
+    (_, forecaster, shard, rows, _), rng = trained(), np.random.default_rng(seed)
     seen, ensemble = observe(shard.world, rows), shard.scoring.ensemble
 
     def served(**plan):
@@ -91,6 +96,19 @@ def test_with_trees_a_higher_price_or_a_smaller_display_never_raises_a_forecast(
     assert_sound(served())
     assert_not_below(served(), served(price_ratio=seen.plan.price_ratio * rise))
     assert_not_below(served(), served(display=seen.plan.display / rise))
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("network", "trees"), ("trees", "network")])
+def test_the_voice_that_was_right_on_the_held_out_days_starts_with_more_weight(right, wrong):
+    sample, usual = trained()[4], usual_weights(50_000)
+    later = sample.midnights.take(np.arange(-len(sample.paired), 0))
+    truth = sample.paired.sold.T * sample.paired.level
+    np.testing.assert_allclose(later.sold[1:], truth[1:7], rtol=1e-4)
+    daily = {right: truth, wrong: np.roll(truth, 7, axis=1)}
+    network = np.tile(daily["network"].cumsum(axis=0), (9, 1, 1)), daily["network"]
+    weights = weigh(later, network, (daily["trees"][:7], np.zeros_like(later.sold)), usual)
+    assert weights[right] > usual[right] + 0.1
+    assert 0.4 * usual[wrong] < weights[wrong] < 0.7 * usual[wrong]
 
 
 def test_a_bundle_that_lost_its_trees_is_refused(tmp_path):

@@ -18,7 +18,7 @@ from shelfcast.models.offline.training.examples import collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.train import train
 
-BLOCKS = ("_plan", "_own", "_chain", "_days", "levers", "continuation_levers", "_given")
+BLOCKS = ("_plan", "_own", "_chain", "_days", "_given")
 
 
 def with_one_more(block):

@@ -23,6 +23,7 @@ from shelfcast.models.offline.training.examples import collect  # noqa: E402
 from shelfcast.models.offline.training.export import new_model, to_bundle  # noqa: E402
 from shelfcast.models.offline.training.fitting import Recipe, fit  # noqa: E402
 from shelfcast.models.offline.training.groups import GROUPS  # noqa: E402
+from shelfcast.models.offline.training.regrouping import regrouped  # noqa: E402
 from shelfcast.models.offline.training.synthetic_shops import synthetic_shops  # noqa: E402
 from shelfcast.models.offline.training.train import small_matrices, train  # noqa: E402
 
@@ -95,6 +96,12 @@ def test_weather_is_kept_where_it_drives_sales_and_the_model_gains():
     )
 
 
+def test_days_that_the_starting_bundle_has_learnt_from_do_not_decide_how_far_it_moves():
+    earlier = train(chain(), steps=8)
+    assert earlier.manifest.training["trust"] == 0.5
+    assert train(chain(), start=earlier, steps=8).manifest.training["trust"] == 0.75
+
+
 def test_too_short_or_empty_a_history_is_refused():
     with pytest.raises(ShelfcastError, match="at least 7 days"):
         train(chain(), SPEC.start + timedelta(days=3))
@@ -102,9 +109,22 @@ def test_too_short_or_empty_a_history_is_refused():
         train(History(sales=chain().sales.with_columns(units=0.0)))
 
 
+def test_a_chain_is_regrouped_into_chains_that_share_no_item_and_count_whole_pieces():
+    history = simulate_chain(ChainSpec(stores=90, items=3, days=3, seed=1)).history()
+    parts = regrouped(history, 10, seed=0)
+    stores = parts.sales.group_by("item_id").agg(pl.col("store_id").n_unique())["store_id"]
+    assert (stores.min(), stores.max()) == (1, 16)
+    assert set(parts.items["item_id"]) == set(parts.sales["item_id"])
+    timed = pl.col("store_id").is_in(parts.lines["store_id"].unique().to_list())
+    assert parts.lines["quantity"].sum() == 10 * history.sales.filter(timed)["units"].sum()
+    thinned, whole = (each.sales.filter(~timed)["units"].sum() for each in (parts, history))
+    assert whole < thinned < 8 * whole
+
+
 def test_the_starters_recipe_runs():
     history = synthetic_shops(shops=20, days=24, seed=1)
     made_up = starter.weighted(collect(history, history.last_day), 0.5)
     bundle = starter.train_starter(made_up, examples(), steps=5)
-    assert bundle.manifest.features == known_features()
+    assert bundle.manifest.features == Bundle.read().manifest.features
+    assert "day.temperature" in known_features().keys() - bundle.manifest.features.keys()
     assert all(np.isfinite(values).all() for values in bundle.weights().values())

@@ -1,0 +1,145 @@
+"""The voices that need no outside forecast, as a panel. Serving and training both build it here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.forecasting import voices
+from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.forecasting.lags import by_day, leading, running_sum, summed
+from shelfcast.models.core.forecasting.memory import AFTER_DAYS, FIRST
+from shelfcast.models.core.forecasting.seasonal import Seasonal
+from shelfcast.models.core.forecasting.voices import Panel, Voice
+from shelfcast.models.core.state.offers import DEAL_CUT
+
+# Purchases a day that divide slow, middling and fast movers.
+_GROUP_EDGES = (2, 12)
+# Offers that fell on the same weekdays look like a weekly pattern, so with any the bar is higher.
+_MOSTLY_WEEKLY, _DESPITE_OFFERS = 0.7, 0.92
+# The seasonal voice's odds are multiplied by these. It remembers earlier promotions, forgets the
+# last one's surprise, and is the only voice that expects an item to sell on one weekday alone.
+_BY_PHASE, _IF_WEEKLY = np.array([1, 2, 2.5, 4]), 60
+# A week of a slow mover's sales is mostly chance. These are the recent voice's odds by group.
+_BY_GROUP = np.array([[0.3], [1], [1], [0.1]])
+# With other stores' sales the network knows far more than the seasonal voice.
+_IF_IN_A_CHAIN = np.float32(0.35)
+_SHORT_SILENCE_DAYS, _LOST_DAYS = 4, 10
+# In the recent voice, days with an offer count for at most this many plain ones.
+_SMALL_LIFT = 1.5
+_OF_DISPLAY = 0.1
+# The variance of the log of an item's first promotion's lift.
+_NEW_PROMOTION = 0.15
+_TINY = np.float32(1e-6)
+
+
+@dataclass(frozen=True)
+class Now:
+    """What the time of day does to the daily voices, [days, rows] each."""
+
+    to_come: Array  # the share of each day's trade
+    live: Array  # the multiplier from today's sales
+    say: Array
+
+
+def own_panel(
+    brief: Briefing,
+    simple: Seasonal,
+    now: Now,
+    network: tuple[Array, Array],
+    trees: tuple[Array, Array] | None,
+) -> Panel:
+    """`network` is its quantiles and daily units, and `trees` their daily units and spread."""
+    group = _groups(brief, simple)
+    cell = group * np.uint8(voices.PHASES) + _phases(brief)
+    own_say = now.say * _seasonal_odds(brief)
+    own_say[:, group == voices.WEEKLY] = 1
+    spread, moved = simple.spread(simple.plain * now.to_come), now.to_come * now.live
+    upper = _with_new_promotions(brief, spread, now.to_come)
+    recent, recent_say = _last_week(brief, simple)
+    shown = moved * _by_display(brief, simple)
+    others = {
+        voices.SEASONAL: Voice(simple.daily * shown, spread, own_say, upper),
+        voices.RECENT: Voice(recent * shown, spread, recent_say * now.say, upper),
+    }
+    if trees:
+        (daily, spread), days = trees, len(trees[0])
+        # Part of a day is less sure than all of it.
+        left, whole = (running_sum(v[:days].copy()) + _TINY for v in (now.to_come, brief.is_open))
+        others[voices.TREES] = Voice(daily * moved[:days], spread * (whole / left) ** 0.35, now.say)
+    return Panel(*network, others, now.to_come > 0, cell)
+
+
+def prior_of(weights: dict[str, float]) -> Array:
+    """From a bundle's weight for each voice to [GROUPS, PHASES, VOICES]."""
+    stated = [weights.get(name, float(name == "network")) for name in voices.VOICES]
+    prior = np.tile(stated, (voices.GROUPS, voices.PHASES, 1))
+    prior[..., voices.SEASONAL] *= _BY_PHASE
+    prior[voices.WEEKLY, :, voices.SEASONAL] *= _IF_WEEKLY
+    prior[..., voices.RECENT] *= _BY_GROUP
+    shares: Array = prior / prior.sum(axis=2, keepdims=True)
+    return shares
+
+
+def _with_new_promotions(brief: Briefing, spread: Array, to_come: Array) -> Array:
+    """A promotion that has yet to start may sell far more than the plain voices expect."""
+    spread = spread.copy()
+    rows = np.flatnonzero(brief.promoted.any(axis=0) & (brief.past_promoted[0] == 0))
+    days, promoted = (values.take(rows, axis=1) for values in (to_come, brief.promoted))
+    share = running_sum(days * promoted) / (running_sum(days) + _TINY)
+    doubt = _NEW_PROMOTION / (1 + brief.recall.days[FIRST, rows] / 3)
+    spread[:, rows] = np.sqrt(spread.take(rows, axis=1) ** 2 + doubt * share)
+    return spread
+
+
+def _by_display(brief: Briefing, simple: Seasonal) -> Array | float:
+    """The plain voices learn nothing of displays, so they take a modest effect for granted."""
+    if not (brief.display.any() or brief.past_display.any()):
+        return 1
+    floor = (simple.level + brief.purchase) / 2
+    usual = by_day(brief.past_display.T).mean(axis=0) + floor
+    times: Array = ((by_day(brief.display.T) + floor) / usual) ** _OF_DISPLAY
+    return times
+
+
+def _last_week(brief: Briefing, simple: Seasonal) -> tuple[Array, Array]:
+    """The recent voice's units and say. It expects last week again, whatever the prices. So it
+    follows a turn of the season first, and tempers the others where offers move little."""
+    sold, days = brief.sold[:7], brief.exposure[:7] * simple.weekdays[::-1]
+    plain = ((brief.past_promoted[:7] == 0) & (brief.past_cut[:7] <= DEAL_CUT)).astype(np.float32)
+    prior, seen = 0.3 * simple.level, days.sum(axis=0)
+    most = _SMALL_LIFT * simple.level * (seen - summed(days, plain)) + brief.purchase
+    units = sold.sum(axis=0) + prior
+    counted = np.minimum(units, summed(sold, plain) + most + prior)
+    daily = np.tile(counted / (seen + 0.3) * simple.weekdays, (3, 1))[: len(brief.promoted)]
+    # It falls silent where a promotion did lift sales, or is expected to.
+    say = (counted / units) ** 4
+    on_promotion = 4 * np.maximum(simple.lift - 1, 0) ** 2 + 1 / (say + _TINY) - 1
+    return daily, say / (1 + brief.promoted * np.maximum(on_promotion, 0))
+
+
+def _seasonal_odds(brief: Briefing) -> Array:
+    """The trained voices have seen few silences, and guess wildly after a long one."""
+    unseen = leading(brief.exposure[:_LOST_DAYS] <= 0)
+    has_past = brief.recall.days.sum(axis=0) > 0
+    silence = np.float32(4) ** (np.maximum(unseen - _SHORT_SILENCE_DAYS, 0) * has_past)
+    odds: Array = np.where(brief.chain_usual.any(axis=0), _IF_IN_A_CHAIN, np.float32(1)) * silence
+    return odds
+
+
+def _groups(brief: Briefing, simple: Seasonal) -> Array:
+    pace, (slow, fast) = brief.baseline / brief.purchase, _GROUP_EDGES
+    group: Array = (pace >= slow).astype(np.uint8) + (pace >= fast)
+    weekly = np.flatnonzero(simple.weekly > _MOSTLY_WEEKLY)
+    offers = brief.past_promoted[:, weekly] + (brief.past_cut[:, weekly] > DEAL_CUT)
+    group[weekly[~offers.any(axis=0) | (simple.weekly[weekly] > _DESPITE_OFFERS)]] = voices.WEEKLY
+    return group
+
+
+def _phases(brief: Briefing) -> Array:
+    promoted = np.vstack([brief.past_promoted[:1] > 0, brief.promoted > 0])
+    on, before, lately = promoted[1:], promoted[:-1], brief.past_promoted[:AFTER_DAYS].any(axis=0)
+    phase: Array = (on & ~before) * np.uint8(voices.FIRST_DAY)
+    phase += (on & before) * np.uint8(voices.LATER_DAY)
+    phase += (~on & lately) * np.uint8(voices.JUST_AFTER)
+    return phase

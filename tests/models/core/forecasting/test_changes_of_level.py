@@ -1,0 +1,63 @@
+"""Which sudden changes the forecast follows, and which it takes for one shopper."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from shelfcast.models.core.forecasting.voices import RECENT, VOICES
+from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.core.state.migrations import migrate
+from tests.models.core.forecasting.test_online import history_of, played
+from tests.support.events import starter
+
+DAYS = 30
+CASES = ("steady", "bulk", "huge", "earlier", "twice", "promoted", "back")
+
+
+@cache
+def coming_week():
+    """In daily totals, as multiples of the usual 10 a day."""
+    units = np.random.default_rng(0).poisson(10, (60, DAYS + 8)).astype(float)
+    units[: len(CASES)], promo = units[0], np.zeros(units.shape, bool)
+    _, bulk, huge, earlier, twice, promoted, back = units[: len(CASES), :DAYS]
+    bulk[-1], huge[-1], earlier[-5], twice[-2:], promoted[-1], back[10:-1] = 80, 300, 300, 80, 80, 0
+    promo[CASES.index("promoted"), DAYS - 1 :] = True
+    shard, rows = played(history_of(units, promo), starter(), DAYS)
+    return dict(zip(CASES, shard.forecast(rows).daily[:, :7] / 10, strict=False))
+
+
+@pytest.mark.parametrize("case", ["bulk", "huge", "earlier"])
+def test_one_bulk_day_in_daily_totals_raises_no_later_day(case):
+    assert (coming_week()[case] / coming_week()["steady"]).max() < 1.3
+
+
+def test_a_second_such_day_a_promotion_or_a_return_to_the_shelf_counts_in_full():
+    assert coming_week()["twice"][0] > 2.5
+    assert coming_week()["promoted"][0] > 4
+    assert coming_week()["back"][0] > 0.5
+
+
+def test_a_store_whose_season_ends_is_followed_within_two_weeks():
+    mean = np.where(np.arange(44) < 30, 60, 30) * np.ones((40, 1))
+    shard, rows = played(history_of(np.random.default_rng(0).poisson(mean) * 1.0), starter(), 44)
+    assert 27 < shard.forecast(rows).daily[:, :3].mean() < 33.5
+
+
+def test_state_from_before_the_recent_voice_keeps_what_it_learnt():
+    shard, _ = played(history_of(np.random.default_rng(0).poisson(9, (20, 9)) * 1.0), starter(), 9)
+    now, old = shard.export(), {}
+    for key, values in now.items():
+        if key.startswith("voice_odds."):
+            old[key] = values.reshape(-1, len(VOICES))[:, :RECENT].ravel()
+        elif key == "trust_windows.rivals":
+            old[key] = values.reshape(20, 3, -1)[..., :-2].reshape(20, -1)
+    restored = Shard(starter())
+    restored.restore({key: values.copy() for key, values in migrate(now | old, 3).items()})
+    before, after = (each.scoring.ensemble.trust for each in (shard, restored))
+    assert before.voices.table()[..., RECENT].any()
+    assert not after.voices.table()[..., RECENT].any()
+    np.testing.assert_equal(*(each.voices.table()[..., :RECENT] for each in (before, after)))
+    rivals = [each.windows.by_place("rivals") for each in (before, after)]
+    np.testing.assert_equal(rivals[0][..., :-2], rivals[1][..., :-2])
+    assert np.isnan(rivals[1][..., -2:]).all()
