@@ -129,7 +129,7 @@ class Groups:
         if not len(places := np.unique(owners[booked == ahead[groups[owners]]])):
             return np.zeros(size), np.zeros(size)
         position = self._inventory.position(rows[places])
-        placed = position.days == ahead[groups[places[position.owners]]]
+        placed = (position.days == ahead[groups[places[position.owners]]]) & ~position.odd
         lines, units = places[position.owners[placed]], position.units[placed]
         case_size, cost = (world.catalog_field(n, rows[lines]) for n in ("case_size", "unit_cost"))
         cases = sum_by(groups[lines], units / or_default("case_size", case_size), size)

@@ -3,7 +3,7 @@ import pytest
 from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.core.ordering import weighing
 from shelfcast.models.core.shard import ticks
-from tests.support.events import at, encoded, event, sale
+from tests.support.events import at, encoded, event, sale, trade
 from tests.support.ordering import Grocer, day
 
 TERMS = {"supplier_id": "v", "case_size": 4, "unit_cost": 1, "shelf_life_days": 40}
@@ -140,3 +140,14 @@ def test_a_proposal_that_waits_is_not_held_for_its_size(monkeypatch):
     assert all(final["hold"] for final in finals(shop_with({})))
     shop = shop_with({"min_cases": 90}, **{name: {"shelf_life_days": 2} for name in "ABC"})
     assert [(final["cases"], final["hold"]) for final in finals(shop)] == [(0, False)] * 3
+
+
+@pytest.mark.parametrize(("units", "pushes_out"), [(200, True), (40_000, False)])
+def test_an_earlier_order_counts_towards_the_maximum_unless_it_looks_miskeyed(units, pushes_out):
+    items = [event("item", at(-2), item_id=name, **TERMS) for name in "AB"]
+    supplier = event("supplier", at(-2), supplier_id="v", max_cases=50)
+    shop = Grocer(supplier, *items, *trade([-2, -1], A=3, B=3), mode="history")
+    about = {"store_id": "s", "item_id": "A", "delivery_date": day(1)}
+    placed = event("inventory", at(0, 8), kind="order", quantity=units, **about)
+    shop.feed(sale(at(0, 7), A=1, B=1), count("A", 0), count("B", 0), placed)
+    assert (shop.draft("B")["cases"] == 0) == pushes_out
