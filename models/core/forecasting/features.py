@@ -53,15 +53,16 @@ class Features:
         sizes = _sizes(before) | levers.LAYOUT | _sizes(after)
         self.layout = sizes if names is None else {name: sizes[name] for name in names}
 
-        def inputs(wanted: Iterable[str]) -> Array:
-            return _inputs(tuple(sizes.items()), tuple(wanted))
+        def inputs(layout: Mapping[str, int], wanted: Iterable[str]) -> Array:
+            return _inputs(tuple(layout.items()), tuple(n for n in wanted if n in self.layout))
 
-        self._size, self._of_levers = sum(sizes.values()), inputs(levers.LAYOUT)
-        self._order = None if list(self.layout) == list(sizes) else inputs(self.layout)
-        named = before | after
+        self._size = sum(self.layout.values())
+        self._of_levers = inputs(self.layout, levers.LAYOUT), inputs(levers.LAYOUT, levers.LAYOUT)
+        named = {name: each for name, each in (before | after).items() if name in self.layout}
         shared = {name: each.values for name, each in named.items() if isinstance(each, _ByStore)}
         own = {name: each for name, each in named.items() if not isinstance(each, _ByStore)}
-        self._own, self._shared = ((inputs(part), _stacked(part)) for part in (own, shared))
+        self._own = inputs(self.layout, own), _stacked(own, len(self._store))
+        self._shared = inputs(self.layout, shared), _stacked(shared, len(firsts))
 
     def of(self, part: slice) -> Array:
         """[inputs, rows] for some of the rows. A few hundred stay in the processor's cache."""
@@ -71,8 +72,10 @@ class Features:
         # Rows mostly come store by store.
         one_store = len(stores) and (stores == stores[0]).all()
         matrix[self._shared[0]] = self._shared[1].take(stores[:1] if one_store else stores, axis=1)
-        self._levers.write(part, matrix[self._of_levers[0] : self._of_levers[-1] + 1])
-        return matrix if self._order is None else matrix[self._order]
+        places, wanted = self._of_levers
+        found = self._levers.of(part)
+        matrix[places] = found if len(wanted) == len(found) else found[wanted]
+        return matrix
 
     @cached_property
     def matrix(self) -> Array:
@@ -98,11 +101,12 @@ def _sizes(named: Mapping[str, Array | _ByStore]) -> dict[str, int]:
 def _inputs(sizes: tuple[tuple[str, int], ...], names: tuple[str, ...]) -> Array:
     """The places of some features' inputs among those of all."""
     owners = np.repeat([name for name, _ in sizes], [size for _, size in sizes])
-    return np.concatenate([np.flatnonzero(owners == name) for name in names])
+    places = [np.flatnonzero(owners == name) for name in names]
+    return np.concatenate([np.empty(0, np.intp), *places])
 
 
-def _stacked(named: Mapping[str, Array]) -> Array:
-    values: Array = np.concatenate(list(named.values()), dtype=np.float32)
+def _stacked(named: Mapping[str, Array], columns: int) -> Array:
+    values: Array = np.concatenate([np.empty((0, columns)), *named.values()], dtype=np.float32)
     return values.clip(-LARGEST_INPUT, LARGEST_INPUT, out=values)
 
 

@@ -56,10 +56,12 @@ class Levers:
         of_row = (anchor.summary[name].copy() for name in ("level", "last_cut", "is_running"))
         self._inputs = (*past, *plan, *of_row)
 
-    def write(self, part: slice, out: Array) -> None:
-        """Those of some rows into [inputs, rows], in the order of LAYOUT."""
-        out[:] = 0
-        _write(*(values[part] for values in self._inputs), DEAL_CUT, out)
+    def of(self, part: slice) -> Array:
+        """[inputs, rows] for some of the rows, in the order of LAYOUT."""
+        inputs = [values[part] for values in self._inputs]
+        out = np.zeros((sum(LAYOUT.values()), len(inputs[0])), np.float32)
+        _write(*inputs, DEAL_CUT, out)
+        return out
 
 
 @step
