@@ -140,8 +140,8 @@ def _in_date(
         for slot in range(SLOTS):
             if thousandths[row, slot] == 0:
                 continue
-            units, day = np.float32(thousandths[row, slot] / 1000), np.int64(came[row, slot])
-            last = _last_day(day, np.int64(expires[row, slot]), lasts)
+            units, day = np.float32(thousandths[row, slot] / 1000), came[row, slot]
+            last = _last_day(day, expires[row, slot], lasts)
             if day <= count_day:
                 before_count += units
                 is_recounted = day < count_day and count_expires[at] > 0
@@ -179,8 +179,8 @@ def _left_to_expire(
         for each in range(len(shares)):
             sums[0, each] = sums[1, each] = 0
         for slot in range(SLOTS):
-            day, units = np.int64(came[row, slot]), np.float32(thousandths[row, slot] / 1000)
-            days_left = _last_day(day, np.int64(expires[row, slot]), life[at]) - days[at]
+            day, units = came[row, slot], np.float32(thousandths[row, slot] / 1000)
+            days_left = _last_day(day, expires[row, slot], life[at]) - days[at]
             if units == 0 or day > days[at] or days_left < 0:
                 continue
             is_newer, picked = days_left > 0, halves[exposed[row, slot]]

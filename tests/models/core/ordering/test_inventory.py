@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shelfcast.models.core.ordering.orderbook import OrderBook
 from tests.support.events import at, event, in_order, sale, trade
 from tests.support.ordering import Grocer, day, stock
 
@@ -183,3 +185,14 @@ def test_a_markdown_does_not_change_the_order():
 
     markdown = event("price", at(0, 1), item_id="A", price=0.5, promo_type="markdown")
     assert order(markdown)["cases"] == order()["cases"] > 0
+
+
+def test_the_order_book_finds_the_entries_of_rows_in_any_order():
+    rng, book = np.random.default_rng(0), OrderBook("book")
+    rows, days = rng.integers(0, 40, 300), rng.integers(0, 9, 300)
+    book.state_override(rows, days, days, days)
+    for asked in (np.arange(45), rng.integers(0, 45, 60), np.arange(0)):
+        entries, owners = book.of_rows(asked)
+        assert (book.row_of(entries) == asked[owners]).all()
+        counts = [len(set(days[rows == row])) for row in asked]
+        assert np.bincount(owners, minlength=len(asked)).tolist() == counts
