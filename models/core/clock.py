@@ -59,4 +59,5 @@ def utc_offsets(names: list[str], zones: Array, times: Array, on_wall_clock: boo
         _offset(names[pair % len(names)], pair // len(names), on_wall_clock)
         for pair in distinct.tolist()
     ]
-    return np.array(offsets, np.int64)[which].reshape(pairs.shape)
+    found: Array = np.array(offsets, np.int64)[which].reshape(pairs.shape)
+    return found

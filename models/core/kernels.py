@@ -18,7 +18,8 @@ from numpy.typing import DTypeLike
 
 from shelfcast.models.core.arrays import Array
 
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Sums may be reordered, but NaN and infinity keep their meaning. Division by 0 does not raise.
 _OPTIONS: dict[str, Any] = {
@@ -118,11 +119,11 @@ def _numba() -> Any:
     import numba.extending
     from numba.core import event
 
-    class Announcer(event.Listener):  # type: ignore[misc]
+    class Announcer(event.Listener):
         on_start = on_end = staticmethod(lambda _: _announce())
 
     # It does not fire for a kernel that comes from the disk.
-    event.register("numba:compile", Announcer())
+    event.register("numba:compile", Announcer())  # type: ignore[no-untyped-call]
     return numba
 
 

@@ -19,12 +19,12 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 @step
-def _before(instant: float, hour: int) -> float:
-    return min(max(instant - np.float32(hour), _ZERO), _ONE)  # type: ignore[return-value]
+def _before(instant: np.float32, hour: int) -> np.float32:
+    return min(max(instant - np.float32(hour), _ZERO), _ONE)
 
 
 @step
-def _hidden(part: int, sold: int) -> float:
+def _hidden(part: int, sold: int) -> np.float32:
     """Sales that arrived late prove that the shelf was not empty after all."""
     return _ZERO if (part == FULL) & (sold > 0) else np.float32(part) / np.float32(FULL)
 

@@ -1,7 +1,7 @@
 """The level that a forecast starts from, and what the past weeks looked like against it."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -23,13 +23,14 @@ _SMALLEST = 0.02
 
 _OF_LEVEL = ("level", "evidence", "last_cut", "is_running", "run_days", "run_sold", "run_seen")
 # Weighted as the level is.
-_MEANS = ("zero_days", "scatter", "cut", "promoted", "movement", "variance", "response")
-_MEANS += ("holidays", "holiday_effect")
+_MEANS = ["zero_days", "scatter", "cut", "promoted", "movement", "variance", "response"]
+_MEANS += ["holidays", "holiday_effect"]
 # Sales a day over the level, shrunk towards 1. The first four leave out the running promotion.
-_PACES = ("week_1", "week_2", "weeks_3_4", "on_deal", "weeks_5_8", "days_3", "days_7")
-_PACES += ("best_week", "worst_week", "selling_day")
+_PACES = ["week_1", "week_2", "weeks_3_4", "on_deal", "weeks_5_8", "days_3", "days_7"]
+_PACES += ["best_week", "worst_week", "selling_day"]
 _OTHERS = ("deal_days", "days_seen", "zero_run", "peak")
-_SUMMARY = np.dtype([(name, np.float32) for name in _OF_LEVEL + _MEANS + _PACES + _OTHERS])
+_SUMMARY = np.dtype([(name, np.float32) for name in (*_OF_LEVEL, *_MEANS, *_PACES, *_OTHERS)])
+_Record = Any  # one row of the summary
 _Summaries = Annotated[Array, Of(_SUMMARY, written=True)]
 
 
@@ -103,7 +104,7 @@ def _summarise(
 
 
 @step
-def _running_days(exposure: Array, deal: Array, found: Array) -> int:
+def _running_days(exposure: Array, deal: Array, found: _Record) -> int:
     """How many days, today included, belong to a promotion that the level must not see."""
     days = 0
     while days < ANCHOR_DAYS and deal[days]:
@@ -131,7 +132,7 @@ def _level(
     hidden: int,
     baseline: float,
     shares: Array,
-    found: Array,
+    found: _Record,
 ) -> None:
     units = evidence = 0.0
     for lag in range(ANCHOR_DAYS):
@@ -154,7 +155,7 @@ def _means(
     named: Array,
     holiday: Array,
     shares: Array,
-    found: Array,
+    found: _Record,
 ) -> None:
     usual_cut = promoted = zeros = holidays = np.float32(0)
     for lag in range(ANCHOR_DAYS):
@@ -185,7 +186,7 @@ def _pace(sold: float, exposure: float, level: float) -> float:
 
 
 @step
-def _paces(sold: Array, exposure: Array, deal: Array, hidden: int, found: Array) -> None:
+def _paces(sold: Array, exposure: Array, deal: Array, hidden: int, found: _Record) -> None:
     level, days = found["level"], len(sold)
 
     def over(start: int, end: int) -> float:
@@ -219,7 +220,7 @@ def _paces(sold: Array, exposure: Array, deal: Array, hidden: int, found: Array)
         peak = max(peak, sold[lag])
     while quiet < days and sold[quiet] <= 0:
         quiet += 1
-    found["selling_day"], found["peak"] = _pace(units, selling, level), peak
+    found["selling_day"], found["peak"] = _pace(units, float(selling), level), peak
     found["zero_run"] = _sum(exposure, 1, quiet)
 
 

@@ -28,8 +28,8 @@ PAST_DAYS = 7
 # The past week, today's trading so far, the plan, and last an ordinary day.
 _DAYS = PAST_DAYS + HORIZON_DAYS + 2
 # All are 0 under the offers that the anchor was earned at.
-_LEVERS = ("cut", "rise", "nudge", "deep_cut", "below_dearest", "deal", "promoted", "on_ad")
-_LEVERS += ("open_cut", "display", "displayed")
+_LEVERS = ["cut", "rise", "nudge", "deep_cut", "below_dearest", "deal", "promoted", "on_ad"]
+_LEVERS += ["open_cut", "display", "displayed"]
 # On how each day of the plan compares with the latest day of trading. Released bundles know these
 # continuation levers as `sequel`, so that name stays.
 LAYOUT = {f"lever.{name}": _DAYS for name in _LEVERS}
@@ -60,7 +60,7 @@ class Levers:
         """[inputs, rows] for some of the rows, in the order of LAYOUT."""
         inputs = [values[part] for values in self._inputs]
         out = np.zeros((sum(LAYOUT.values()), len(inputs[0])), np.float32)
-        _write(*inputs, DEAL_CUT, out)
+        _write(out, DEAL_CUT, *inputs)
         return out
 
 
@@ -90,6 +90,8 @@ def _has_offer(cut: Array, flags: Array, display: Array) -> bool:
 
 @kernel
 def _write(
+    out: OutTable,
+    deal_cut: float,
     past_cut: FloatTable,
     past_flags: ByteTable,
     past_display: FloatTable,
@@ -100,8 +102,6 @@ def _write(
     level: Floats,
     last_cut: Floats,
     is_running: Floats,
-    deal_cut: float,
-    out: OutTable,
 ) -> None:
     usual = np.empty(7)
     for row in range(len(level)):

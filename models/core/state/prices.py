@@ -146,7 +146,8 @@ class Prices(Schedule[_PriceSpans]):
     ) -> Offers:
         """The offers of `days` days from today + `first`."""
         shape, spans = (len(rows), days), self.spans
-        offers = Offers(*np.full((2, *shape), np.nan, np.float32), np.zeros(shape, np.uint8))
+        price, regular = np.full((2, *shape), np.nan, np.float32)
+        offers = Offers(price, regular, np.zeros(shape, np.uint8))
         showing, owners, layers = self.showing(rows, first, days, started_by)
         for layer in (PriceLayer.REGULAR, PriceLayer.PROMOTION):
             lines = np.flatnonzero(layers == layer.value)
