@@ -20,11 +20,12 @@ def test_commands_that_score_nothing_do_not_load_numba(tmp_path):
     write_history(simulate_chain(ChainSpec(1, 2, 10)).history(), tmp_path / "history")
     with Warehouse.embedded(tmp_path / "db") as warehouse:
         warehouse.migrate()
+    # With an empty database, the last two find nothing.
     statuses = {
         "--help": 0,
         "check history": 0,
         "query --db db SELECT(1)": 0,
-        "orders --db db --delivery 2025-01-01": 0,
+        "orders --db db --delivery 2025-01-01": 1,
         "explain no such --db db": 1,
     }
     command = [sys.executable, "-c", SCRIPT, *statuses]
