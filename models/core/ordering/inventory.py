@@ -55,7 +55,8 @@ class StockAndOrders(Part):
             self.stock.account_for_surplus(rows[voided], at[voided], -thousandths[voided])
         if len(doubted := np.flatnonzero(self.stock.levels.spoiled[rows])):
             late = doubted[self._day_of(rows[doubted], at[doubted]) < self._today(rows[doubted])]
-            self.stock.account_for_spoiled(rows[late], at[late], thousandths[late])
+            if len(late):
+                self.stock.account_for_late_sales(rows[late], at[late], thousandths[late])
 
     def record(self, events: pl.DataFrame, rows: Array) -> pl.DataFrame | None:
         """Returns the rows of `order_events`."""

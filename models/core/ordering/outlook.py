@@ -30,8 +30,8 @@ class Outlook:
     published: dict[str, Array]  # fields of the recommendation; NaN is null
 
 
-def _unreported_days(world: World, quiet: Quiet, rows: Array, since: Array) -> Array:
-    """Trading days from `since` until now, with part days weighted by their hourly shape."""
+def _unreported_days(world: World, quiet: Quiet, rows: Array, since: Array) -> tuple[Array, Array]:
+    """Trading days from `since` until now, and until midnight. Part days go by their hours."""
     clock, stores = world.stores, world.rows.store[rows]
     now, today = clock.as_of[stores], clock.today[stores]
     local = clock.to_local(stores, np.clip(since, now - (HISTORY_DAYS - 2) * DAY, now))
@@ -44,8 +44,8 @@ def _unreported_days(world: World, quiet: Quiet, rows: Array, since: Array) -> A
     reported = quiet.share_before(rows, (local % DAY / DAY * 24).astype(np.float32))
     days = is_open.cumsum(axis=1)[places, lag]
     days = days - still_to_come * is_open[places, 0] - reported * is_open[places, lag]
-    unreported: Array = np.maximum(days, 0)
-    return unreported
+    elapsed = (1 - still_to_come) * is_open[places, 0]
+    return np.maximum(days, 0), np.maximum(days - elapsed, 0)
 
 
 @kernel
@@ -72,7 +72,7 @@ def outlook(
     rates, judged = inventory.rates.of(rows), judge(world, rows)
     stale = (judged.verdict.status == FeedStatus.SILENT)[judged.places]
     day_totals = judged.sends_totals[judged.places]
-    unreported = np.zeros(size)
+    unreported, not_expired = np.zeros((2, size))
     estimate = inventory.estimate
     reckoning = estimate.reckon(rows, position, rates)
     if len(
@@ -88,10 +88,13 @@ def outlook(
             forecast.chain,
         )
         pace = forecast.baseline[behind] * np.prod([cause[behind, 0] for cause in causes], axis=0)
-        unreported[behind] = pace * _unreported_days(world, estimate.quiet, rows[behind], since)
+        until_now, until_midnight = _unreported_days(world, estimate.quiet, rows[behind], since)
+        unreported[behind] = pace * until_now
+        # What sold unreported before midnight was first of all what we then took to expire.
+        expired = np.minimum(reckoning.expired[behind], levels.maybe_sold[rows[behind]] / 1000)
+        not_expired[behind] = np.minimum(pace * until_midnight, expired)
 
-    # Stock that was written off for lack of sales is the first to have sold unreported.
-    units = reckoning.units - np.maximum(unreported - reckoning.expired, 0)
+    units = reckoning.units - unreported + not_expired
     waiting = world.sold_past_midnight(rows, levels.counted_at[rows])
     units = np.maximum(units - waiting, 0)
     silence = estimate.silence(rows, position, reckoning, judged)
@@ -139,7 +142,7 @@ def outlook(
     odd_delivery = estimate.has_odd_delivery(rows, position, reckoning)
     unbelieved = ~position.known | impossible | reckoning.doubted | odd_delivery | quiet
     # Expired stock that the store has yet to throw away is on the shelf, though of no use.
-    lingering = reckoning.expired * np.maximum(1 - rates.unscanned, 0)
+    lingering = (reckoning.expired - not_expired) * np.maximum(1 - rates.unscanned, 0)
     return Outlook(
         supply=supply,
         doubts={

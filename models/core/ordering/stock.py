@@ -52,6 +52,8 @@ class Levels(Columns):
     # that expired by our reckoning and is not yet seen in a waste event, and all other losses.
     spoiled = Column("spoiled", np.int64)
     lost = Column("lost", np.int64)
+    # Of `spoiled`, what expired since the last day with a reported sale, and so may have sold.
+    maybe_sold = Column("maybe_sold", np.int32, fill=_LARGEST)
 
 
 class _Recounts(Passing):
@@ -111,11 +113,27 @@ class Stock(Part):
             np.subtract.at(self.recounts.jump, self.recounts.find(rows[counted]), quantity[counted])
 
     def account_for_spoiled(self, rows: Array, at: Array, quantity: Array) -> None:
-        """What was reckoned to have expired turns out to be thrown away, or to have sold."""
+        """What was reckoned to have expired turns out to be thrown away, or never to have come."""
         spoiled = self.levels.spoiled
         quantity = np.maximum(quantity, 0) * (at > self._standing_count_at(rows))
         np.subtract.at(spoiled, rows, quantity)
         spoiled[rows] = np.maximum(spoiled[rows], 0)
+
+    def account_for_late_sales(self, rows: Array, at: Array, quantity: Array) -> None:
+        """What was reckoned to have expired lately turns out to have sold."""
+        levels, (distinct, which) = self.levels, np.unique(rows, return_inverse=True)
+        quantity = np.maximum(quantity, 0) * (at > self._standing_count_at(rows))
+        sold = np.minimum(sum_by(which, quantity, len(distinct)), levels.maybe_sold[distinct])
+        levels.maybe_sold[distinct] -= sold.astype(np.int32)
+        levels.spoiled[distinct] = np.maximum(levels.spoiled[distinct] - sold, 0)
+
+    def write_off(self, rows: Array, before: Array, tonight: Array, reported: Array) -> None:
+        """At midnight: what had expired `before`, and what does `tonight`. `reported` says that
+        a sale has come since the last midnight."""
+        levels = self.levels
+        unsure = np.minimum(levels.maybe_sold[rows], before) * ~reported + tonight
+        levels.spoiled[rows] = np.rint(before + tonight)
+        levels.maybe_sold[rows] = np.rint(np.minimum(unsure, _LARGEST))
 
     def account_for_surplus(self, rows: Array, at: Array, quantity: Array) -> None:
         """What sold beyond the book turns out to have been delivered, or to be void."""

@@ -71,7 +71,8 @@ class StockClose:
         lost = position.book - usable - spoiled * extra
         # Far below zero the book may lack a delivery that is still to be reported.
         lost = np.where(position.known, np.maximum(lost, -reckoning.tolerance), lost)
-        levels.spoiled[rows] = np.rint((spoiled + usable - lasting) * 1000)
+        tonight, reported = usable - lasting, beliefs.sold[rows] > 0
+        self._stock.write_off(rows, spoiled * 1000, tonight * 1000, reported)
         levels.lost[rows] = np.rint(lost * 1000)
 
         sold = beliefs.sold[rows] / 1000

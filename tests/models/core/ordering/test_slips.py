@@ -95,3 +95,18 @@ def test_goods_that_are_counted_before_they_are_booked_count_once(found):
     assert before["usable_stock"] == after["usable_stock"]
     shop.feed(*trade([3], hours=(9, 18), A=4, B=4))
     assert shop.advance(4, 1).order()["stock_estimate"] == pytest.approx(28, abs=0.5)
+
+
+@pytest.mark.parametrize("day_total", [False, True])
+def test_late_sales_bring_back_only_what_expired_after_them(day_total):
+    def estimate(delay):
+        lasting = [(-2, 30, 0), (-1, 10, 1), (0, 100, 20)]
+        lots = [
+            stock("delivery", at(n, 6), units, expires_on=day(end)) for n, units, end in lasting
+        ]
+        shop = Grocer(stock("count", at(-2, 1), 0), *lots, mode="history")
+        for today in range(3):
+            shop.advance(today + delay, 7).feed(sale(at(today, 23.9), A=8, day_total=day_total))
+        return shop.advance(3, 7).order()["stock_estimate"]
+
+    assert [estimate(delay) for delay in (0, 1)] == pytest.approx([92, 92], abs=0.5)
