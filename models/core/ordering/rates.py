@@ -62,7 +62,8 @@ _SOLD, _EXPIRED = np.array([0.0, 60, 60]), np.array([0.0, 0, 6])
 _TIDY_COUNTS = _count_moments(
     _SOLD, _EXPIRED, _EXPIRED, np.sqrt(USUAL_DRIFT * _SOLD), 0 * _SOLD
 ).mean(axis=0)
-_TIDY_WASTE = _waste_moments(np.ones(1), 1 + 2 * SHARES[:, None] ** 2, np.full(1, 10))[0]
+# Each share explains as much of the prior's scans, but a higher one has more to spare.
+_TIDY_WASTE = np.concatenate([np.ones(len(SHARES)), 1 + SHARES**2]) / 12
 
 
 class _Counts(Pooled):
@@ -158,7 +159,9 @@ class Rates(Part):
             products, squares = np.split(means, 2)
             scanned = np.minimum(products / squares, 1)
             explained = scanned * (2 * products - scanned * squares)
-            learnt.freshest[rows] = SHARES[explained.argmax(axis=0)][which]
+            # Where no waste is scanned, the products are the prior's alone and favour no share.
+            best = explained.argmax(axis=0) * (np.ptp(products, axis=0) > 0)
+            learnt.freshest[rows] = SHARES[best][which]
         if len(self.orders):
             groups = self._groups("supplier_id", rows)
             (mean, square), which = self.orders.means(*groups, np.ones(2), _ORDER_WEIGHTS, False)

@@ -205,6 +205,12 @@ def test_a_tidy_store_with_a_short_supplier_learns_only_that():
     assert (rates["fill"], rates["missing"]) == pytest.approx((0.8, 0), abs=0.03)
 
 
+def test_a_store_that_scans_no_waste_learns_nothing_of_its_shoppers():
+    trucks = [stock("delivery", at(number, 6), 30) for number in range(6)]
+    shop = selling(6, stock("count", at(0, 1), 0), *trucks, shelf_life_days=2)
+    assert shop.shard.orders.inventory.rates.of(shop.rows("A")).freshest == 0
+
+
 def test_a_stated_fill_rate_raises_the_order():
     def cases(**terms):
         return Grocer(stock("count", at(0, 1), 0), service_level=0.5, **terms).order()["cases"]

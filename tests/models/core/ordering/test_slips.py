@@ -104,7 +104,7 @@ def test_late_sales_bring_back_only_what_expired_after_them(day_total):
         lots = [
             stock("delivery", at(n, 6), units, expires_on=day(end)) for n, units, end in lasting
         ]
-        shop = Grocer(stock("count", at(-2, 1), 0), *lots, mode="history")
+        shop = Grocer(stock("count", at(-3, 1), 0), sale(at(-3, 19), B=1), *lots, mode="history")
         for today in range(3):
             shop.advance(today + delay, 7).feed(sale(at(today, 23.9), A=8, day_total=day_total))
         return shop.advance(3, 7).order()["stock_estimate"]
