@@ -85,8 +85,9 @@ class Drafts(LastDrafts):
 
     def mark_moved(self, world: World, rows: Array) -> None:
         """Mark those of `rows` stale that time or the chain may have moved materially."""
-        moved = np.abs(_rough_demand(world, rows) - self.rough_demand[rows])
-        self.mark_stale(rows[~(moved < MATERIAL_PURCHASES)])
+        if len(rows := rows[self.need[rows] == FRESH]):
+            moved = np.abs(_rough_demand(world, rows) - self.rough_demand[rows])
+            self.mark_stale(rows[~(moved < MATERIAL_PURCHASES)])
 
     def scored(self, world: World, rows: Array) -> None:
         if len(rows):

@@ -35,7 +35,8 @@ def close_hour(
     clocks = world.stores.clocks
     verdict = world.traffic.judge(stores)
     new_status = world.traffic.note_status(stores, verdict.status)
-    _raise_alerts(world, stores[new_status], verdict.status[new_status], outbox)
+    if new_status.any():
+        _raise_alerts(world, stores[new_status], verdict.status[new_status], outbox)
     place_of = np.zeros(len(clocks), np.intp)
     place_of[stores] = np.arange(len(stores))
     previous = world.stores.hour_of(stores, clocks.hours_through[stores])
@@ -57,7 +58,10 @@ def close_hour(
 def total_items(world: World, days: Array, through: int) -> None:
     """Sum each item's evidence over the whole shard."""
     for day in np.unique(days).tolist():
-        world.evidence.total_items(day, through, *_offers_on(world, day))
+        memo, key = world.prices.memo, (day, world.stores.today.tobytes())
+        if key not in memo:
+            memo[key] = _offers_on(world, day)
+        world.evidence.total_items(day, through, *memo[key])
 
 
 def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) -> None:

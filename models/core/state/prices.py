@@ -109,6 +109,21 @@ class Prices(Schedule[_PriceSpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
         super().__init__("price", _PriceSpans, stores, rows)
         self.history = _PastPrices("price_history", Per.STORE_ITEM)
+        self.restored()
+
+    def restored(self) -> None:
+        # For what is worked out from the prices every hour. Any change to them empties it.
+        self.memo: dict[object, tuple[Array, Array]] = {}
+        layers = (table.layer for table in (self.spans, self.chain_wide))
+        self._had_markdowns = any((each == PriceLayer.MARKDOWN.value).any() for each in layers)
+
+    def rows_added(self, rows: Array) -> None:
+        self.memo.clear()
+        super().rows_added(rows)
+
+    def forget_old(self, today: int) -> None:
+        self.memo.clear()
+        super().forget_old(today)
 
     def update(
         self, rows: Array, items: Array, at: Array, events: pl.DataFrame
@@ -135,6 +150,8 @@ class Prices(Schedule[_PriceSpans]):
             "regular": regular,
             "offer": promo + ON_AD * series.filled(events["on_ad"], False),
         }
+        self.memo.clear()
+        self._had_markdowns |= bool((layer == PriceLayer.MARKDOWN.value).any())
         reached, sources = self.add(rows, items, spans)
         usual = self.history.reference[reached]
         usual = np.where(np.isnan(usual), regular[sources], usual)
@@ -180,7 +197,7 @@ class Prices(Schedule[_PriceSpans]):
 
     def markdowns(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each markdown's place in `rows`, and the hours of today at which it starts and ends."""
-        chosen, owners = self.of_rows(rows)
+        chosen, owners = self.of_rows(rows if self._had_markdowns else rows[:0])
         if not (marked := self.spans.layer[chosen] == PriceLayer.MARKDOWN.value).any():
             return np.empty(0, np.intp), np.empty(0), np.empty(0)
         chosen, owners = chosen[marked], owners[marked]
@@ -211,6 +228,7 @@ class Prices(Schedule[_PriceSpans]):
         return price, offer
 
     def age_rows(self, day: ClosingRows) -> None:
+        self.memo.clear()
         rows = day.rows
         history, today = self.history, self.plan(rows, 1)
         price, offer = self.past(rows)
