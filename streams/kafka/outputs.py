@@ -1,10 +1,10 @@
 """Output tables as messages and back: JSON for the public topics, Arrow for the rest."""
 
-import io
 import json
 import math
 from collections.abc import Sequence
 from itertools import repeat
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,6 @@ from shelfcast.schemas import formats
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import OUTPUT_TABLES, Recommendation
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
-from shelfcast.streams.kafka.json_rows import json_rows
 from shelfcast.streams.kafka.letters import letter_messages
 from shelfcast.streams.settings import Topics
 
@@ -26,11 +25,7 @@ _NO_VERSION = pl.selectors.by_name("version", require_all=False).is_null()
 def to_json(table: str, frame: pl.DataFrame) -> list[bytes]:
     if table == "dead_letters":
         return [message for message, _ in letter_messages(frame)]
-    if table == "recommendations":
-        return list(json_rows(frame))
-    lines = io.BytesIO()
-    frame.write_ndjson(lines)
-    return lines.getvalue().split(b"\n")[:-1]
+    return frame.to_struct().struct.json_encode().cast(pl.Binary).to_list()
 
 
 def from_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
@@ -107,10 +102,10 @@ def publish_evidence(writer: Writer, topics: Topics, shard: int, evidence: pl.Da
 
 def order_keys(orders: pl.DataFrame) -> list[bytes]:
     # Escaped, so that two store-items never share a key.
-    store = pl.col("store_id").str.replace_many(["\\", "|"], ["\\\\", "\\|"])
-    keys = orders.select(pl.concat_str(store, "item_id", separator="|").cast(pl.Binary))
-    return keys.to_series().to_list()
+    stores, items = (orders[name].cast(pl.Binary).to_list() for name in ("store_id", "item_id"))
+    heads = {s: s.replace(b"\\", b"\\\\").replace(b"|", b"\\|") + b"|" for s in set(stores)}
+    return list(map(add, map(heads.__getitem__, stores), items))
 
 
 def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
-    writer.write_all(topic, json_rows(frame), order_keys(frame))
+    writer.write_all(topic, to_json("recommendations", frame), order_keys(frame))

@@ -77,9 +77,9 @@ class Names(Columns):
         """Null where the number is negative or NaN."""
         known = numbers >= 0
         if known.all():
-            return self.series.gather(numbers.astype(np.uint32))
+            return self.series[numbers.astype(np.uint32)]
         places = pl.Series(np.where(known, numbers, 0).astype(np.uint32))
-        return self.series.gather(places.scatter(np.flatnonzero(~known), None))
+        return self.series[places.scatter(np.flatnonzero(~known), None)]
 
     def _remember(self, new: list[str]) -> None:
         self._numbers.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
