@@ -203,12 +203,12 @@ class HostedShard:
         """Returns the slow rest of the work, which no longer needs the shard to hold still."""
         # 1. Outputs are not state, so they go out first.
         self.publish_results()
-        # 2. They are confirmed: no replay will produce them again.
-        self._host.writer.confirm()
-        # 3. The chunks that changed are copied, with the offset that they stand for.
+        # 2. The chunks that changed are copied, with the offset that they stand for.
         last = self.checkpoints.last
         state, changed = to_chunks(self.core.export(), last.state if last else None)
         checkpoint = replace(self._origin, next_offset=self.next_offset, state=state)
+        # 3. The outputs, which were on their way meanwhile, are confirmed: no replay makes them.
+        self._host.writer.confirm()
         self.unsaved_since = None
         metrics.CHECKPOINT_BYTES.labels(self.number).inc(sum(map(len, changed.values())))
 
