@@ -28,16 +28,18 @@ class DailyForecasts(Columns):
         logs[:, 0] = np.log1p(np.maximum(forecast.daily[:, 0], 0) + sold)
         # The steps wrap around, and so does their difference.
         steps = (logs * _STEPS_PER_LOG).astype(np.int32).astype(np.uint8)
-        moved = np.abs((steps - self.steps[rows]).view(np.int8).astype(np.int16))
-        news = np.flatnonzero((self.day[rows] != today) | (moved >= _MATERIAL_STEPS).any(axis=1))
+        moved = np.abs(
+            (steps.T - self.steps.take(rows, axis=0).T).view(np.int8), dtype=np.int16, order="C"
+        )
+        news = np.flatnonzero((self.day[rows] != today) | (moved.max(axis=0) >= _MATERIAL_STEPS))
         if not len(news):
             return None
         rows, today = rows[news], today[news]
         self.day[rows], self.steps[rows] = today, steps[news]
-        days = single_days(forecast.of(news), world.baseline.line_size(rows))
+        days = single_days(forecast, world.baseline.line_size(rows), news)
         for units in days.values():
             units[:, 0] += sold[news]
-        lists = {name: np.round(units.astype(np.float64), 3) for name, units in days.items()}
+        lists = {name: units.astype(np.float64, "C").round(3) for name, units in days.items()}
         return pl.DataFrame(
             world.ids(rows) | {"as_of": world.as_of(rows), "first_day": today} | lists
         )
