@@ -38,6 +38,7 @@ class Hearing:
     panel: Panel
     prior: Array  # [GROUPS, PHASES, VOICES]
     has_offer: Array  # [HORIZON_DAYS, rows]
+    in_pieces: Array  # [rows]
 
     def without_outside(self) -> "Hearing":
         theirs = (voices.OUTSIDE, voices.OLD_OUTSIDE)
@@ -69,7 +70,9 @@ class Ensemble(Part):
         if len(self.outside.blocks):
             panel.others.update(self._outside(rows, seen, brief, simple, network, to_come))
         has_offer = (brief.promoted > 0) | (brief.cut > 0.01)
-        return Hearing(network, simple.surprise * now.live, panel, prior_of(weights), has_offer)
+        in_pieces = (brief.purchase > 0.99) & (brief.sold[:28] == brief.sold[:28].round()).all(0)
+        surprise = simple.surprise * now.live
+        return Hearing(network, surprise, panel, prior_of(weights), has_offer, in_pieces)
 
     def forecast(self, hearing: Hearing, learnt: bool = True) -> Forecast:
         """Without `learnt`, the voices have the model's own weights and nothing is corrected."""
@@ -79,7 +82,9 @@ class Ensemble(Part):
         if len(shares) == 1:
             return hearing.network
         quantiles, daily = panel.mix(shares)
-        panel.ordered(quantiles, self.trust.believed_shifts() if learnt else None)
+        panel.ordered(
+            quantiles, self.trust.believed_shifts() if learnt else None, hearing.in_pieces
+        )
         return _explained(hearing, shares, quantiles, daily)
 
     def learn(

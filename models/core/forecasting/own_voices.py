@@ -19,15 +19,21 @@ _GROUP_EDGES = (2, 12)
 _MOSTLY_WEEKLY, _DESPITE_OFFERS = 0.7, 0.92
 # The seasonal voice's odds are multiplied by these. It remembers earlier promotions, forgets the
 # last one's surprise, and is the only voice that expects an item to sell on one weekday alone.
-_BY_PHASE, _IF_WEEKLY = np.array([1, 2, 2.5, 4]), 60
-# A week of a slow mover's sales is mostly chance. These are the recent voice's odds by group.
-_BY_GROUP = np.array([[0.3], [1], [1], [0.1]])
-# With other stores' sales the network knows far more than the seasonal voice.
-_IF_IN_A_CHAIN = np.float32(0.35)
+_BY_PHASE, _SEASONAL_BY_GROUP = np.array([1, 2, 2.5, 4]), np.array([[1], [1], [0.55], [60]])
+# A week of a slow mover's sales is mostly chance.
+_RECENT_BY_GROUP = np.array([[0.3], [1], [1], [0.1]])
+# With other stores' sales the network knows far more than the seasonal voice. It also leans
+# further on prices, which the recent voice tempers.
+_SEASONAL_IN_A_CHAIN, _RECENT_IN_A_CHAIN = np.float32(0.2), np.float32(2.2)
 _SHORT_SILENCE_DAYS, _LOST_DAYS = 4, 10
 # In the recent voice, days with an offer count for at most this many plain ones.
 _SMALL_LIFT = 1.5
 _OF_DISPLAY = 0.1
+# Once a store sells under this share of its baseline, the recent voice's odds rise this steeply.
+_USUAL_DIP, _PER_FALL, _MOST_AFTER_A_FALL = 0.92, 60, 12
+# A store's days count against this many of the item's own, so that one item cannot be the store.
+_OTHER_ITEMS = 10
+_STILL_TO_FALL = 0.2
 # The variance of the log of an item's first promotion's lift.
 _NEW_PROMOTION = 0.15
 _TINY = np.float32(1e-6)
@@ -52,11 +58,13 @@ def own_panel(
     """`network` is its quantiles and daily units, and `trees` their daily units and spread."""
     group = _groups(brief, simple)
     cell = group * np.uint8(voices.PHASES) + _phases(brief)
-    own_say = now.say * _seasonal_odds(brief)
+    in_a_chain = brief.chain_usual.any(axis=0)
+    own_say = now.say * (np.where(in_a_chain, _SEASONAL_IN_A_CHAIN, 1) * _after_a_silence(brief))
     own_say[:, group == voices.WEEKLY] = 1
     spread, moved = simple.spread(simple.plain * now.to_come), now.to_come * now.live
     upper = _with_new_promotions(brief, spread, now.to_come)
     recent, recent_say = _last_week(brief, simple)
+    recent_say *= np.where(in_a_chain, _RECENT_IN_A_CHAIN, 1)
     shown = moved * _by_display(brief, simple)
     others = {
         voices.SEASONAL: Voice(simple.daily * shown, spread, own_say, upper),
@@ -75,8 +83,8 @@ def prior_of(weights: dict[str, float]) -> Array:
     stated = [weights.get(name, float(name == "network")) for name in voices.VOICES]
     prior = np.tile(stated, (voices.GROUPS, voices.PHASES, 1))
     prior[..., voices.SEASONAL] *= _BY_PHASE
-    prior[voices.WEEKLY, :, voices.SEASONAL] *= _IF_WEEKLY
-    prior[..., voices.RECENT] *= _BY_GROUP
+    prior[..., voices.SEASONAL] *= _SEASONAL_BY_GROUP
+    prior[..., voices.RECENT] *= _RECENT_BY_GROUP
     shares: Array = prior / prior.sum(axis=2, keepdims=True)
     return shares
 
@@ -111,19 +119,33 @@ def _last_week(brief: Briefing, simple: Seasonal) -> tuple[Array, Array]:
     most = _SMALL_LIFT * simple.level * (seen - summed(days, plain)) + brief.purchase
     units = sold.sum(axis=0) + prior
     counted = np.minimum(units, summed(sold, plain) + most + prior)
-    daily = np.tile(counted / (seen + 0.3) * simple.weekdays, (3, 1))[: len(brief.promoted)]
+    odds, turned = _after_a_fall(brief)
+    daily = np.tile(counted / (seen + 0.3) * simple.weekdays * turned, (3, 1))[: len(brief.cut)]
     # It falls silent where a promotion did lift sales, or is expected to.
     say = (counted / units) ** 4
     on_promotion = 4 * np.maximum(simple.lift - 1, 0) ** 2 + 1 / (say + _TINY) - 1
-    return daily, say / (1 + brief.promoted * np.maximum(on_promotion, 0))
+    return daily, say * odds / (1 + brief.promoted * np.maximum(on_promotion, 0))
 
 
-def _seasonal_odds(brief: Briefing) -> Array:
+def _after_a_fall(brief: Briefing) -> tuple[Array, Array]:
+    """One item's bad week may be chance. A whole store's, and still going on, is a new season.
+    Returns the recent voice's odds, and [7, rows] what that does to last week's mean."""
+    sold, usual = by_day(brief.store_sold.T), by_day(brief.store_usual.T)
+    prior = _OTHER_ITEMS * brief.baseline
+    week, lately = ((sold[:n].sum(0) + prior) / (usual[:n].sum(0) + prior) for n in (7, 3))
+    fall = np.maximum(_USUAL_DIP - np.maximum(week, lately), 0)
+    odds = np.minimum(1 + _PER_FALL * fall, _MOST_AFTER_A_FALL)
+    # The weekdays change with the season, and a fall that is a week old is mostly not over.
+    weekdays = ((sold + prior * week) / (usual + prior) / week)[::-1].clip(0.8, 1.25)
+    turned = weekdays * week.clip(0.5, 1) ** _STILL_TO_FALL
+    return odds, 1 + (turned - 1) * (1 - 1 / odds)
+
+
+def _after_a_silence(brief: Briefing) -> Array:
     """The trained voices have seen few silences, and guess wildly after a long one."""
     unseen = leading(brief.exposure[:_LOST_DAYS] <= 0)
     has_past = brief.recall.days.sum(axis=0) > 0
-    silence = np.float32(4) ** (np.maximum(unseen - _SHORT_SILENCE_DAYS, 0) * has_past)
-    odds: Array = np.where(brief.chain_usual.any(axis=0), _IF_IN_A_CHAIN, np.float32(1)) * silence
+    odds: Array = np.float32(4) ** (np.maximum(unseen - _SHORT_SILENCE_DAYS, 0) * has_past)
     return odds
 
 

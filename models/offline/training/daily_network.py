@@ -20,7 +20,7 @@ from shelfcast.models.offline.training.midnights import Midnights
 from shelfcast.models.offline.training.network import Dense, positive
 
 _WIDTH, _BATCH, _MOST_STEPS, _PASSES = 96, 256, 2_000, 12
-_RATE, _DECAY, _NOISE, _OF_POISSON = 4e-3, 0.1, 0.1, 0.15
+_RATE, _DECAY, _NOISE, _OF_POISSON = 4e-3, 0.1, 0.16, 0.15
 _LEAST_SEEN, _MOST_TIMES_USUAL = 0.7, 40
 _LEVELS = torch.tensor([0.2, 0.5, 0.8, 0.8, 0.95])[:, None, None]
 _SCORES = torch.special.ndtri(_LEVELS)

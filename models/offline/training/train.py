@@ -122,7 +122,7 @@ def _voices(
     """A quick daily network stands in for itself and the trees."""
     midnights, paired = sample.midnights, sample.paired
     assert midnights
-    usual = usual_weights(len(midnights))
+    usual = usual_weights(len(midnights), days)
     if not trial and start.manifest.voices.keys() == usual.keys():
         return start.manifest.voices
     if not (paired and trial):

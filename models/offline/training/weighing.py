@@ -10,17 +10,18 @@ from shelfcast.models.offline.training.midnights import Midnights
 
 Weights = dict[str, float]
 # A network that knows nothing of the retailer needs the plain voices most.
-WITHOUT_TREES = {"network": 0.45, "seasonal": 0.3, "recent": 0.25}
-_WITH_TREES = {"network": 0.38, "trees": 0.52, "seasonal": 0.04, "recent": 0.06}
-# With this many midnights the trees get half of their full weight.
-_FEW_MIDNIGHTS = 4_000
+WITHOUT_TREES = {"network": 0.33, "seasonal": 0.49, "recent": 0.18}
+_WITH_TREES = {"network": 0.42, "trees": 0.55, "seasonal": 0.02, "recent": 0.01}
+# With this many midnights, or days, the trees get half of their full weight.
+_FEW_MIDNIGHTS, _SHORT_HISTORY = 4_000, 20
 # With this many held-out days, what they show counts as much as the usual weights.
-_FEW_DAYS = 20
+_FEW_DAYS = 30
 _DAYS, _STEPS, _LEAST = 3, (2.5, 2.5, 1.6, 1.6, 1.25), 0.01
 
 
-def usual_weights(midnights: int) -> Weights:
-    return _between(WITHOUT_TREES, _WITH_TREES, midnights / (midnights + _FEW_MIDNIGHTS))
+def usual_weights(midnights: int, days: int) -> Weights:
+    share = midnights / (midnights + _FEW_MIDNIGHTS) * days / (days + _SHORT_HISTORY)
+    return _between(WITHOUT_TREES, _WITH_TREES, share)
 
 
 def weigh(

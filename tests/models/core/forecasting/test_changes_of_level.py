@@ -1,8 +1,10 @@
 """Which sudden changes the forecast follows, and which it takes for one shopper."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 
 from shelfcast.models.core.forecasting.voices import RECENT, VOICES
@@ -42,6 +44,19 @@ def test_a_store_whose_season_ends_is_followed_within_two_weeks():
     mean = np.where(np.arange(44) < 30, 60, 30) * np.ones((40, 1))
     shard, rows = played(history_of(np.random.default_rng(0).poisson(mean) * 1.0), starter(), 44)
     assert 27 < shard.forecast(rows).daily[:, :3].mean() < 33.5
+
+
+def test_quantiles_lie_near_whole_numbers_only_for_what_sells_in_pieces():
+    units = np.random.default_rng(0).poisson(np.linspace(0.3, 4, 40)[:, None], (40, 20)) * 1.0
+    history = history_of(units)
+    weighed = history.sales.with_columns(pl.col("units") * 1.37)
+
+    def off(history):
+        shard, rows = played(history, starter(), 20)
+        quantiles = shard.forecast(rows).quantiles[:, :, 3:]
+        return np.median(np.abs(quantiles - quantiles.round()))
+
+    assert off(history) < 0.03 < 0.2 < off(replace(history, sales=weighed))
 
 
 def test_state_from_before_the_recent_voice_keeps_what_it_learnt():

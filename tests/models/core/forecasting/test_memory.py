@@ -7,12 +7,14 @@ import polars as pl
 import pytest
 
 from shelfcast.models.core.demand.observation import observe
+from shelfcast.models.core.forecasting import memory
 from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.seasonal import seasonal
 from shelfcast.models.core.forecasting.voices import PHASES, WEEKLY
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.named_days import a_year_before, knows_country, public_holidays
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.history import History
 from tests.models.core.forecasting.test_online import history_of, played
 from tests.support.events import START, Shop, starter, trade
@@ -64,6 +66,23 @@ def test_a_replay_with_no_model_remembers_promotions_and_easter_for_a_year():
     assert hit[1] > 1.3 * hit[2] > 1.3 * 2.5 * plain[2]
     assert flop[2] < 1.25 * plain[2]
     assert plain[:3] == pytest.approx(20, rel=0.1)
+
+
+def test_the_memory_is_the_same_whether_stores_reach_midnight_together_or_one_by_one(monkeypatch):
+    history = simulate_chain(ChainSpec(stores=3, items=8, days=14, seed=2)).history(lines=False)
+
+    def remembered():
+        shard = Shard(outputs=False)
+        list(replay_to_stops(shard, history, [(day_number(history.last_day), 1)]))
+        return shard.scoring.ensemble.memory
+
+    together = remembered()
+    monkeypatch.setattr(memory, "_ROWS_AT_ONCE", 8)
+    apart = remembered()
+    assert together.item_year.effect.any()
+    np.testing.assert_allclose(apart.item_year.effect, together.item_year.effect, atol=1)
+    np.testing.assert_array_equal(apart.of_row.sold, together.of_row.sold)
+    np.testing.assert_allclose(apart.of_item.sold, together.of_item.sold, rtol=0.12)
 
 
 def test_an_item_that_sells_on_one_weekday_is_forecast_in_full_for_it():

@@ -40,7 +40,7 @@ def trained():
     examples = collect(history, until, midnights=sample)
     with small_matrices():
         trees = boost(sample.midnights, 38)
-    model, voices = new_model(examples, GENERAL, Bundle.read()), usual_weights(3_000)
+    model, voices = new_model(examples, GENERAL, Bundle.read()), usual_weights(3_000, 38)
     bundle = to_bundle(model, {}, {}, trees, voices)
     shard = Shard()
     ((_, rows),) = replay_to_stops(shard, history, [(day_number(until), 1)])
@@ -100,15 +100,15 @@ def test_with_trees_a_higher_price_or_a_smaller_display_never_raises_a_forecast(
 
 @pytest.mark.parametrize(("right", "wrong"), [("network", "trees"), ("trees", "network")])
 def test_the_voice_that_was_right_on_the_held_out_days_starts_with_more_weight(right, wrong):
-    sample, usual = trained()[4], usual_weights(50_000)
+    sample, usual = trained()[4], usual_weights(50_000, 700)
     later = sample.midnights.take(np.arange(-len(sample.paired), 0))
     truth = sample.paired.sold.T * sample.paired.level
     np.testing.assert_allclose(later.sold[1:], truth[1:7], rtol=1e-4)
     daily = {right: truth, wrong: np.roll(truth, 7, axis=1)}
     network = np.tile(daily["network"].cumsum(axis=0), (9, 1, 1)), daily["network"]
     weights = weigh(later, network, (daily["trees"][:7], np.zeros_like(later.sold)), usual)
-    assert weights[right] > usual[right] + 0.1
-    assert 0.4 * usual[wrong] < weights[wrong] < 0.7 * usual[wrong]
+    assert weights[right] > usual[right] + 0.08
+    assert 0.6 * usual[wrong] < weights[wrong] < 0.8 * usual[wrong]
 
 
 def test_a_bundle_that_lost_its_trees_is_refused(tmp_path):
