@@ -95,10 +95,16 @@ def install(
     writer.confirm()
 
     log_id, issued_through = cluster.topic_id(topics.store_log), last_final_order(cluster)
-    for number, shard in zip(range(settings.shards), shards, strict=True):
+
+    def write(number: int, shard: Shard) -> None:
         # A final order never changes, and the new state would come to other quantities.
         shard.skip_finals_through(issued_through)
         state, chunks = to_chunks(shard.export())
         base = max(generation_base(), shard.offset)
         checkpoint = Checkpoint(log_id, settings.shards, next_offset=1, base=base, state=state)
         CheckpointWriter(cluster, number).write(checkpoint, chunks)
+
+    # No variable holds one shard while the next is loaded.
+    waiting = iter(shards)
+    for number in range(settings.shards):
+        write(number, next(waiting))

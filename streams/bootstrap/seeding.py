@@ -91,8 +91,8 @@ def bootstrap(
         def shards() -> Iterator[Shard]:
             for stash in built.stashes:
                 tell(f"Installing shard {stash.number + 1} of {settings.shards}.")
+                progress(0.9 + 0.1 * stash.number / settings.shards)
                 yield passes.restored(stash)
-                progress(0.9 + 0.1 * (stash.number + 1) / settings.shards)
 
         check_may_install(cluster, request.replace)
         if settings.model:
