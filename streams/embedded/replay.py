@@ -76,12 +76,13 @@ def replay(
 def _read_ahead(batches: Iterator[_Batch]) -> Iterator[Iterator[_Batch]]:
     """Makes the next batch on another core, while the caller works on this one."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, batches, None)
 
         def take() -> Iterator[_Batch]:
-            nonlocal coming
-            while (batch := coming.result()) is not None:
+            # The first needs the whole history sorted, and Ctrl-C cannot stop another thread.
+            batch = next(batches, None)
+            while batch is not None:
                 coming = thread.submit(next, batches, None)
                 yield batch
+                batch = coming.result()
 
         yield take()

@@ -1,6 +1,9 @@
 import json
+import signal
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 
@@ -120,3 +123,36 @@ def test_a_file_of_another_kind_is_named(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ShelfcastError, match=cause):
         replay(tmp_path / name, tmp_path / "out")
+
+
+def test_ctrl_c_does_not_wait_for_a_large_history_to_be_sorted(tmp_path, monkeypatch):
+    write_history(simulate_chain(ChainSpec(1, 2, 3)).history(), tmp_path / "history")
+    sorted_all = []
+
+    def slow_sort(parts):
+        time.sleep(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(2)
+        sorted_all.append(True)
+        yield from ()
+
+    monkeypatch.setattr("shelfcast.streams.embedded.replay.history_events", slow_sort)
+    with pytest.raises(KeyboardInterrupt):
+        replay(tmp_path / "history", tmp_path / "out")
+    assert not sorted_all
+
+
+def test_no_checkpoint_covers_rows_that_could_not_be_stored(one_run, tmp_path, monkeypatch):
+    source, insert = write_events(tmp_path / "all.jsonl", FEED), Warehouse.insert
+
+    def failing(warehouse, table, rows):
+        if table == "dead_letters":
+            time.sleep(0.3)
+            raise OSError("No space left on device")
+        insert(warehouse, table, rows)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Warehouse, "insert", failing)
+        replay(source, tmp_path / "out")
+    assert replay(source, tmp_path / "out").repeated == 0
+    assert contents(tmp_path / "out") == one_run
