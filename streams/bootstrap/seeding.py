@@ -1,7 +1,6 @@
 """What `shelfcast bootstrap` does, from reading the history to the last checkpoint."""
 
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from shelfcast.schemas.history import History
 from shelfcast.streams.bootstrap import passes
 from shelfcast.streams.bootstrap.install import check_may_install, generation_base, install
 from shelfcast.streams.bootstrap.opening import opening_stock
+from shelfcast.streams.bootstrap.scratch import scratch_folder
 from shelfcast.streams.bootstrap.stash import Stash
 from shelfcast.streams.bootstrap.timeline import Timeline
 from shelfcast.streams.bootstrap.workers import Workers
@@ -82,8 +82,8 @@ def bootstrap(
     try_out(bundle)
     named = bool(settings.model or models.activations())
 
-    with tempfile.TemporaryDirectory(prefix="shelfcast-bootstrap-") as folder:
-        built = build(request, settings.shards, bundle, named, Path(folder), progress, tell)
+    with scratch_folder() as folder:
+        built = build(request, settings.shards, bundle, named, folder, progress, tell)
         check_may_install(cluster, request.replace)
         tell("Publishing the history's days.")
         refused = _publish_outputs(settings, built.stashes)
@@ -130,7 +130,7 @@ def build(
         return report
 
     count = request.workers or min(os.cpu_count() or 1, _MOST_WORKERS_UNASKED)
-    with Workers(min(count, shards), folder) as workers:
+    with Workers(min(count, shards)) as workers:
         sorting = zip(stashes, shares, strict=True)
         sightings = workers.map(
             passes.sort_events,

@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import os
-import shutil
 import signal
 import threading
 import traceback
@@ -11,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 from shelfcast.schemas.errors import ShelfcastError
@@ -22,16 +20,16 @@ _LESS_MEMORY = "Use fewer --workers, or more SHELFCAST_SHARDS so that each is sm
 
 
 class Workers:
-    """Should this process be killed, they remove `folder` and end."""
+    """Should this process be killed, they end too."""
 
-    def __init__(self, count: int, folder: Path) -> None:
+    def __init__(self, count: int) -> None:
         # Not forked: polars and librdkafka have threads.
         context = multiprocessing.get_context("spawn")
         self._processes: dict[Connection, BaseProcess] = {}
         threads = max((os.cpu_count() or 1) // count, 1)
         for _ in range(count):
             ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, folder, threads), daemon=True)
+            process = context.Process(target=_serve, args=(theirs, threads), daemon=True)
             process.start()
             theirs.close()
             self._processes[ours] = process
@@ -93,19 +91,16 @@ class Workers:
             raise ShelfcastError(f"The worker for shard {number} {end}. {_UNCHANGED}") from None
 
 
-def _serve(pipe: Connection, folder: Path, threads: int) -> None:
+def _serve(pipe: Connection, threads: int) -> None:
     # Before polars is imported, which the first task does.
     os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     # Ctrl-C reaches every process, and the parent answers for all.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    watcher = threading.Thread(target=_end_with_parent, args=(folder,), daemon=True)
-    watcher.start()
-    try:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(EOFError, OSError):  # The parent has gone.
         while True:
             pipe.send(_outcome(pipe, *pipe.recv()))
             gc.collect()  # A shard's parts refer to each other.
-    except (EOFError, OSError):
-        watcher.join(5)
 
 
 def _outcome(
@@ -121,11 +116,6 @@ def _outcome(
         return "failed", traceback.format_exc()
 
 
-def _end_with_parent(folder: Path) -> None:
+def _end_with_parent() -> None:
     cast(BaseProcess, multiprocessing.parent_process()).join()
-    # Under another name first, so that no worker adds a file meanwhile.
-    doomed = folder.with_name(f"{folder.name}-removed")
-    with suppress(OSError):
-        folder.rename(doomed)
-    shutil.rmtree(doomed, ignore_errors=True)
     os._exit(1)

@@ -1,6 +1,7 @@
 """Shards built apart, in worker processes, against the same shards built together."""
 
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -93,21 +94,45 @@ def test_the_state_is_that_of_one_process_with_a_pool(tmp_path, monkeypatch):
         ("1 / 0", "(?s)ZeroDivisionError.*Shard 0 failed"),
     ],
 )
-def test_a_worker_that_fails_is_named(tmp_path, code, cause):
-    with pytest.raises(ShelfcastError, match=cause) as error, Workers(2, tmp_path) as workers:
+def test_a_worker_that_fails_is_named(code, cause):
+    with pytest.raises(ShelfcastError, match=cause) as error, Workers(2) as workers:
         workers.map(tasks.run, [(code,)], print)
     assert "Nothing was installed" in str(error.value)
     assert not multiprocessing.active_children()
 
 
-def test_the_workers_of_a_killed_command_end_and_clear_up(tmp_path):
-    (scratch := tmp_path / "scratch").mkdir()
-    (scratch / "state").touch()
-    script = (
-        "import os, pathlib, sys; from shelfcast.streams.bootstrap.workers import Workers;"
-        "workers = Workers(2, pathlib.Path(sys.argv[1])); os.kill(os.getpid(), 9)"
-    )
+KILLED_COMMAND = """
+import os, signal
+from multiprocessing import active_children
+from shelfcast.streams.bootstrap.scratch import scratch_folder
+from shelfcast.streams.bootstrap.workers import Workers
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+with scratch_folder() as folder, Workers({workers}):
+    assert not folder.parent.stat().st_mode & 0o077
+    (folder / "state").touch()
+    {kill}
+"""
+
+
+@pytest.mark.parametrize(
+    ("workers", "kill", "number"),
+    [
+        (2, "os.kill(os.getpid(), 9)", signal.SIGKILL),
+        # As while it reads or installs, when there are no workers.
+        (1, "[(p.kill(), p.join()) for p in active_children()]; os.kill(os.getpid(), 9)", 9),
+        # As when its terminal closes.
+        (2, "os.killpg(os.getpid(), signal.SIGHUP)", signal.SIGHUP),
+    ],
+)
+def test_a_killed_command_leaves_no_process_and_no_file(tmp_path, workers, kill, number):
+    script = KILLED_COMMAND.format(workers=workers, kill=kill)
     # This returns once no process holds the output open.
-    done = subprocess.run([sys.executable, "-c", script, scratch], capture_output=True, timeout=60)
-    assert done.returncode == -signal.SIGKILL
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        start_new_session=True,
+        capture_output=True,
+        timeout=60,
+    )
+    assert done.returncode == -number
     assert not list(tmp_path.iterdir())
