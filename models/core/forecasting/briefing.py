@@ -33,7 +33,7 @@ class Briefing:
     promoted: Array
     is_open: Array
     weekday_factor: Array
-    # Only trees read the rest, so it is left as views of any type until `packed`.
+    # Trees read all the rest and the plain voices little, so it stays views until `packed`.
     # [7, rows] from yesterday back: the item in other stores, and all items in this one.
     past_holiday: Array
     past_display: Array

@@ -7,8 +7,9 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.forecasting import voices
 from shelfcast.models.core.forecasting.briefing import Briefing
-from shelfcast.models.core.forecasting.lags import by_day, leading, running_sum, summed
+from shelfcast.models.core.forecasting.lags import by_day, leading, running_sum
 from shelfcast.models.core.forecasting.memory import AFTER_DAYS, FIRST
+from shelfcast.models.core.forecasting.recent import last_week
 from shelfcast.models.core.forecasting.seasonal import Seasonal
 from shelfcast.models.core.forecasting.voices import Panel, Voice
 from shelfcast.models.core.state.offers import DEAL_CUT
@@ -26,14 +27,7 @@ _RECENT_BY_GROUP = np.array([[0.3], [1], [1], [0.1]])
 # further on prices, which the recent voice tempers.
 _SEASONAL_IN_A_CHAIN, _RECENT_IN_A_CHAIN = np.float32(0.2), np.float32(2.2)
 _SHORT_SILENCE_DAYS, _LOST_DAYS = 4, 10
-# In the recent voice, days with an offer count for at most this many plain ones.
-_SMALL_LIFT = 1.5
-_OF_DISPLAY = 0.1
-# Once a store sells under this share of its baseline, the recent voice's odds rise this steeply.
-_USUAL_DIP, _PER_FALL, _MOST_AFTER_A_FALL = 0.92, 60, 12
-# A store's days count against this many of the item's own, so that one item cannot be the store.
-_OTHER_ITEMS = 10
-_STILL_TO_FALL = 0.2
+_OF_DISPLAY, _TREES_AT_A_START = 0.1, 3
 # The variance of the log of an item's first promotion's lift.
 _NEW_PROMOTION = 0.15
 _TINY = np.float32(1e-6)
@@ -63,7 +57,7 @@ def own_panel(
     own_say[:, group == voices.WEEKLY] = 1
     spread, moved = simple.spread(simple.plain * now.to_come), now.to_come * now.live
     upper = _with_new_promotions(brief, spread, now.to_come)
-    recent, recent_say = _last_week(brief, simple)
+    recent, recent_say = last_week(brief, simple)
     recent_say *= np.where(in_a_chain, _RECENT_IN_A_CHAIN, 1)
     shown = moved * _by_display(brief, simple)
     others = {
@@ -74,7 +68,11 @@ def own_panel(
         (daily, spread), days = trees, len(trees[0])
         # Part of a day is less sure than all of it.
         left, whole = (running_sum(v[:days].copy()) + _TINY for v in (now.to_come, brief.is_open))
-        others[voices.TREES] = Voice(daily * moved[:days], spread * (whole / left) ** 0.35, now.say)
+        # The network knows no promotion that is over four weeks old.
+        say = now.say * (
+            1 + (_TREES_AT_A_START - 1) * brief.promoted * (1 - brief.past_promoted[0])
+        )
+        others[voices.TREES] = Voice(daily * moved[:days], spread * (whole / left) ** 0.35, say)
     return Panel(*network, others, now.to_come > 0, cell)
 
 
@@ -108,37 +106,6 @@ def _by_display(brief: Briefing, simple: Seasonal) -> Array | float:
     usual = by_day(brief.past_display.T).mean(axis=0) + floor
     times: Array = ((by_day(brief.display.T) + floor) / usual) ** _OF_DISPLAY
     return times
-
-
-def _last_week(brief: Briefing, simple: Seasonal) -> tuple[Array, Array]:
-    """The recent voice's units and say. It expects last week again, whatever the prices. So it
-    follows a turn of the season first, and tempers the others where offers move little."""
-    sold, days = brief.sold[:7], brief.exposure[:7] * simple.weekdays[::-1]
-    plain = ((brief.past_promoted[:7] == 0) & (brief.past_cut[:7] <= DEAL_CUT)).astype(np.float32)
-    prior, seen = 0.3 * simple.level, days.sum(axis=0)
-    most = _SMALL_LIFT * simple.level * (seen - summed(days, plain)) + brief.purchase
-    units = sold.sum(axis=0) + prior
-    counted = np.minimum(units, summed(sold, plain) + most + prior)
-    odds, turned = _after_a_fall(brief)
-    daily = np.tile(counted / (seen + 0.3) * simple.weekdays * turned, (3, 1))[: len(brief.cut)]
-    # It falls silent where a promotion did lift sales, or is expected to.
-    say = (counted / units) ** 4
-    on_promotion = 4 * np.maximum(simple.lift - 1, 0) ** 2 + 1 / (say + _TINY) - 1
-    return daily, say * odds / (1 + brief.promoted * np.maximum(on_promotion, 0))
-
-
-def _after_a_fall(brief: Briefing) -> tuple[Array, Array]:
-    """One item's bad week may be chance. A whole store's, and still going on, is a new season.
-    Returns the recent voice's odds, and [7, rows] what that does to last week's mean."""
-    sold, usual = by_day(brief.store_sold.T), by_day(brief.store_usual.T)
-    prior = _OTHER_ITEMS * brief.baseline
-    week, lately = ((sold[:n].sum(0) + prior) / (usual[:n].sum(0) + prior) for n in (7, 3))
-    fall = np.maximum(_USUAL_DIP - np.maximum(week, lately), 0)
-    odds = np.minimum(1 + _PER_FALL * fall, _MOST_AFTER_A_FALL)
-    # The weekdays change with the season, and a fall that is a week old is mostly not over.
-    weekdays = ((sold + prior * week) / (usual + prior) / week)[::-1].clip(0.8, 1.25)
-    turned = weekdays * week.clip(0.5, 1) ** _STILL_TO_FALL
-    return odds, 1 + (turned - 1) * (1 - 1 / odds)
 
 
 def _after_a_silence(brief: Briefing) -> Array:

@@ -52,7 +52,7 @@ class Trust(Part):
         self.windows = _Windows("trust_windows", Per.STORE_ITEM)
         self.voices = Odds("voice_odds", len(VOICES), Pace(1.3, 0.05, 0.995, 6, 0.3))
         # In spreads: each quantile of one day, then of several days.
-        self.shifts = Odds("quantile_shifts", 2 * len(LEVELS), Pace(0.4, 0.1, 0.98, 3, 0.015))
+        self.shifts = Odds("quantile_shifts", 2 * len(LEVELS), Pace(0.22, 0.1, 0.99, 3, 0.015))
         self.faith = Odds("learning_odds", 1, Pace(1, 0.003, 0.99, 3, np.inf))
 
     def shares(self, panel: Panel, prior: Array) -> dict[int, Array]:
@@ -73,7 +73,7 @@ class Trust(Part):
         odds = self.voices.table()
         # Only today is judged. If its forecast is always old, the later days' newer ones never are.
         odds[..., OUTSIDE] += np.maximum(odds[..., OLD_OUTSIDE], 0)
-        weights: Array = np.maximum(prior, _LEAST_PRIOR) * np.exp(odds)
+        weights: Array = np.where(prior > 0, prior, _LEAST_PRIOR) * np.exp(odds)
         return weights
 
     def freeze(self, rows: Array, turns: Array, panel: Panel, prior: Array, today: Array) -> None:

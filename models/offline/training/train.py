@@ -27,7 +27,7 @@ _VALIDATION_DAYS = 14
 _LEAST_FOR_CHOOSING = 3_000
 _FEW_EXAMPLES = 50_000
 _LEAST_TRUST, _USUAL_TRUST = 0.1, 0.75
-_FEW_ITEM_DAYS = 20_000
+_FEW_ITEM_DAYS, _FEW_DAYS = 20_000, 300
 _STEPS = 2_000
 _PASSES = 5
 _RATE = 2e-3
@@ -78,7 +78,7 @@ def train(
     )
     if examples is None or not examples.sold.any():
         raise ShelfcastError(f"The history has no sales to learn from before {until}.")
-    recipe, trees, voices = _recipe(examples, steps, seed), None, WITHOUT_TREES
+    recipe, trees, voices = _recipe(examples, days, steps, seed), None, WITHOUT_TREES
     with small_matrices():
         choices = _choose(examples, days, held_from, start, recipe, part(0.25, 0.4))
         if _has_learnt(start, examples, held_from):
@@ -136,11 +136,13 @@ def _voices(
     return weigh(later, (quantiles, daily), trees, usual)
 
 
-def _recipe(examples: Examples, most_steps: int, seed: int) -> Recipe:
+def _recipe(examples: Examples, days: int, most_steps: int, seed: int) -> Recipe:
     """Stores repeat each other, so how much there is to learn goes by distinct item-days."""
     item_days = len(np.unique(examples.item_key ^ examples.day.astype(np.uint64)))
     breadth = float(np.clip(np.sqrt(item_days / _FEW_ITEM_DAYS), 1, 4))
     steps = min(most_steps, round(_STEPS * breadth), _PASSES * len(examples) // BATCH + 10)
+    # Years of a few items teach much too, and leave less room to memorise.
+    breadth = max(breadth, min(days / _FEW_DAYS, 2.5))
     loyalty = _LOYALTY / breadth**1.5
     return Recipe(steps, _RATE * breadth**0.5, loyalty=loyalty, noise=1 / breadth, seed=seed)
 

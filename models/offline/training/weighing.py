@@ -16,7 +16,7 @@ _WITH_TREES = {"network": 0.42, "trees": 0.55, "seasonal": 0.02, "recent": 0.01}
 _FEW_MIDNIGHTS, _SHORT_HISTORY = 4_000, 20
 # With this many held-out days, what they show counts as much as the usual weights.
 _FEW_DAYS = 30
-_DAYS, _STEPS, _LEAST = 3, (2.5, 2.5, 1.6, 1.6, 1.25), 0.01
+_DAYS, _STEPS, _LEAST = 3, (2.5, 2.5, 1.6, 1.6, 1.25), 0.005
 
 
 def usual_weights(midnights: int, days: int) -> Weights:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.forecasting.voices import RECENT, VOICES
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.migrations import migrate
@@ -44,6 +45,18 @@ def test_a_store_whose_season_ends_is_followed_within_two_weeks():
     mean = np.where(np.arange(44) < 30, 60, 30) * np.ones((40, 1))
     shard, rows = played(history_of(np.random.default_rng(0).poisson(mean) * 1.0), starter(), 44)
     assert 27 < shard.forecast(rows).daily[:, :3].mean() < 33.5
+
+
+def test_the_rush_before_a_holiday_is_not_taken_for_a_new_level():
+    def say(holiday):
+        mean = np.where(np.arange(34) < 26, 30, 60) * np.ones((20, 1))
+        history = history_of(np.random.default_rng(0).poisson(mean) * 1.0)
+        calendar = pl.DataFrame({"date": [history.last_day], "holiday": [holiday]})
+        shard, rows = played(replace(history, calendar=calendar), starter(), 34)
+        seen = observe(shard.world, rows)
+        return shard.scoring.ensemble.hear(starter(), rows, seen).panel.others[RECENT].say.mean()
+
+    assert say(True) < 0.2 < 0.9 < say(False)
 
 
 def test_quantiles_lie_near_whole_numbers_only_for_what_sells_in_pieces():
