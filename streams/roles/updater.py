@@ -105,10 +105,7 @@ class Updater:
         self._checkpoint_if_due()
         load = self._load(ends)
         worked = self._score(load)
-        for shard in self._shards.values():
-            if shard.turns.results_are_due(load, time.monotonic()):
-                shard.publish_results()
-                break
+        self._publish_results(load)
         self._watch_cutoffs(ends)
         self._report(ends)
         return worked
@@ -140,6 +137,12 @@ class Updater:
                 shard.publish_drafts(TOUCHED_ROWS, rows)
                 worked = True
         return worked
+
+    def _publish_results(self, load: Load) -> None:
+        """Those of one shard: the one that has waited longest."""
+        now = time.monotonic()
+        if due := [each for each in self._shards.values() if each.turns.results_are_due(load, now)]:
+            min(due, key=lambda shard: shard.turns.results_at).publish_results()
 
     def _ask_for_slice(self) -> None:
         """One at a time, so that drafts get their turn between two."""

@@ -20,6 +20,7 @@ from shelfcast.streams.roles import metrics, topic_watcher
 from shelfcast.streams.roles.agent import Delivery
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.hosted_shard import Host, HostedShard
+from shelfcast.streams.roles.turns import Turns
 from shelfcast.streams.roles.updater import Updater
 from shelfcast.streams.settings import Settings, Topics
 from tests.support.events import at, event, ms, parsed, sale
@@ -282,3 +283,18 @@ def test_an_approval_from_before_the_cutoff_does_not_release_a_late_order(kafka,
     shard = service.run(CUTOFF + HOUR)
     (decision,) = (json.loads(m.value()) for m in kafka.messages(TOPICS.decisions))
     assert (decision["outcome"], on_order(shard)["A"]) == (outcome, 3 * late)
+
+
+def test_every_shard_gets_its_turn_to_publish_results(kafka, monkeypatch):
+    monkeypatch.setattr(topic_watcher.TopicWatcher, "_watch", lambda self: None)
+    # As when a turn takes longer than results gather.
+    monkeypatch.setattr(Turns, "results_are_due", lambda turns, *_: turns.has_results)
+    updater = Updater(prepare_cluster(Settings(shards=3)), Health("test", 60))
+    for number in range(3):
+        updater.take(number)
+    for offset in range(3):
+        for number in range(3):
+            record = Record(tick=Tick(FREEZE + offset))
+            updater.handle(Delivery(number, offset, None, record.to_bytes(), 0))
+        updater.work({})
+    assert all(shard.turns.results_at > 0 for shard in updater._shards.values())
