@@ -41,6 +41,12 @@ class _ByItem(Columns):
     others = Column("others", np.float32, SLOTS, fields=MEASURES)
 
 
+class _Untotalled(Columns):
+    """By item, what rows have reported since `own` was summed. Empty unless a tick is in slices."""
+
+    change = Column("change", np.float32, SLOTS, fields=MEASURES[:3])
+
+
 class _Slots(Columns):
     day = Column("day", np.int32, fill=-1)
 
@@ -71,6 +77,7 @@ class Evidence(Part):
         self.of_row = _Reported("evidence", Per.STORE_ITEM)
         self.of_store = _Reported("store_evidence", Per.STORE)
         self.of_item = _ByItem("item_evidence", Per.ITEM)
+        self.untotalled = _Untotalled("untotalled_evidence")
         self.slots = _Slots("evidence_slots", size=SLOTS)
         self._unsent: dict[int, int] = {}
 
@@ -83,7 +90,17 @@ class Evidence(Part):
                 self.of_item[side][:, slot] = 0
         return bool(self.slots.day[slot] == day)
 
+    def total_later(self) -> None:
+        """The reports that follow are read before `total_items`, and a store that left its new
+        report out of the old sum would take its own sales from the others'."""
+        self.untotalled.grow(len(self.of_item))
+
     def report(self, rows: Array, sold: Array, baseline: Array) -> None:
+        if len(self.untotalled):
+            slots = self._stores.today[self._rows.store[rows]] % SLOTS
+            before = self.of_row.sold[rows, 0], self.of_row.baseline[rows, 0]
+            change = _summed(sold, baseline) - _summed(*before)
+            np.add.at(self.untotalled.change, (self._rows.item[rows], slots), change)
         self.of_row.sold[rows, 0], self.of_row.baseline[rows, 0] = sold, baseline
 
     def total_stores(self, stores: Array, rows: Array) -> None:
@@ -157,12 +174,16 @@ class Evidence(Part):
         slots = np.where(held, days % SLOTS, -1)
         sums = np.empty((len(MEASURES), len(rows), EVIDENCE_DAYS), np.float32)
         of_item, of_row = (
-            (self.of_item.own, self.of_item.others),
+            (self.of_item.own, self.of_item.others, self.untotalled.change),
             (self.of_row.sold, self.of_row.baseline),
         )
         _leave_out(rows, stores, items, slots, *of_item, *of_row, sums)
         of_store = (self.of_store[name].take(stores, axis=0) for name in ("sold", "baseline"))
         return Pooled(*sums, *of_store)
+
+
+def _summed(sold: Array, baseline: Array) -> Array:
+    return np.stack([sold, baseline, baseline > 0], axis=1, dtype=np.float32)
 
 
 @kernel
@@ -173,6 +194,7 @@ def _leave_out(
     slots: Annotated[Array, Of(np.int64, 2)],
     own: FloatCube,
     others: FloatCube,
+    untotalled: FloatCube,
     row_sold: FloatTable,
     row_baseline: FloatTable,
     out: OutCube,
@@ -187,8 +209,12 @@ def _leave_out(
                 total[measure] = (own[item, slot, measure] + others[item, slot, measure]) * (
                     slot >= 0
                 )
+            everywhere = max(total[1], 1e-6)
+            if slot >= 0 and item < len(untotalled):
+                for measure in range(untotalled.shape[2]):
+                    total[measure] += untotalled[item, slot, measure]
             elsewhere = max(total[2] - (row_baseline[row, lag] > 0), 0)
-            known, everywhere = elsewhere > 0, max(total[1], 1e-6)
+            known = elsewhere > 0
             out[0, n, lag] = max(total[0] - row_sold[row, lag], 0) * known
             out[1, n, lag] = max(total[1] - row_baseline[row, lag], 0) * known
             out[2, n, lag] = elsewhere

@@ -62,6 +62,7 @@ def total_items(world: World, days: Array, through: int) -> None:
         if key not in memo:
             memo[key] = _offers_on(world, day)
         world.evidence.total_items(day, through, *memo[key])
+    world.evidence.untotalled.load({})
 
 
 def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) -> None:

@@ -17,7 +17,7 @@ from shelfcast.models.core.state.part import Part
 HOUR_WORK, FREEZE_WORK, DAY_WORK = 1, 24, 48
 SLICE_WORK = 2**18
 # Well inside the 5 minutes from a freeze to its cutoff. A later tick first finishes the work.
-_LONGEST_WAIT = 2 * MINUTE
+LONGEST_WAIT = 2 * MINUTE
 
 
 class _Unfinished(Columns):
@@ -60,11 +60,11 @@ class Slices(Part):
         return ended
 
     def can_wait_for(self, tick: Tick) -> bool:
-        """Whether the stores that are behind may go straight to this later tick."""
+        """Whether the stores that are behind may go straight to this tick."""
         table = self.unfinished
         modes = (table.wall[0] == NEVER, table.simulated[0], table.shadow[0])
         same_mode = modes == (tick.wall is None, tick.simulated, tick.shadow)
-        return same_mode and bool(tick.at - table.since[0] <= _LONGEST_WAIT)
+        return same_mode and bool(0 <= tick.at - table.since[0] <= LONGEST_WAIT)
 
 
 def all_if_light(work: Array) -> Array:

@@ -18,6 +18,7 @@ from shelfcast.models.core.shard.slices import (
     DAY_WORK,
     FREEZE_WORK,
     HOUR_WORK,
+    LONGEST_WAIT,
     all_if_light,
     next_slice,
 )
@@ -46,7 +47,8 @@ class TickHandler:
         tick, unfinished = self._state.finals.heed(tick), self._slices.tick
         self._state.projector.heed(tick)
         self._world.progress.last_tick[0] = tick.at
-        if unfinished and in_slices and tick.at < unfinished.at:
+        # Further back, a feed starts again for another store, which must stay there.
+        if unfinished and in_slices and 0 < unfinished.at - tick.at <= DAY:
             return
         if unfinished and not (in_slices and self._slices.can_wait_for(tick)):
             self._move(unfinished, None)
@@ -74,22 +76,34 @@ class TickHandler:
         self._follow_range(tick.at)
         self._issue_owed(tick)
         stores, is_last = np.flatnonzero(clocks.as_of < tick.at), True
-        # Stores learn from each other day by day, so over more than a day they move together.
-        if choose and len(stores) and tick.at - clocks.as_of.min() <= DAY:
+        if choose and len(stores) and self._may_wait(stores, tick):
             chosen = choose(self._work(stores, tick))
             stores, is_last = stores[chosen], bool(chosen.all())
         if not is_last:
             self._slices.put_off(tick)
         self._bring(stores, tick)
         if is_last and self._slices.tick:
-            hour_ended, day_ended = self._slices.finish()
-            if hour_ended:
-                days = np.append(clocks.today - day_ended, clocks.today)
-                total_items(self._world, days, int(clocks.hours_through.max()))
-            if day_ended:
-                end_shard_day(self._state)
+            self._finish_slices()
         if self._freezes(tick):
             self._orders.timetable.watch()
+
+    def _may_wait(self, stores: Array, tick: Tick) -> bool:
+        """Not over more than a day, since stores learn from each other day by day. Nor when a
+        freeze is heard of late, since its cutoff is near."""
+        if tick.at - self._world.stores.as_of[stores].min() > DAY:
+            return False
+        now = max(tick.at, tick.wall or NEVER)
+        return now - int(self._next_freeze(stores, tick).min()) <= LONGEST_WAIT
+
+    def _finish_slices(self) -> None:
+        world, clocks = self._world, self._world.stores.clocks
+        hour_ended, day_ended = self._slices.finish()
+        if hour_ended:
+            days = np.append(clocks.today - day_ended, clocks.today)
+            total_items(world, days, int(clocks.hours_through.max()))
+            self._drafts.mark_moved(world, np.arange(len(world.rows)))
+        if day_ended:
+            end_shard_day(self._state)
 
     def _work(self, stores: Array, tick: Tick) -> Array:
         world = self._world
@@ -172,6 +186,8 @@ class TickHandler:
         world, clocks = self._world, self._world.stores.clocks
         since = clocks.hours_through[stores]
         rows = world.rows.of_stores(stores)
+        if self._slices.tick:
+            world.evidence.total_later()
         new_status = close_hour(world, stores, rows, self._orders.empty_shelves(rows), self._outbox)
         if self._slices.tick:
             self._slices.unfinished.hour_ended[0] = True

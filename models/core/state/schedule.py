@@ -137,13 +137,14 @@ class Schedule(Part, Generic[S]):
         return showing[: len(heads)], owners[heads], spans.layer[chosen[heads]]
 
     def changing(self, stores: Array, since: Array) -> Array:
-        """The rows in which a span began or ended while `stores` went from `since` to now."""
+        """The rows of `stores` in which a span began or ended between `since` and now."""
         spans, clocks = self.spans, self._stores.clocks
         first, last = since.min(), clocks.as_of[stores].max()
         edges = (first < spans.start) & (spans.start <= last)
         edges |= (first < spans.end) & (spans.end <= last)
-        rows: Array = spans.owner[edges]
-        return rows
+        rows = spans.owner[edges]
+        own: Array = rows[np.isin(self._rows.store[rows], stores)]
+        return own
 
     def age_rows(self, day: ClosingRows) -> None:
         self.amendments.days[day.rows] = 0

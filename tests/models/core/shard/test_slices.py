@@ -176,3 +176,55 @@ def test_scoring_and_restarts_between_slices_change_no_final(shard, seed):
             disturbed = restored(disturbed)
     assert len(found) == 2 * 2 * len(STORES)
     assert sorted(found, key=lambda order: order["order_id"]) == finals(shard)
+
+
+def test_a_store_that_has_moved_leaves_out_exactly_its_own_sales(shard):
+    """Or else its best hour would look like the other stores' worst, in its final orders too."""
+    shard.apply(Record(tick=Tick(ms(3, 14))))
+    sell(shard, at(3, 14.5), "s", A=6)
+    before = observe(shard.world, rows := shard.world.rows.of_stores([0])).pooled
+    tick(shard, ms(3, 15), wall=None)
+    shard.apply(Record(), in_slices=True)
+    assert before.sold[0, 0] > 0
+    for each in (shard, restored(shard)):
+        found = observe(each.world, rows).pooled
+        for name in ("sold", "baseline", "stores", "promoted", "discount"):
+            assert vars(found)[name] == pytest.approx(vars(before)[name]), name
+
+
+def test_the_other_stores_sales_make_a_draft_stale_in_the_same_hour(shard):
+    shard.apply(Record(tick=Tick(ms(3, 14))))
+    for store in "stu" * 5:
+        sell(shard, at(3, 14.5), store, A=3)
+    tick(shard, ms(3, 15), wall=None)
+    for _ in STORES:
+        shard.recommend()
+        shard.apply(Record(), in_slices=True)
+    assert not shard.is_behind
+    assert "s" in shard.recommend().filter(item_id="A")["store_id"]
+
+
+def test_a_price_that_starts_touches_each_store_only_in_its_own_slice(shard):
+    offer = event("price", at(3, 13.5), item_id="A", price=2, valid_from=at(3, 14))
+    shard.apply(Record(parsed([offer])))
+    shard.recommend()
+    tick(shard, ms(3, 14), wall=None)
+    for _ in STORES:
+        shard.apply(Record(), in_slices=True)
+        assert shard.waiting()[0] == 1
+        shard.recommend()
+
+
+@pytest.mark.parametrize("at_delay", [0, 13 * MINUTE])
+def test_a_freeze_that_is_heard_of_late_takes_no_slices(shard, at_delay):
+    tick(shard, FREEZE + at_delay, wall=FREEZE + 13 * MINUTE)
+    assert stores_of(finals(shard)) == list(STORES)
+
+
+def test_a_feed_that_goes_back_for_its_next_store_loses_no_sale(shard):
+    tick(shard, MIDNIGHT, wall=None)
+    tick(shard, ms(-40), wall=None)
+    sell(shard, at(-40, 9), "new", A=1)
+    finish(shard)
+    sell(shard, at(-40, 10), "new", A=1)
+    assert "dead_letters" not in shard.drain()
