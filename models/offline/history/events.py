@@ -57,7 +57,8 @@ def history_events(
                 kinds[kind] = frame.clear()
         slices = (
             {k: pl.concat([empty, *spill.read(k, numbers)]) for k, empty in kinds.items()}
-            for numbers in spill.groups(_SLICE_ROWS)
+            # The catalog comes with the first slice, so there is one even if nothing is due.
+            for numbers in [*spill.groups(_SLICE_ROWS)] or [[]]
         )
         yield from _batches(outline, slices)
 

@@ -19,8 +19,10 @@ from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.history import folder as folders
 from shelfcast.models.offline.history.events import history_events
 from shelfcast.models.offline.history.layout import read_layout
+from shelfcast.models.offline.history.shares import split_history
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.history import History
 from shelfcast.streams.bootstrap import passes
 from shelfcast.streams.bootstrap.opening import opening_stock
 from shelfcast.streams.bootstrap.seeding import Request, build
@@ -136,3 +138,16 @@ def test_a_killed_command_leaves_no_process_and_no_file(tmp_path, workers, kill,
     )
     assert done.returncode == -number
     assert not list(tmp_path.iterdir())
+
+
+def test_a_shard_with_only_older_sales_still_gets_the_catalog(tmp_path, monkeypatch):
+    history = simulate_chain(ChainSpec(stores=2, items=3, days=4)).history(lines=False)
+    closed = (pl.col("store_id") == "S001") & (pl.col("date") == history.last_day)
+    tables = History(sales=history.sales.filter(~closed), items=history.items)
+    folders.write_history(tables, tmp_path / "history")
+    monkeypatch.setattr(folders, "PART_ROWS", 1)
+    _, shares = split_history(tmp_path / "history", SHARDS, tmp_path / "rows")
+    for share in shares:
+        with share.opened() as parts:
+            catalog = next(history_events(parts, history.last_day), Events())
+        assert catalog.tables["item"].height == 3
