@@ -9,9 +9,12 @@ x-shelfcast: &shelfcast
   init: true
   read_only: true
   tmpfs: [/tmp]
+  # On disk, since `bootstrap` keeps the history and the built state in TMPDIR.
+  volumes: [/var/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   environment:
+    TMPDIR: /var/tmp
     SHELFCAST_KAFKA_BOOTSTRAP: kafka:19092
     SHELFCAST_CLICKHOUSE_URL: http://clickhouse:8123/shelfcast
     SHELFCAST_CLICKHOUSE_USER: shelfcast

@@ -37,7 +37,7 @@ def parsed(name, *arguments):
 
 
 def loaded(environment, monkeypatch):
-    assert environment.keys() <= VARIABLES
+    assert environment.keys() <= VARIABLES | {"TMPDIR"}
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     return Settings.load(), WarehouseSettings().location()
@@ -53,6 +53,11 @@ def test_compose_publishes_on_loopback_and_waits_for_health(services):
     for service in services.values():
         assert {port["host_ip"] for port in service.get("ports", [])} <= {"127.0.0.1"}
         assert all("healthcheck" in services[name] for name in service.get("depends_on", {}))
+
+
+def test_compose_keeps_temporary_files_on_disk(services):
+    service = services["shelfcast"]
+    assert service["environment"]["TMPDIR"] in [volume["target"] for volume in service["volumes"]]
 
 
 def test_compose_settings_lead_to_its_own_servers(services, monkeypatch):
