@@ -44,6 +44,12 @@ class _StoreHours(Columns):
         return self.purchases.reshape(-1, 7, 24)
 
 
+class _ItemHours(Columns):
+    """By item. It reads the whole shard, so one midnight's slices share it. Empty otherwise."""
+
+    tilt = Column("tilt", np.float32, 24)
+
+
 class HourlyShapes(Part):
     def __init__(
         self,
@@ -58,6 +64,7 @@ class HourlyShapes(Part):
         self._ledger, self._traffic, self._baseline = ledger, traffic, baseline
         self.of_row = _RowHours("hours", Per.STORE_ITEM)
         self.of_store = _StoreHours("store_hours", Per.STORE)
+        self.of_item = _ItemHours("item_hours")
         self._closing: list[tuple[Array, Array]] = []
 
     def shape(self, rows: Array) -> Array:
@@ -92,12 +99,17 @@ class HourlyShapes(Part):
 
     def fix_shapes(self, chunks: Iterable[Array]) -> None:
         """The store and the item suggest a shape, and the row's own hours refine it."""
-        (any_day, today_tilt), item_tilts = self._store_shapes(), self._item_tilts()
+        if len(self.of_item) <= self._rows.item.max(initial=-1):
+            self.of_item.load({"tilt": self._item_tilts()})
+        (any_day, today_tilt), item_tilts = self._store_shapes(), self.of_item.tilt
         for rows in chunks:
             stores = self._rows.store[rows]
             prior = _shares(any_day[stores] * item_tilts[self._rows.item[rows]])
             own = widened(self.of_row.purchases, rows) + np.float32(_ITEM_PRIOR_PURCHASES) * prior
             self.of_row.shape[rows] = narrowed(_shares(own * today_tilt[stores]))
+
+    def forget_old(self, today: int) -> None:
+        self.of_item.load({})
 
     def _kinds_of_day(self) -> Array:
         """Each store's weekday. People keep Sunday's hours on a holiday."""

@@ -1,6 +1,7 @@
 """A tick may be carried out a few stores at a time, with other records in between."""
 
 import random
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -228,3 +229,12 @@ def test_a_feed_that_goes_back_for_its_next_store_loses_no_sale(shard):
     finish(shard)
     sell(shard, at(-40, 10), "new", A=1)
     assert "dead_letters" not in shard.drain()
+
+
+def test_a_midnight_in_slices_reads_all_items_hours_once_and_the_next_does_so_again(shard):
+    hours = shard.world.hours
+    hours._item_tilts = Mock(wraps=hours._item_tilts)
+    for days in (1, 2):
+        tick(shard, ms(3 + days), wall=None)
+        assert finish(shard) == len(STORES)
+        assert (hours._item_tilts.call_count, len(hours.of_item)) == (days, 0)
