@@ -14,7 +14,7 @@ from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.settings import Settings
 
-# Message keys. The first tells the updater that more is coming, so that scoring can wait.
+# Message keys. The first says that more is coming: scoring can wait, and a tick takes no slices.
 BACKLOG = b"backlog"
 # An empty record by which the updater has its shard carry on with a tick.
 NEXT_SLICE = b"next slice"

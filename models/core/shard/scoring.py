@@ -11,7 +11,7 @@ from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.drift import Drift
 from shelfcast.models.core.forecasting.ensemble import Ensemble
-from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
+from shelfcast.models.core.forecasting.forecast import Forecast, level_index
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.uplift import with_uplift
 from shelfcast.models.core.shard.outbox import Outbox, instants_or_null, rounded
@@ -21,7 +21,7 @@ from shelfcast.models.core.state.prices import PROMO_TYPES
 
 # Large enough to spread numpy's cost per call, small enough to keep temporaries near the cache.
 CHUNK_ROWS = 16_384
-_P50, _P80 = (int(np.abs(LEVELS - level).argmin()) for level in (0.5, 0.8))
+_P50, _P80 = level_index(0.5), level_index(0.8)
 
 
 def in_chunks(rows: Array) -> Iterator[Array]:

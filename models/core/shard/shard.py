@@ -70,8 +70,8 @@ class Shard:
     def apply(self, record: Record, offset: int | None = None, in_slices: bool = False) -> None:
         """`offset` is the record's place in the log; by default, the next one.
 
-        With `in_slices`, a tick may leave the shard behind. Each empty record then moves some
-        more stores, and other records are applied meanwhile.
+        With `in_slices`, a tick may leave stores behind. Each empty record then moves some more
+        of them, and other records are applied meanwhile.
         """
         self._header.offset[0] = self.offset + 1 if offset is None else offset
         self._outbox.version = self.offset * STEPS_PER_OFFSET
