@@ -241,6 +241,8 @@ def _reason(error: ValidationError, types: tuple[str, ...]) -> str:
     path = first["loc"][1:] if len(types) > 1 else first["loc"]
     # List positions are left out, so that letters group by reason.
     field = ".".join(part for part in path if isinstance(part, str)) or "message"
+    if first["type"] == "date_from_datetime_inexact":
+        return f"{field}: Input should be a date such as 2025-10-02, not a number or a time"
     return f"{field}: {first['msg']}"
 
 

@@ -160,3 +160,10 @@ def test_no_input_stops_a_shard_or_spoils_a_recommendation(messages):
     drafts = playback.shards[0].recommend()
     assert drafts["demand_p95"].is_finite().all()
     assert (drafts["cases"] >= 0).all()
+
+
+@pytest.mark.parametrize("date", [20251002, 45932, "2025-10-02T10:00"])
+def test_a_date_in_another_spelling_is_refused_with_an_example(date):
+    override = event("override", at(0), store_id="s", item_id="A", cases=1, delivery_date=date)
+    (reason,) = parse(encoded([override]), "test", [0])[1]["reason"]
+    assert reason.startswith("delivery_date: Input should be a date such as 2025-10-02")
