@@ -25,7 +25,7 @@ from shelfcast.models.core.state.part import Part
 
 # An outside forecast that is older is another voice, which has to earn its own weight.
 _FRESH_MINUTES = 3 * 24 * 60
-_MOST_TIMES_OURS = 8
+_MOST_TIMES_OURS, _SLOW_PURCHASES = 8, 6
 _TINY = np.float32(1e-6)
 
 
@@ -116,6 +116,10 @@ class Ensemble(Part):
         # One slip of units in a trusted feed must not become an order.
         ours = np.maximum(network.daily.T, simple.daily) + brief.purchase
         daily = np.minimum(units, _MOST_TIMES_OURS * ours).astype(np.float32)
+        # A feed that is far from ours over all its days is broken. A slow mover may sell nothing.
+        theirs, own = ((values * known).sum(axis=0) for values in (units, ours * to_come))
+        is_slow = ours[0] < _SLOW_PURCHASES * brief.purchase
+        known &= (theirs <= _MOST_TIMES_OURS * own) & ((_MOST_TIMES_OURS * theirs >= own) | is_slow)
         fresh = age < _FRESH_MINUTES
         speaking = {voices.OUTSIDE: known & fresh, voices.OLD_OUTSIDE: known & ~fresh}
         return {n: Voice(daily, spread, speaks) for n, speaks in speaking.items() if speaks.any()}

@@ -121,14 +121,11 @@ class Memory(Part):
         slots = np.where(self.slots.day[around % _SLOTS] == around, around % _SLOTS, -1)
         of_store = _effects(self.store_year, present, slots, np.arange(len(present)))
         sold, usual, days = (self.of_row[n].take(rows, axis=0) for n in ("sold", "usual", "days"))
-        return Recall(
-            by_day(sold),
-            usual.T,
-            by_day(HALVES.take(days.view(np.uint16))),
-            *(self.of_item[name].take(items, axis=0).T for name in ("sold", "usual")),
-            *_effects(self.item_year, items, slots, place),
-            *(values.take(place, axis=1) for values in (*of_store, by_day(to_holiday))),
-        )
+        found = [by_day(sold), usual.T, by_day(HALVES.take(days.view(np.uint16)))]
+        found += [self.of_item[name].take(items, axis=0).T for name in ("sold", "usual")]
+        found += _effects(self.item_year, items, slots, place)
+        found += [values.take(place, axis=1) for values in (*of_store, by_day(to_holiday))]
+        return Recall(*found)
 
     def learn(self, rows: Array) -> None:
         """Call just after the midnight of the rows' stores."""

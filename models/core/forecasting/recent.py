@@ -70,5 +70,9 @@ def _follow_a_fall(brief: Briefing, days: Array, odds: Array) -> None:
     # The weekdays change with the season, and a fall that is a week old is mostly not over.
     weekdays = (sold[::-1, rows] / week + prior) / (usual[::-1, rows] + prior)
     turned = weekdays.clip(0.8, 1.25) * week.clip(0.5, 1) ** _STILL_TO_FALL
-    days[:, rows] *= 1 + (turned - 1) * (1 - 1 / more)
+    # One item that is counted in grams can be most of a store's units, so each must share the fall.
+    few, seen = 5 * brief.purchase[rows], brief.exposure[:7, rows].sum(axis=0)
+    own = (brief.sold[:7, rows].sum(axis=0) + few * week) / (seen * brief.baseline[rows] + few)
+    shared = np.clip(2 * (1 - own) / (1 - week), 0, 1)
+    days[:, rows] *= 1 + (turned - 1) * (1 - 1 / more) * shared
     odds[rows] *= more

@@ -72,7 +72,7 @@ def can_boost(midnights: Midnights, days: int) -> bool:
     return (
         len(midnights) >= LEAST_MIDNIGHTS
         and days >= LEAST_DAYS
-        and np.count_nonzero(midnights.sold[:3]) >= LEAST_MIDNIGHTS
+        and int(np.count_nonzero(midnights.sold[:3])) >= LEAST_MIDNIGHTS
     )
 
 

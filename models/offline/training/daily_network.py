@@ -26,13 +26,14 @@ _LEVELS = torch.tensor([0.2, 0.5, 0.8, 0.8, 0.95])[:, None, None]
 _SCORES = torch.special.ndtri(_LEVELS)
 _LEADS = torch.arange(1.0, TREE_DAYS + 1)[:, None]
 # An input is read in logs, unless it is named here. These become bumps: centre and half-width.
-_BUMPS: dict[str, list[tuple[float, float]]] = {
+_BUMPS: dict[str, list[tuple[int, int]]] = {
     "weekday": [(day, 1) for day in range(7)],
     "to_holiday": [*((day, 1) for day in range(-3, 4)), (1, 6)],
     "day_of_month": [(1, 3), (4, 4), (8, 4), (13, 4), (17, 5), (24, 7)],
     "day_of_year": [(day, 52) for day in range(0, 365, 52)],
     "promotion_day": [(1, 1), (2, 1), (-1, 1), (-1, 5), (-1, 30), (7, 7), (30, 24)],
-} | {name: [(0, 1), (0, 5)] for name in ("lead", "to_month_end", "to_day_off", "from_day_off")}
+    **{name: [(0, 1), (0, 5)] for name in ("lead", "to_month_end", "to_day_off", "from_day_off")},
+}
 _AS_THEY_ARE = (
     *("item_day", "item_week", "store_day", "store_week", "usual_cut", "last_cut", "holiday"),
     *("shut_before", "shut_after", "rivals", "weekly", "promotion_share", "zeros_7", "zeros_28"),

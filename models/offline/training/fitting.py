@@ -76,7 +76,8 @@ class Model:
 
     def p80(self, examples: Examples) -> Array:
         """[examples, HORIZON_DAYS], in levels."""
-        return self.predict(examples)[0][P80].T
+        p80: Array = self.predict(examples)[0][P80].T
+        return p80
 
     @torch.no_grad()
     def predict(self, examples: Examples) -> tuple[Array, Array]:

@@ -47,6 +47,13 @@ def test_a_store_whose_season_ends_is_followed_within_two_weeks():
     assert 27 < shard.forecast(rows).daily[:, :3].mean() < 33.5
 
 
+def test_the_fall_of_one_item_that_is_counted_in_grams_lowers_no_other():
+    mean = np.full((31, 37), 20.0)
+    mean[0] = np.where(np.arange(37) < 30, 5_000, 2_500)
+    shard, rows = played(history_of(np.random.default_rng(0).poisson(mean) * 1.0), starter(), 37)
+    assert shard.forecast(rows[1:]).daily[:, :7].mean() == pytest.approx(20, rel=0.07)
+
+
 def test_the_rush_before_a_holiday_is_not_taken_for_a_new_level():
     def say(holiday):
         mean = np.where(np.arange(34) < 26, 30, 60) * np.ones((20, 1))

@@ -76,6 +76,12 @@ def test_trust_does_not_extend_to_a_stale_forecast_or_a_slip_of_units():
     assert tomorrow(shop.feed(theirs(at(14, 1), 15, 24_000))) < 10 * 24
 
 
+@pytest.mark.parametrize("units", [0, 2, 288])
+def test_a_trusted_feed_that_breaks_is_ignored_at_once(units):
+    shop = trusting_shop().feed(theirs(at(14, 1), 14, *[units] * 7))
+    assert tomorrow(shop) == pytest.approx(tomorrow(shop, "B"), rel=0.01)
+
+
 def test_trust_in_old_forecasts_extends_to_newer_ones():
     shop = trusting_shop(voice=OLD_OUTSIDE)
     assert tomorrow(shop.feed(theirs(at(14, 1), 14, 72, 72))) > 60
