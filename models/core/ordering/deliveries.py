@@ -84,11 +84,14 @@ class Deliveries(Part):
         stated_at = np.where(orders.stated[after] > 0, orders.stated_at[after], FOREVER)
         final_at = np.where(orders.final[after] > 0, orders.final_at[after], FOREVER)
         early *= np.minimum(stated_at, final_at) < orders.received_at[trucks]
-        own = orders.placed(trucks) + orders.unconfirmed(trucks)
-        readings = np.array([own, own + late, np.where(late > 0, late, own), own + early])
-        best = np.abs(readings - orders.received[trucks]).argmin(axis=0)
+        placed, received = orders.placed(trucks), orders.received[trucks]
+        own = placed + orders.unconfirmed(trucks)
+        readings = [own, own + late, np.where(late > 0, late, own), own + early]
+        # A held order may never have been placed.
+        readings.append(np.where(early > 0, placed + early, own))
+        best = np.abs(np.array(readings) - received).argmin(axis=0)
         stray = best > 0
-        return trucks[stray], np.where(best == 3, after, before)[stray], best[stray] == 2
+        return trucks[stray], np.where(best >= 3, after, before)[stray], best[stray] == 2
 
     def coming(self, rows: Array, counted_at: Array) -> Coming:
         world, orders, size = self._world, self._orders, len(rows)

@@ -123,3 +123,12 @@ def test_an_order_that_is_reported_after_its_day_has_arrived_at_once():
     shop = Grocer(stock("count", at(0, 1), 5), mode="history").advance(2, 9)
     shop.feed(placed(at(2, 9), 24, 1))
     assert position(shop) == position(shop.advance(3, 9)) == (29, 0)
+
+
+def test_an_early_truck_counts_once_on_the_day_of_a_held_order():
+    # The stock is unknown at the cutoff, so the final is held.
+    shop = Grocer(sale(at(0, 9), A=1), other_goods(at(0, 9)), case_size=12).advance(0, 15)
+    assert [one["hold"] for one in shop.finals() if one["item_id"] == "A" and one["units"]]
+    shop.feed(stock("count", at(0, 15), 5), placed(at(0, 15), 24, 2)).advance(1, 8)
+    shop.feed(stock("delivery", at(1, 8), 24))
+    assert position(shop) == (29, 0)
