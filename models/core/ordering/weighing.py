@@ -108,6 +108,7 @@ class Weigher:
         standing = Ranges(world, rows, fields).on(due.first)
         standing.stops[Reason.ALIAS] = ~world.is_ordered(rows)
         standing.stops[Reason.NO_DELIVERY] = ~due.possible
+        stock.published["count_value"] *= ~standing.stopped
         day = world.stores.today[stores] + due.first
         override, approved = self._inventory.orders.overrides(rows, day), approvals(rows, day)
         proposal = propose(demand, stock.supply, terms, standing, override, previous_cases)

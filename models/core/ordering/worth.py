@@ -8,7 +8,6 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import level_index
 from shelfcast.models.core.kernels import Flags, Floats, FloatTable, OutFloats, kernel
 from shelfcast.models.core.ordering.rule import Terms
-from shelfcast.models.core.state.codes import ItemStatus
 
 _P50, _P80, _P95 = (level_index(level) for level in (0.5, 0.8, 0.95))
 _P80_SCORE = 0.8416
@@ -43,9 +42,7 @@ def count_value(
     spans = np.maximum(spans, 1)
     matters = np.maximum(np.exp(-(ample**2) / 2) / np.sqrt(spans), unbelieved)
     at_stake = _LOSS_PER_DEVIATION * (np.sqrt(spread**2 + doubt**2) - spread) * matters
-    status = world.catalog_field("status", rows)
-    is_ordered = (status != ItemStatus.BLOCKED.value) & (status != ItemStatus.DELISTED.value)
-    at_stake *= (at_stake > _LEAST_AT_STAKE) & is_ordered
+    at_stake *= at_stake > _LEAST_AT_STAKE
     price = world.catalog_field("unit_cost", rows) * (1 + terms.margin_over_cost)
     if len(uncosted := np.flatnonzero(~(price > 0) & (at_stake > 0))):
         price[uncosted] = np.nan_to_num(world.prices.in_force(rows[uncosted])[0], nan=1)

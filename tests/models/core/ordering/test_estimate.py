@@ -143,6 +143,13 @@ def test_a_count_is_worth_most_where_the_doubt_could_change_the_order():
 
 
 @pytest.mark.parametrize(
+    "stop", [{}, {"status": "blocked"}, {"listed_to": day(-1)}, {"unavailable_until": at(5)}]
+)
+def test_an_item_that_can_order_nothing_is_not_worth_a_count(stop):
+    assert (Grocer(sale(at(0, 9), A=1), **stop).order()["count_value"] == 0) == bool(stop)
+
+
+@pytest.mark.parametrize(
     ("lasts", "freshest", "units"), [(0, 0, 21), (1, 0, 13), (2, 0, 0), (1, 0.5, 17)]
 )
 def test_what_expires_by_tomorrow_night_is_published(lasts, freshest, units):
