@@ -83,7 +83,9 @@ class Lots(Columns):
         """
         usable, after = np.empty(len(rows), np.float32), np.empty((len(rows), days), np.float32)
         expiring = np.empty(days + 2, np.float32)
-        _in_date(*self._columns(), rows, today, *vars(shelf).values(), expiring, usable, after)
+        inputs = (*self._columns(), rows, today, *vars(shelf).values())
+        results = [expiring, usable, after]
+        _in_date(*inputs, *results)
         return usable, after
 
     def left_to_expire(
