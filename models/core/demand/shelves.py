@@ -101,10 +101,6 @@ class Shelves(Part):
         reported: Array = self.shelf.out_from[rows] != NEVER
         return reported
 
-    def seen(self, rows: Array) -> Array:
-        """[rows, HISTORY_DAYS] in lag order, out of FULL: the part of each day that was seen."""
-        return self.shelf.seen.take(rows, axis=0)
-
     def visible(self, rows: Array) -> Array:
         """[rows, 24]: the part of each hour of today in which the item could sell."""
         visible = np.empty((len(rows), 24), np.float32)

@@ -125,7 +125,10 @@ def test_a_file_of_another_kind_is_named(tmp_path, name, content, cause):
         replay(tmp_path / name, tmp_path / "out")
 
 
-def test_ctrl_c_does_not_wait_for_a_large_history_to_be_sorted(tmp_path, monkeypatch):
+def test_ctrl_c_does_not_wait_for_a_large_history_to_be_sorted(tmp_path, monkeypatch, request):
+    # A run in a shell's background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     write_history(simulate_chain(ChainSpec(1, 2, 3)).history(), tmp_path / "history")
     sorted_all = []
 

@@ -204,7 +204,7 @@ class TestCookbook:
         store(migrated, "recommendations", order("S001", 2, hold=True, **settled))
         day = forecast_day(9, store_id="S001", day=TOMORROW, promo_day=1, waste_units=1)
         store(migrated, "closed_days", day | {"uplift": 2})
-        store(migrated, "forecasts", {"mean": [1], "p50": [1], "p80": [2]})
+        store(migrated, "forecasts", {"store_id": "S001", "mean": [1], "p50": [1], "p80": [2]})
         for table in ("store_health", "dead_letters", "daily_sales"):
             store(migrated, table, {})
 

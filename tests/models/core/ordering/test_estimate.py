@@ -79,7 +79,7 @@ def test_a_stockout_that_is_reported_after_midnight_still_hides_its_hours():
         shop = selling(8).feed(*in_order(trade([8], hours=(9, 12), A=2), only_b([8])))
         shop.advance(*reported_on).feed(stock("stockout", at(8, 13), 0, until=at(9, 7)))
         shop.advance(9, 9)
-        return shop.shard.world.shelves.seen(shop.rows("A"))[0, 1:3] / 255
+        return shop.shard.world.shelves.shelf.seen[shop.rows("A")[0], 1:3] / 255
 
     assert exposure((9, 6)) == pytest.approx(exposure((8, 20)), abs=0.04)
     assert exposure((9, 6)) == pytest.approx([0.5, 1], abs=0.1)
