@@ -12,6 +12,7 @@ from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.drafted import Drafted
+from shelfcast.models.core.shard.describing import describe
 from shelfcast.models.core.shard.drafts import STALE, TOUCHED
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import LAST_STEP, STEPS_PER_OFFSET, Outbox, conform
@@ -152,7 +153,7 @@ class Shard:
                 )
             news = drafts.publish(rows, world.today_of(rows), orders)
             if news.any():
-                described = self.scoring.describe(rows, forecast, orders)
+                described = describe(world, rows, forecast, orders, self.scoring.model_name)
                 described = described if news.all() else described.filter(news)
                 frames.append(conform("recommendations", described, self._outbox.version))
         drafts.scored(world, taken)

@@ -9,6 +9,7 @@ from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
 from shelfcast.models.core.log.record import Tick
 from shelfcast.models.core.ordering.gaps import costly_waits, uncovered_days
 from shelfcast.models.core.shard.day_close import close_day, end_shard_day, open_day
+from shelfcast.models.core.shard.describing import describe
 from shelfcast.models.core.shard.hour_close import close_hour, total_items
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
@@ -236,7 +237,8 @@ class TickHandler:
                 outbox.add("shadow_orders", finals)
             else:
                 finals = orders.finalize(rows, forecast, wall)
-                self._state.finals.issue(rows, self._scoring.describe(rows, forecast, finals), tick)
+                described = describe(world, rows, forecast, finals, self._scoring.model_name)
+                self._state.finals.issue(rows, described, tick)
             if outbox.enabled:
                 outbox.add("alerts", uncovered_days(world, rows, finals))
                 outbox.add("alerts", costly_waits(world, rows, finals))
