@@ -133,7 +133,7 @@ class WorkerApp(faust.App):
         self._worker_thread = ThreadPoolExecutor(1, thread_name_prefix=role)
         self._settled = False
         self._inbox: list[Delivery] = []
-        self._inbox_taken = asyncio.Event()
+        self._inbox_taken, self._arrived = asyncio.Event(), asyncio.Event()
         self.agent(self.topic(topic, acks=False), name=role)(self._follow)
         self.on_partitions_revoked.connect(self._on_revoked)
         self.on_rebalance_complete.connect(self._on_rebalanced)
@@ -174,6 +174,7 @@ class WorkerApp(faust.App):
                     message.timestamp,
                 )
                 self._inbox.append(delivery)
+                self._arrived.set()
                 size = sum(len(waiting.value) for waiting in self._inbox)
                 if len(self._inbox) >= _INBOX_MESSAGES or size >= _INBOX_BYTES:
                     self._inbox_taken.clear()
@@ -182,6 +183,7 @@ class WorkerApp(faust.App):
     def _take_inbox(self) -> list[Delivery]:
         deliveries, self._inbox = self._inbox, []
         self._inbox_taken.set()
+        self._arrived.clear()
         return deliveries
 
     def _unsettle(self) -> None:
@@ -217,6 +219,13 @@ class WorkerApp(faust.App):
     def _ends(self) -> dict[int, int]:
         return {tp.partition: self.consumer.highwater(tp) or 0 for tp in self.consumer.assignment()}
 
+    async def _rest(self) -> None:
+        """Until a message arrives that can be handled, or the worker's next turn is due."""
+        if self.rebalancing:
+            self._arrived.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._arrived.wait(), self.worker.rest_seconds)
+
     async def serve(self) -> None:
         # Starting lasts until the group is joined, and a signal must be heard before that.
         starting = asyncio.create_task(self.start())
@@ -226,9 +235,7 @@ class WorkerApp(faust.App):
             busy = False
             if self._settled and not self.rebalancing:
                 busy = await self.call(self._take_turn, self._take_inbox(), self._ends())
-            await asyncio.sleep(
-                0 if busy or (self._inbox and not self.rebalancing) else self.worker.rest_seconds
-            )
+            await (asyncio.sleep(0) if busy else self._rest())
         self._unsettle()
         await self.call(self.worker.save)
         # Leaving the group spares the others the session timeout.

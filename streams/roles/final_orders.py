@@ -12,7 +12,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, tee
 
 import numpy as np
 import polars as pl
@@ -24,9 +24,11 @@ from shelfcast.models.core.log.record import Tick
 from shelfcast.models.core.log.routing import shard_of
 from shelfcast.models.core.shard.finals import as_issued_at
 from shelfcast.models.core.shard.outbox import STEPS_PER_OFFSET
+from shelfcast.schemas.outputs import Recommendation
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
-from shelfcast.streams.kafka.outputs import from_json, order_keys, to_json
+from shelfcast.streams.kafka.json_rows import json_rows
+from shelfcast.streams.kafka.outputs import from_json, order_keys
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.settings import Settings
@@ -46,10 +48,14 @@ def new_finals_writer(settings: Settings) -> Writer:
 
 
 class FinalOrders:
-    """Call `begin` and `end` around a record that may freeze orders, and `publish` in between."""
+    """Call `begin` and `end` around a record that may freeze orders, and `publish` in between.
 
-    def __init__(self, cluster: Cluster, writer: Writer, shard: int) -> None:
-        self._cluster, self._writer, self._shard = cluster, writer, shard
+    `copier` is the drafts' writer. So the copies among the recommendations keep their place before
+    the next drafts, and are confirmed before a checkpoint, without a wait here.
+    """
+
+    def __init__(self, cluster: Cluster, writer: Writer, copier: Writer, shard: int) -> None:
+        self._cluster, self._writer, self._copier, self._shard = cluster, writer, copier, shard
         self._topics = cluster.settings.topics
         self._looked_at = self._written_at = NEVER
         # The messages found on the topic, and their ids by the offset of the record behind them.
@@ -68,15 +74,17 @@ class FinalOrders:
         wall = None if tick.simulated else self._judging_time(finals, tick)
         ids = finals["order_id"]
         self._settled.append(ids)
-        repeats = np.array([order_id in self._standing for order_id in ids.to_list()], bool)
+        repeats = np.zeros(len(ids), bool)
+        if self._standing:
+            repeats[:] = [order_id in self._standing for order_id in ids.to_list()]
         new = finals.filter(~repeats) if repeats.any() else finals
         if wall is not None:
             new = as_issued_at(wall, new, expiry[~repeats])
-        messages, keys = to_json(_TABLE, new), order_keys(new)
+        (messages, copies), keys = tee(json_rows(Recommendation, new)), order_keys(new)
         # The topic that a successor trusts comes first, so the other never holds what it lacks.
         self._writer.write_all(self._topics.final_orders, messages, keys)
         self._writer.confirm()
-        self._writer.write_all(self._topics.recommendations, messages, keys)
+        self._copier.write_all(self._topics.recommendations, copies, keys)
         metrics.PUBLISHED.labels(_TABLE).inc(new.height)
         return (
             pl.concat([new, self._repeat(ids.filter(repeats).to_list())]) if repeats.any() else new
@@ -91,15 +99,13 @@ class FinalOrders:
         orders = self._repeat(others) if others else None
         for order_id in found:
             del self._standing[order_id]
-        if self._settled or others:
-            self._writer.confirm()
         return orders
 
     def _repeat(self, ids: list[str]) -> pl.DataFrame:
         """Their writer may have died before they reached the recommendations."""
         messages = [self._standing[order_id] for order_id in ids]
         orders = from_json(_TABLE, messages)
-        self._writer.write_all(self._topics.recommendations, messages, order_keys(orders))
+        self._copier.write_all(self._topics.recommendations, messages, order_keys(orders))
         return orders
 
     def _judging_time(self, finals: pl.DataFrame, tick: Tick) -> int:

@@ -75,7 +75,8 @@ class HostedShard:
         self._check_offsets()
         self.core.republish()
         self.awaits_slice = False
-        self._finals = FinalOrders(self._host.cluster, self._host.finals_writer, self.number)
+        host = self._host
+        self._finals = FinalOrders(host.cluster, host.finals_writer, host.writer, self.number)
         self.core.state.finals.publisher = self._finals.publish
 
     def _check_origin(self) -> None:
