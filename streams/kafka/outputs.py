@@ -16,7 +16,6 @@ from shelfcast.schemas import formats
 from shelfcast.schemas.columnar import columns_of
 from shelfcast.schemas.outputs import OUTPUT_TABLES, Recommendation
 from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
-from shelfcast.streams.kafka.json_rows import json_rows
 from shelfcast.streams.kafka.letters import letter_messages
 from shelfcast.streams.settings import Topics
 
@@ -109,4 +108,4 @@ def order_keys(orders: pl.DataFrame) -> list[bytes]:
 
 
 def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
-    writer.write_all(topic, json_rows(Recommendation, frame), order_keys(frame))
+    writer.write_all(topic, to_json("recommendations", frame), order_keys(frame))

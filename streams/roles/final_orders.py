@@ -12,7 +12,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, tee
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -24,11 +24,9 @@ from shelfcast.models.core.log.record import Tick
 from shelfcast.models.core.log.routing import shard_of
 from shelfcast.models.core.shard.finals import as_issued_at
 from shelfcast.models.core.shard.outbox import STEPS_PER_OFFSET
-from shelfcast.schemas.outputs import Recommendation
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
-from shelfcast.streams.kafka.json_rows import json_rows
-from shelfcast.streams.kafka.outputs import from_json, order_keys
+from shelfcast.streams.kafka.outputs import from_json, order_keys, to_json
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.settings import Settings
@@ -80,11 +78,11 @@ class FinalOrders:
         new = finals.filter(~repeats) if repeats.any() else finals
         if wall is not None:
             new = as_issued_at(wall, new, expiry[~repeats])
-        (messages, copies), keys = tee(json_rows(Recommendation, new)), order_keys(new)
+        messages, keys = to_json(_TABLE, new), order_keys(new)
         # The topic that a successor trusts comes first, so the other never holds what it lacks.
         self._writer.write_all(self._topics.final_orders, messages, keys)
         self._writer.confirm()
-        self._copier.write_all(self._topics.recommendations, copies, keys)
+        self._copier.write_all(self._topics.recommendations, messages, keys)
         metrics.PUBLISHED.labels(_TABLE).inc(new.height)
         return (
             pl.concat([new, self._repeat(ids.filter(repeats).to_list())]) if repeats.any() else new
