@@ -53,7 +53,7 @@ class _Slots(Columns):
 
 @dataclass(frozen=True)
 class Pooled:
-    """[rows, EVIDENCE_DAYS] in lag order; today's column runs to the last closed hour.
+    """[rows, days] in lag order; today's column runs to the last closed hour.
 
     `sold`, `baseline` and `stores` are the same item in other stores. `promoted` and `discount`
     are its mean promotion share and price cut over all stores, and the `recent_` two its
@@ -167,19 +167,31 @@ class Evidence(Part):
     def age_stores(self, day: ClosingStores) -> None:
         self.of_store.age(day.stores)
 
-    def pooled(self, rows: Array) -> Pooled:
+    def pooled(self, rows: Array, days: int = EVIDENCE_DAYS) -> Pooled:
         stores, items = self._rows.store[rows], self._rows.item[rows]
-        days = self._stores.today[:, None] - np.arange(EVIDENCE_DAYS)
-        held = self.slots.day[days % SLOTS] == days
-        slots = np.where(held, days % SLOTS, -1)
-        sums = np.empty((len(MEASURES), len(rows), EVIDENCE_DAYS), np.float32)
+        slots = self._slots(days)
+        sums = np.empty((len(MEASURES), len(rows), days), np.float32)
         of_item, of_row = (
             (self.of_item.own, self.of_item.others, self.untotalled.change),
             (self.of_row.sold, self.of_row.baseline),
         )
         _leave_out(rows, stores, items, slots, *of_item, *of_row, sums)
-        of_store = (self.of_store[name].take(stores, axis=0) for name in ("sold", "baseline"))
+        of_store = (
+            self.of_store[name][:, :days].take(stores, axis=0) for name in ("sold", "baseline")
+        )
         return Pooled(*sums, *of_store)
+
+    def stores_yesterday(self, rows: Array) -> Array:
+        """How many stores are known to have offered each row's item on its yesterday."""
+        slots, items = self._slots(2)[self._rows.store[rows], 1], self._rows.item[rows]
+        cell = (items, slots, MEASURES.index("stores"))
+        count: Array = (self.of_item.own[cell] + self.of_item.others[cell]) * (slots >= 0)
+        return count
+
+    def _slots(self, days: int) -> Array:
+        """[stores, days] in lag order; -1 for a day that no slot holds."""
+        dates = self._stores.today[:, None] - np.arange(days)
+        return np.where(self.slots.day[dates % SLOTS] == dates, dates % SLOTS, -1)
 
 
 def _summed(sold: Array, baseline: Array) -> Array:
@@ -203,7 +215,7 @@ def _leave_out(
     total = np.empty(len(MEASURES), np.float32)
     for n in range(len(rows)):
         row, item = rows[n], items[n]
-        for lag in range(EVIDENCE_DAYS):
+        for lag in range(slots.shape[1]):
             slot = slots[stores[n], lag]
             for measure in range(len(MEASURES)):
                 total[measure] = (own[item, slot, measure] + others[item, slot, measure]) * (
