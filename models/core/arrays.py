@@ -46,15 +46,6 @@ def sum_by(groups: Array, values: Array, size: int) -> Array:
     return np.bincount(cells, values.ravel(), size * width).reshape(size, width)
 
 
-def masked_median(values: Array, mask: Array) -> Array:
-    """The median of the masked values along the last axis; 0 where there are none."""
-    ranked = np.sort(np.where(mask, values, np.inf), axis=-1)
-    count = mask.sum(axis=-1, keepdims=True)
-    low = np.take_along_axis(ranked, np.maximum(count - 1, 0) // 2, axis=-1)
-    high = np.take_along_axis(ranked, count // 2, axis=-1)
-    return np.where(count > 0, (low + high) / 2, 0)[..., 0]
-
-
 def rank_in_group(groups: Array) -> Array:
     """How many earlier members each one's group has."""
     order = np.argsort(groups, kind="stable")

@@ -24,6 +24,7 @@ LATE_SALE_DAYS = 28
 LATE_STOCK_DAYS = 7
 
 _LAST_STEP = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp()) * 1000 // STEP
+_FEW_DAYS = 16
 
 
 def weekday(days: Array) -> Array:
@@ -40,16 +41,28 @@ def _offset(zone: str, step: int, on_wall_clock: bool) -> int:
     return int(offset.total_seconds()) * 1000 if offset else 0
 
 
+@lru_cache(maxsize=1 << 10)
+def _steady_offsets(names: tuple[str, ...], days: range, on_wall_clock: bool) -> Array | None:
+    """Each zone's offset, if it is the same at the start of all those days."""
+    steps = [min(max(day * DAY // STEP, 0), _LAST_STEP) for day in days]
+    found = [{_offset(zone, step, on_wall_clock) for step in steps} for zone in names]
+    return np.array([min(each) for each in found]) if max(map(len, found)) == 1 else None
+
+
 def utc_offsets(names: list[str], zones: Array, times: Array, on_wall_clock: bool = False) -> Array:
     """Local time minus UTC at each time; `zones` indexes `names`.
 
     A wall-clock time that happens twice is read as the first.
     """
+    if not times.size:
+        return np.zeros(times.shape, np.int64)
+    days = range(int(times.min()) // DAY, int(times.max()) // DAY + 2)
+    if len(days) <= _FEW_DAYS:
+        steady = _steady_offsets(tuple(names), days, on_wall_clock)
+        if steady is not None:
+            return steady.take(zones)
     pairs = np.minimum(np.maximum(times // STEP, 0), _LAST_STEP) * len(names) + zones
-    lowest, highest = (int(pairs.min()), int(pairs.max())) if pairs.size else (0, 0)
-    if lowest == highest:
-        offset = _offset(names[lowest % len(names)], lowest // len(names), on_wall_clock)
-        return np.full(pairs.shape, offset, np.int64)
+    lowest, highest = int(pairs.min()), int(pairs.max())
     # Where there are fewer possible pairs than times, looking all up is quicker than sorting.
     if highest - lowest < pairs.size // 8:
         distinct, which = np.arange(lowest, highest + 1), pairs - lowest

@@ -44,17 +44,30 @@ class Of:
 Floats = Annotated[Array, Of(np.float32)]
 FloatTable = Annotated[Array, Of(np.float32, 2)]
 FloatCube = Annotated[Array, Of(np.float32, 3)]
+Doubles = Annotated[Array, Of(np.float64)]
 Ints = Annotated[Array, Of(np.int64)]
+IntTable = Annotated[Array, Of(np.int64, 2)]
 Flags = Annotated[Array, Of(np.bool_)]
 FlagTable = Annotated[Array, Of(np.bool_, 2)]
 Int32s = Annotated[Array, Of(np.int32)]
 Int32Table = Annotated[Array, Of(np.int32, 2)]
+Bytes = Annotated[Array, Of(np.uint8)]
 ByteTable = Annotated[Array, Of(np.uint8, 2)]
+Hashes = Annotated[Array, Of(np.uint64)]
 # Half-precision numbers viewed as integers, which index HALVES. numba has no type for them.
 HalfTable = Annotated[Array, Of(np.uint16, 2)]
 OutFloats = Annotated[Array, Of(np.float32, written=True)]
 OutTable = Annotated[Array, Of(np.float32, 2, written=True)]
 OutCube = Annotated[Array, Of(np.float32, 3, written=True)]
+OutDoubles = Annotated[Array, Of(np.float64, written=True)]
+OutDoubleTable = Annotated[Array, Of(np.float64, 2, written=True)]
+OutInts = Annotated[Array, Of(np.int64, written=True)]
+OutIntTable = Annotated[Array, Of(np.int64, 2, written=True)]
+OutFlags = Annotated[Array, Of(np.bool_, written=True)]
+OutFlagTable = Annotated[Array, Of(np.bool_, 2, written=True)]
+OutInt32s = Annotated[Array, Of(np.int32, written=True)]
+OutInt32Table = Annotated[Array, Of(np.int32, 2, written=True)]
+OutHashes = Annotated[Array, Of(np.uint64, written=True)]
 HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
@@ -66,7 +79,7 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """
     hints = [each.annotation for each in inspect.signature(function).parameters.values()]
     arrays: list[Of | None] = [None if hint in _NUMBERS else hint.__metadata__[0] for hint in hints]
-    dtypes = [of.dtype if of and not of.written else None for of in arrays]
+    read = [(place, np.dtype(of.dtype)) for place, of in enumerate(arrays) if of and not of.written]
 
     @cache
     def compiled() -> Any:
@@ -89,8 +102,10 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @wraps(function)
     def call(*values: Any) -> Any:
-        pairs = zip(values, dtypes, strict=True)
-        return compiled()(*(v if to is None else np.ascontiguousarray(v, to) for v, to in pairs))
+        arguments = list(values)
+        for place, dtype in read:
+            arguments[place] = np.ascontiguousarray(arguments[place], dtype)
+        return compiled()(*arguments)
 
     _COMPILERS.append(compiled)
     return cast(Callable[_P, _R], call)

@@ -3,6 +3,8 @@
 Each polars expression takes as long as numpy needs for thousands of values.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
@@ -23,3 +25,21 @@ def filled(column: pl.Series, absent: float) -> Array:
     if nulls == len(column):
         return np.full(nulls, absent)
     return (column.fill_null(absent) if nulls else column).to_numpy()
+
+
+@dataclass(frozen=True)
+class Members:
+    """The records in a column of lists, and each one's place in that column."""
+
+    frame: pl.DataFrame
+    places: Array
+
+    def of(self, first: int, end: int) -> "Members":
+        """Those of a slice of the column."""
+        start, stop = self.places.searchsorted((first, end)).tolist()
+        return Members(self.frame.slice(start, stop - start), self.places[start:stop] - first)
+
+
+def members(lists: pl.Series) -> Members:
+    places = np.repeat(np.arange(len(lists)), filled(lists.list.len(), 0))
+    return Members(lists.explode(empty_as_null=False, keep_nulls=False).struct.unnest(), places)

@@ -8,9 +8,21 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.demand.ledger import Ledger
-from shelfcast.models.core.kernels import FlagTable, Floats, FloatTable, OutTable, kernel, step
+from shelfcast.models.core.kernels import (
+    Doubles,
+    FlagTable,
+    Floats,
+    FloatTable,
+    OutDoubles,
+    OutFlags,
+    OutFlagTable,
+    OutFloats,
+    OutTable,
+    kernel,
+)
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.loops import masked_median
 from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
 
@@ -84,8 +96,14 @@ class Baseline(Part):
         """
         size = self.line_size(rows)
         size[np.isnan(size)] = 1
-        units, evidence, seen, best_day = sums = np.empty((4, len(rows)), np.float32)
-        _weigh_days(sold, exposure, promoted, size, sums)
+        units, evidence, best_day, seen = sums = np.empty((4, len(rows)), np.float32)
+        (habit, cap), capped = np.empty((2, len(rows))), np.empty(len(rows), bool)
+        typical = np.empty((len(rows), BASELINE_DAYS), bool)
+        _survey_days(sold, exposure, promoted, size, seen, habit, cap, capped, typical)
+        cap[capped] += _CAP_MEDIANS * masked_median(
+            sold[capped, 1 : BASELINE_DAYS + 1], typical[capped]
+        ).astype(float)
+        _weigh_days(sold, exposure, promoted, habit, cap, sums)
 
         prior, is_twin = self._prior(rows)
         # After weeks that showed nothing, as in a shut store, its own past is the best guess.
@@ -149,11 +167,19 @@ class Baseline(Part):
 
 
 @kernel
-def _weigh_days(
-    all_sold: FloatTable, all_exposure: FloatTable, promoted: FlagTable, size: Floats, out: OutTable
+def _survey_days(
+    all_sold: FloatTable,
+    all_exposure: FloatTable,
+    promoted: FlagTable,
+    size: Floats,
+    days_seen: OutFloats,
+    habit: OutDoubles,
+    cap: OutDoubles,
+    capped: OutFlags,
+    typical: OutFlagTable,
 ) -> None:
-    """[4, rows]: weighted and capped units, weighted days, all days, and the highest weight."""
-    typical = np.empty(BASELINE_DAYS, np.float32)
+    """`habit` is the share of promoted days. Where `capped`, the median of the `typical` days is
+    still to go into the `cap`."""
     for row in range(len(size)):
         sold, exposure = all_sold[row, 1:], all_exposure[row, 1:]
         seen = on_offer = highest = 0.0
@@ -162,41 +188,35 @@ def _weigh_days(
             seen += exposure[day]
             on_offer += exposure[day] * promoted[row, day + 1]
             highest = max(highest, sold[day])
-            typical[count] = sold[day]
-            count += (exposure[day] > _MOSTLY) & ~promoted[row, day + 1]
+            typical[row, day] = (exposure[day] > _MOSTLY) & ~promoted[row, day + 1]
+            count += typical[row, day]
+        days_seen[row], habit[row] = seen, on_offer / (seen + 1)
         # For an item that is nearly always promoted, that is the ordinary day.
-        habit, cap = on_offer / (seen + 1), _CAP_PURCHASES * size[row]
-        if count < _WEEK or habit > _MOSTLY:
-            cap = highest
-        elif highest > cap:
-            cap += _CAP_MEDIANS * _median(typical, count)
-        of_promoted, units, days, best = (
-            max(habit**_HABIT_POWER, _PROMOTED_DAY_WEIGHT),
-            0.0,
-            0.0,
-            0.01,
-        )
+        uncapped = count < _WEEK or habit[row] > _MOSTLY
+        cap[row] = highest if uncapped else _CAP_PURCHASES * size[row]
+        capped[row] = highest > cap[row]
+
+
+@kernel
+def _weigh_days(
+    all_sold: FloatTable,
+    all_exposure: FloatTable,
+    promoted: FlagTable,
+    habit: Doubles,
+    cap: Doubles,
+    out: OutTable,
+) -> None:
+    """[3, rows]: weighted and capped units, weighted days, and the highest weight."""
+    for row in range(len(cap)):
+        sold, exposure = all_sold[row, 1:], all_exposure[row, 1:]
+        of_promoted = max(habit[row] ** _HABIT_POWER, _PROMOTED_DAY_WEIGHT)
+        units, days, best = 0.0, 0.0, 0.01
         for day in range(BASELINE_DAYS):
             weight = (of_promoted if promoted[row, day + 1] else 1.0) * (exposure[day] > 0)
-            units += weight * min(sold[day], cap)
+            units += weight * min(sold[day], cap[row])
             days += weight * exposure[day]
             best = max(best, weight)
-        out[0, row], out[1, row], out[2, row], out[3, row] = units, days, seen, best
-
-
-@step
-def _median(values: Array, count: int) -> float:
-    """Of the first `count`. Counting has no branches, and so is quicker here than sorting."""
-    for place in range(count, BASELINE_DAYS):
-        values[place] = np.inf
-    low = high = values[0] * 0
-    for place in range(count):
-        smaller = 0
-        for other in range(BASELINE_DAYS):
-            smaller += values[other] < values[place]
-        low = max(low, values[place] * (smaller <= (count - 1) // 2))
-        high = max(high, values[place] * (smaller <= count // 2))
-    return (low + high) / 2  # type: ignore[no-any-return]
+        out[0, row], out[1, row], out[2, row] = units, days, best
 
 
 def _lookup(table: _Mean, numbers: Array) -> Array:

@@ -32,9 +32,12 @@ class BulkPurchases(Part):
         self._ledger, self._baseline = ledger, baseline
         self.recent = _Purchases("bulk_purchases")
 
-    def discount(self, lines: Lines, bought: Array) -> None:
-        """Take the excess out of the `bought` lines, which the ledger has just booked as demand."""
-        bulk, excess = self._find(lines, bought)
+    def discount(self, lines: Lines, bought: Array, line_size: Array, level: Array) -> None:
+        """Take the excess out of the `bought` lines, which the ledger has just booked as demand.
+
+        `line_size` and `level` are the baseline's, for each line.
+        """
+        bulk, excess = self._find(lines, bought, 1000 * line_size, level)
         if not len(bulk):
             return
         lines, recent = lines.where(bulk), self.recent
@@ -53,14 +56,16 @@ class BulkPurchases(Part):
         self._ledger.set_demand_aside(recent.row[usual], recent.local[usual], -recent.excess[usual])
         recent.excess[usual] = 0
 
-    def _find(self, lines: Lines, bought: Array) -> tuple[Array, Array]:
+    def _find(self, lines: Lines, bought: Array, size: Array, level: Array) -> tuple[Array, Array]:
         """The places of the bulk lines, and their excess. A receipt may repeat an item's line."""
         baseline, rows = self._baseline, lines.row
-        size = 1000 * baseline.line_size(rows)
-        limit = np.maximum(_BULK_LINES * size, 1000 * _BULK_DAYS * baseline.usual_level(rows))
+        limit = np.maximum(_BULK_LINES * size, 1000 * _BULK_DAYS * level)
+        # A purchase's lines share a cell, seldom with others, which rules out most without a sort.
+        cells = (lines.receipt ^ rows) & (1 << len(rows).bit_length()) - 1
+        large = np.bincount(cells, np.abs(lines.thousandths))[cells] > limit
+        if not len(places := (large & bought).nonzero()[0]):
+            return places, places
         receipts = np.cumsum(np.diff(lines.receipt, prepend=lines.receipt[:1]) != 0)
-        large = np.bincount(receipts, np.abs(lines.thousandths))[receipts] > limit
-        places = np.flatnonzero(large & bought)
         places = places[baseline.days_known(rows[places]) >= _LEAST_DAYS]
         which = np.unique(receipts[places] << 32 | rows[places], return_inverse=True)[1]
         total = np.abs(np.bincount(which, lines.thousandths[places])[which])

@@ -1,14 +1,25 @@
 """What each item sold against its baseline across the chain, in closed hours."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import EVIDENCE_DAYS
-from shelfcast.models.core.kernels import FloatCube, FloatTable, Ints, Of, OutCube, kernel
+from shelfcast.models.core.kernels import (
+    Flags,
+    FloatCube,
+    Floats,
+    FloatTable,
+    Int32s,
+    Ints,
+    IntTable,
+    OutCube,
+    OutTable,
+    kernel,
+)
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.part import ClosingRows, ClosingStores, Part
@@ -71,6 +82,15 @@ class Pooled:
     store_baseline: Array
 
 
+class DayOffers(NamedTuple):
+    """`Evidence.rows_on` a day, whether each was promoted then, and by how much it was cut."""
+
+    rows: Array
+    lags: Array
+    promoted: Array
+    discount: Array
+
+
 class Evidence(Part):
     def __init__(self, stores: Stores, rows: Rows, catalog: Catalog) -> None:
         self._stores, self._rows, self._catalog = stores, rows, catalog
@@ -105,9 +125,9 @@ class Evidence(Part):
 
     def total_stores(self, stores: Array, rows: Array) -> None:
         """Sum what the `rows` of these stores have reported of today."""
-        for name in ("sold", "baseline"):
-            sums = sum_by(self._rows.store[rows], self.of_row[name][rows, 0], len(self._stores))
-            self.of_store[name][stores, 0] = sums[stores]
+        of_row, of_store = self.of_row, self.of_store
+        reported = (self._rows.store, of_row.sold, of_row.baseline)
+        _total_stores(stores, rows, *reported, of_store.sold, of_store.baseline)
 
     def rows_on(self, day: int) -> tuple[Array, Array]:
         """The rows whose store has reached `day` and still remembers it, and how long ago it is."""
@@ -115,22 +135,12 @@ class Evidence(Part):
         rows = np.flatnonzero((lags >= 0) & (lags < EVIDENCE_DAYS))
         return rows, lags[rows]
 
-    def total_items(self, day: int, through: int, promoted: Array, discount: Array) -> None:
-        """Sum what `rows_on(day)` reported; `promoted` and `discount` are theirs."""
-        rows, lags = self.rows_on(day)
-        sold, baseline = self.of_row.sold[rows, lags], self.of_row.baseline[rows, lags]
-        if not self._claim(day):
-            return
-        cube, items = self.of_item.own, self._rows.item[rows]
-        measures = (sold, baseline, baseline > 0, baseline * promoted, baseline * discount)
-        sums = cube[:, day % SLOTS]
-        earlier = sums[:, :2].copy()
-        for place, values in enumerate(measures):
-            sums[:, place] = sum_by(items, values, len(cube))
-        # What is left reaches back about a quarter of the trading so far.
-        fade = np.minimum(earlier[:, 1:] / np.maximum(sums[:, 1:2], 1e-6), 1) ** 3
-        sums[:, -2:] = np.maximum(sums[:, -2:] * fade + sums[:, :2] - earlier, 0)
-        self._unsent[day] = through
+    def total_items(self, day: int, through: int, offers: DayOffers) -> None:
+        """Sum what the rows have reported of that day."""
+        if self._claim(day):
+            reported = (self._rows.item, self.of_row.sold, self.of_row.baseline)
+            _total_items(*offers, *reported, day % SLOTS, self.of_item.own)
+            self._unsent[day] = through
 
     def take_unsent(self) -> pl.DataFrame:
         """This shard's totals for the days that changed, for the pool."""
@@ -199,11 +209,63 @@ def _summed(sold: Array, baseline: Array) -> Array:
 
 
 @kernel
+def _total_stores(
+    stores: Ints,
+    rows: Ints,
+    store_of: Int32s,
+    sold: FloatTable,
+    baseline: FloatTable,
+    store_sold: OutTable,
+    store_baseline: OutTable,
+) -> None:
+    sums = np.zeros((len(store_sold), 2))
+    for row in rows:
+        sums[store_of[row], 0] += sold[row, 0]
+        sums[store_of[row], 1] += baseline[row, 0]
+    for store in stores:
+        store_sold[store, 0], store_baseline[store, 0] = sums[store, 0], sums[store, 1]
+
+
+@kernel
+def _total_items(
+    rows: Ints,
+    lags: Int32s,
+    promoted: Flags,
+    discount: Floats,
+    item_of: Int32s,
+    sold: FloatTable,
+    baseline: FloatTable,
+    slot: int,
+    own: OutCube,
+) -> None:
+    """`own` is [items, slots, MEASURES]."""
+    sums = np.zeros((len(own), len(MEASURES) - 2))
+    for n in range(len(rows)):
+        row, lag = rows[n], lags[n]
+        item, usual = item_of[row], baseline[row, lag]
+        sums[item, 0] += sold[row, lag]
+        sums[item, 1] += usual
+        sums[item, 2] += usual > 0
+        sums[item, 3] += usual * promoted[n]
+        sums[item, 4] += usual * discount[n]
+    for item in range(len(own)):
+        totals = own[item, slot]
+        earlier = totals[0], totals[1]
+        for measure in range(sums.shape[1]):
+            totals[measure] = sums[item, measure]
+        # What is left reaches back about a quarter of the trading so far.
+        fade = min(earlier[1] / max(totals[1], 1e-6), 1) ** 3
+        for measure in range(2):
+            recent = totals[measure - 2] * fade + totals[measure] - earlier[measure]
+            totals[measure - 2] = max(recent, 0)
+
+
+@kernel
 def _leave_out(
     rows: Ints,
     stores: Ints,
     items: Ints,
-    slots: Annotated[Array, Of(np.int64, 2)],
+    slots: IntTable,
     own: FloatCube,
     others: FloatCube,
     untotalled: FloatCube,

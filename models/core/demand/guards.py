@@ -1,11 +1,33 @@
 """Rules that tell a broken feed from a real change in demand.
 
-Arrays are [stores, days], newest first. The limits are judgements, which docs/events.md states.
+Days are newest first. The rules take single numbers as well as arrays, so that the compiled
+`judge_stores` and the check of a history share them. The limits are judgements, which
+docs/events.md states.
 """
+
+from typing import Annotated, Any
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import HISTORY_DAYS
+from shelfcast.models.core.kernels import (
+    Flags,
+    FlagTable,
+    Floats,
+    FloatTable,
+    Int32s,
+    Int32Table,
+    Ints,
+    IntTable,
+    Of,
+    OutFloats,
+    OutInts,
+    OutTable,
+    kernel,
+    step,
+)
+from shelfcast.models.core.state.codes import FeedStatus
 
 LOW_TRAFFIC_SHARE = 0.6
 # Lines come in baskets, so their count varies about this many times more than a Poisson count.
@@ -21,50 +43,150 @@ _ODD_UNITS, _ODD_DAY_TOTAL, _ODD_LINES, _ODD_DAYS = 40, 200, 25, 3
 _ODD_UNITS_OF_NEW_ITEM = 5000
 # With fewer lines, a day of nothing may be one item's doing. With fewer units, it may be chance.
 _BUSY_LINES, _BUSY_UNITS = 2, 8
+# So many days of low traffic in a row are a real change.
+_LASTING_DAYS = 4
+# The last minute of a day that came as a total.
+DAY_END = 24 * 60
+# What `judge_stores` finds, the gravest first.
+FINDINGS = np.array(
+    [FeedStatus.SILENT, FeedStatus.CLOSED, FeedStatus.LUMPED, FeedStatus.LOW_TRAFFIC, FeedStatus.OK]
+)
 
 
-def is_low_traffic(lines: Array, usual: Array) -> Array:
-    """Far fewer lines than usual, as when a till is offline. Four such days in a row are real."""
+@step
+def is_low_traffic(lines: Any, usual: Any) -> Any:
+    """Far fewer lines than usual, as when a till is offline. `clear_lasting` comes next."""
     low = (lines > 0) & (lines < LOW_TRAFFIC_SHARE * usual)
-    low &= (usual - lines) ** 2 > _STANDARD_ERRORS**2 * _BASKET_LINES * usual
-    run = low[:, 3:] & low[:, 2:-1] & low[:, 1:-2] & low[:, :-3]
-    lasting = np.zeros_like(low)
-    for place in range(4):
-        lasting[:, place : place + run.shape[1]] |= run
-    found: Array = low & ~lasting
-    return found
+    return low & ((usual - lines) ** 2 > _STANDARD_ERRORS**2 * _BASKET_LINES * usual)
 
 
-def is_lumped(units: Array, usual: Array, due: Array) -> Array:
-    """A day that also holds the sales of an empty day before it. `due` is what is usual by now."""
-    empty = (units < _EMPTY_SHARE * usual) & (usual >= _TELLING_UNITS)
-    lumped = np.zeros_like(empty)
-    lumped[:, :-1] = empty[:, 1:] & ((units - due)[:, :-1] > _LUMPED_SHARE * usual[:, 1:])
-    return lumped
+@step
+def clear_lasting(low: Array) -> None:
+    """Clears the long runs among one store's days of low traffic."""
+    run = 0
+    for day in range(len(low)):
+        run = run + 1 if low[day] else 0
+        for back in range(_LASTING_DAYS if run >= _LASTING_DAYS else 0):
+            low[day - back] = False
 
 
-def is_cut_short(lines: Array, usual: Array, share_seen: Array) -> Array:
+@step
+def is_lumped(surplus: Any, units_before: Any, usual_before: Any) -> Any:
+    """Whether a day's units above the usual are the sales of an empty day before it."""
+    empty = (units_before < _EMPTY_SHARE * usual_before) & (usual_before >= _TELLING_UNITS)
+    return empty & (surplus > _LUMPED_SHARE * usual_before)
+
+
+@step
+def sold_nothing(lines: Any, thousandths: Any, typical_lines: Any, typical_units: Any) -> Any:
+    """Whether a whole day was reported with no sale, in a store that must then have been shut."""
+    busy = (typical_lines >= _BUSY_LINES) & (typical_units >= _BUSY_UNITS)
+    return (lines > 0) & (thousandths == 0) & busy
+
+
+@step
+def _is_cut_short(lines: int, usual: float, share_seen: float) -> bool:
     """A day whose reports stopped while shoppers would still have come."""
     rest = 1 - share_seen
-    found: Array = (rest > _MISSING_SHARE) & (rest * usual > _MISSING_LINES)
-    found &= lines < usual * (1 - rest / 2)
-    return found
+    return (
+        rest > _MISSING_SHARE and rest * usual > _MISSING_LINES and lines < usual * (1 - rest / 2)
+    )
 
 
-def never_sells_nothing(lines: Array, units: Array) -> Array:
-    """Whether a store with this typical day must have been shut on a day without a sale."""
-    busy: Array = (lines >= _BUSY_LINES) & (units >= _BUSY_UNITS)
-    return busy
+@step
+def _is_silent(missed_lines: float, missed_days: float) -> bool:
+    gap = missed_lines > _MISSING_LINES and missed_days > _MISSING_SHARE
+    return gap or missed_days > _MISSING_DAYS
 
 
-def is_silent(missed_lines: Array, missed_days: Array) -> Array:
-    found: Array = (missed_lines > _MISSING_LINES) & (missed_days > _MISSING_SHARE)
-    found |= missed_days > _MISSING_DAYS
-    return found
+@kernel
+def judge_stores(
+    stores: Ints,
+    # Of every store.
+    all_lines: Int32Table,
+    thousandths: IntTable,
+    last_minute: Annotated[Array, Of(np.int16, 2)],
+    all_whole: FlagTable,
+    all_usual_lines: FloatTable,
+    all_usual_units: FloatTable,
+    shape_today: FloatTable,
+    shapes: FloatTable,
+    typical_lines: Floats,
+    typical_units: Floats,
+    # Of `stores`.
+    weekdays: Int32s,
+    calendar_closed: FlagTable,
+    is_open: Flags,
+    has_sold: Flags,
+    now: Floats,
+    observed: OutFloats,
+    exposure: OutTable,
+    due_lines: OutFloats,
+    findings: OutInts,
+) -> None:
+    """`observed` comes as the hour up to which the tills have reported, and is corrected."""
+    ends = np.empty(shapes.shape[1], np.float32)
+    closed, low = np.empty(HISTORY_DAYS, np.bool_), np.empty(HISTORY_DAYS, np.bool_)
+    lumped = np.empty(HISTORY_DAYS, np.bool_)
+    for n in range(len(stores)):
+        store = stores[n]
+        lines, whole, shape = all_lines[store], all_whole[store], shapes[store]
+        for cell in range(len(shape)):
+            ends[cell] = ends[cell - 1] + shape[cell] if cell % 24 else shape[cell]
+        observed[n] = 24 if whole[0] else observed[n] * (lines[0] > 0)
+        # A store that sends day totals owes nothing until its day is over.
+        due = np.float32(0)
+        for hour in range(0 if whole[1] or whole[2] or whole[3] else 24):
+            due += shape_today[store, hour] * np.float32(min(max(now[n] - hour, 0), 1))
+        typical = typical_lines[store], typical_units[store]
+        for day in range(HISTORY_DAYS):
+            nothing = sold_nothing(lines[day], thousandths[store, day], *typical)
+            is_over = day > 0 or last_minute[store, 0] == DAY_END
+            closed[day] = calendar_closed[n, day] or (nothing and is_over)
+
+        missed_lines = missed_share = 0.0
+        missed_days, patience, has_reported = 0, 1, False
+        for day in range(HISTORY_DAYS):
+            usual = np.float64(all_usual_lines[store, day] * ~closed[day])
+            until = np.float32((last_minute[store, day] + 30) / 60) if day else observed[n]
+            hour = min(int(until), 23)
+            cell = (weekdays[n] - day) % 7 * 24 + hour
+            seen = (ends[cell] - shape[cell] * max(hour + 1 - until, 0)) * (lines[day] > 0)
+            share = seen if day == 0 or _is_cut_short(lines[day], usual, seen) else 1.0
+            exposure[n, day], low[day] = (
+                share if day else 1,
+                is_low_traffic(lines[day], usual * share),
+            )
+            lumped[day] = day + 1 < HISTORY_DAYS and is_lumped(
+                thousandths[store, day] / 1000 - all_usual_units[store, day] * ~closed[day] * share,
+                thousandths[store, day + 1] / 1000,
+                all_usual_units[store, day + 1] * ~closed[day + 1],
+            )
+            if not has_reported:
+                missed = max((1 if day else due) - seen, 0)
+                missed_lines += missed * usual
+                missed_share += missed * (usual > 0)
+                missed_days += day > 0 and missed >= 1 and not closed[day]
+                has_reported = lines[day] > 0
+            # With no usual day to go by, a whole open day without a sale is silence too.
+            patience = 7 if day < 8 and usual != 0 else patience
+
+        clear_lasting(low)
+        for day in range(HISTORY_DAYS):
+            low[day] &= ~whole[day]
+            odd = closed[day] or low[day] or lumped[day] or (day > 0 and lumped[day - 1])
+            exposure[n, day] *= lines[day] > 0 and not odd
+        due_lines[n] = all_usual_lines[store, 0] * ~closed[0] * due
+        silent = _is_silent(missed_lines, missed_share) or (missed_days >= patience and has_sold[n])
+        findings[n] = (
+            0 if silent else 1 if not is_open[n] else 2 if lumped[0] else 3 if low[0] else 4
+        )
 
 
 def is_miskeyed(units: Array, line_size: Array, level: Array, whole_day: Array) -> Array:
     """A line far beyond any usual one, or its reversal. `line_size` is NaN for a new item."""
+    if not (large := np.abs(units) > _ODD_UNITS).any():
+        return np.asarray(large)
     usual = np.maximum(_ODD_LINES * line_size, _ODD_DAYS * level)
     limit = np.maximum(np.where(whole_day, _ODD_DAY_TOTAL, _ODD_UNITS), usual)
     found: Array = np.abs(units) > np.where(

@@ -16,7 +16,7 @@ WEEKDAY_DECAY = 0.75
 
 def before(hour: Array) -> Array:
     """[..., 24]: how much of each hour lies before `hour`."""
-    part: Array = np.clip(hour[..., None] - HOURS, 0, 1)
+    part: Array = np.minimum(np.maximum(hour[..., None] - HOURS, 0), 1)
     return part
 
 

@@ -1,13 +1,19 @@
 """What each store-item sold. Quantities are integer thousandths, so sums are exact in any order."""
 
 from dataclasses import dataclass, fields
-from typing import Annotated
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, LATE_SALE_DAYS, NEVER
-from shelfcast.models.core.kernels import Ints, Of, kernel
+from shelfcast.models.core.kernels import (
+    Ints,
+    OutFlags,
+    OutInt32s,
+    OutInt32Table,
+    OutInts,
+    kernel,
+)
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.names import Keyed, pair_keys
 from shelfcast.models.core.state.part import ClosingRows, Part
@@ -17,8 +23,6 @@ from shelfcast.models.core.state.stores import Stores
 # A listed item that has not sold in this long is not new, but unwanted.
 NEW_ITEM_DAYS = 15
 _MOST = 2**31 - 1
-_OutInts = Annotated[Array, Of(np.int32, written=True)]
-_OutTable = Annotated[Array, Of(np.int32, 2, written=True)]
 
 
 @dataclass(frozen=True)
@@ -187,12 +191,12 @@ def _book(
     at: Ints,
     local: Ints,
     thousandths: Ints,
-    is_demand: Annotated[Array, Of(np.bool_, written=True)],
-    demand: _OutTable,
-    by_hour: _OutTable,
-    lines_today: _OutInts,
-    last_sale: Annotated[Array, Of(np.int64, written=True)],
-    first_day: _OutInts,
+    is_demand: OutFlags,
+    demand: OutInt32Table,
+    by_hour: OutInt32Table,
+    lines_today: OutInt32s,
+    last_sale: OutInts,
+    first_day: OutInt32s,
 ) -> None:
     """A line is no demand if its day would pass the two million units that `demand` holds."""
     for line in range(len(rows)):

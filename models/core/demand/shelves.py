@@ -6,15 +6,13 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, NEVER
-from shelfcast.models.core.demand import day_shares
+from shelfcast.models.core.demand.day_shares import FULL, find_visible
 from shelfcast.models.core.demand.hours import before, share_before
 from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
 from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.stores import Stores
-
-FULL = day_shares.FULL
 
 
 class _Shelf(Columns):
@@ -104,7 +102,7 @@ class Shelves(Part):
     def visible(self, rows: Array) -> Array:
         """[rows, 24]: the part of each hour of today in which the item could sell."""
         visible = np.empty((len(rows), 24), np.float32)
-        day_shares.find_visible(rows, self.shelf.hidden, self._ledger.sales.demand_by_hour, visible)
+        find_visible(rows, self.shelf.hidden, self._ledger.sales.demand_by_hour, visible)
         return visible
 
     def age_rows(self, day: ClosingRows) -> None:

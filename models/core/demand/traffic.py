@@ -1,21 +1,33 @@
 """Each store's trade as a whole: what is usual, and which days' reports can be trusted."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, masked_median
-from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS, MINUTE, weekday
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HORIZON_DAYS, MINUTE, weekday
 from shelfcast.models.core.demand import guards
 from shelfcast.models.core.demand.hours import (
     TYPICAL_SHAPE,
     WEEKDAY_DECAY,
-    share_before,
     shrunk_shape,
 )
+from shelfcast.models.core.demand.ledger import Lines
+from shelfcast.models.core.kernels import (
+    Flags,
+    Int32s,
+    Ints,
+    Of,
+    OutFlagTable,
+    OutInt32Table,
+    OutInts,
+    OutIntTable,
+    kernel,
+)
 from shelfcast.models.core.state.calendar import StoreCalendar
-from shelfcast.models.core.state.codes import FeedStatus
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.loops import masked_median
 from shelfcast.models.core.state.part import ClosingStores, Part
 from shelfcast.models.core.state.stores import Stores
 
@@ -27,7 +39,6 @@ _TRADING_WEEK_DAYS = 3
 _SHUT_WEEKS, _SHUT_SHARE = 2, 0.75
 # A weekday's factor is pulled towards 1 by this many weeks, and stays within these limits.
 _FACTOR_PRIOR_WEEKS, _FACTOR_LIMITS = 0.5, (0.2, 5)
-_DAY_END = 24 * 60
 
 
 class _Trade(Columns):
@@ -68,33 +79,14 @@ class Traffic(Part):
     def __init__(self, stores: Stores, calendar: StoreCalendar) -> None:
         self._stores, self._calendar = stores, calendar
         self.trade = _Trade("traffic", Per.STORE)
-        self.restored()
 
-    def restored(self) -> None:
-        # The last verdict, and what it was asked for. Any change to `trade` drops it.
-        self._judged: tuple[object, Verdict] | None = None
-
-    def record(
-        self,
-        stores: Array,
-        lags: Array,
-        time_of_day: Array,
-        whole_day: Array,
-        lines: Array,
-        thousandths: Array,
-    ) -> None:
-        """One entry per receipt."""
-        trade, day, self._judged = self.trade, (stores, lags), None
-        minute = np.where(whole_day, _DAY_END, time_of_day // MINUTE).astype(np.int16)
-        np.add.at(trade.lines, day, lines.astype(np.int32))
-        np.add.at(trade.thousandths, day, thousandths)
-        np.maximum.at(trade.last_minute, day, minute)
-        # A total of nothing only lists an item, and may stand beside timed receipts.
-        totals = whole_day & (thousandths != 0)
-        trade.whole_day[stores[totals], lags[totals]] = True
-        timed = (lags == 0) & ~whole_day
-        hours = (stores[timed], minute[timed] // 60)
-        np.add.at(trade.lines_by_hour, hours, lines[timed].astype(np.int32))
+    def record(self, lines: Lines, stores: Array, lags: Array, miskeyed: Array) -> None:
+        """A receipt's lines stand together. The other arguments are per line."""
+        trade, last_sale = self.trade, self._stores.clocks.last_sale
+        receipts = (lines.receipt, lines.at, lines.local, lines.whole_day, lines.usage)
+        days = (trade.lines, trade.thousandths, trade.last_minute, trade.whole_day)
+        sold = (stores, lags, lines.thousandths, miskeyed)
+        _count(*receipts, *sold, guards.DAY_END, *days, trade.lines_by_hour, last_sale)
 
     @property
     def shape_today(self) -> Array:
@@ -108,7 +100,8 @@ class Traffic(Part):
     def weekday_factors(self, days: int) -> Array:
         """[stores, days] from today: each day's usual share of its week, 1 on average."""
         weekdays = weekday(self._stores.today[:, None] + np.arange(days))
-        return np.take_along_axis(self.trade.weekday_factor, weekdays, axis=1)
+        factors: Array = self.trade.weekday_factor[np.arange(len(weekdays))[:, None], weekdays]
+        return factors
 
     def note_status(self, stores: Array, status: Array) -> Array:
         """Returns whether each one differs from the status noted before."""
@@ -119,86 +112,34 @@ class Traffic(Part):
     def open_days(self, stores: Array, days: int = HORIZON_DAYS) -> Array:
         """[stores, days] from today: not closed by the calendar, nor by weekly habit."""
         weekdays = weekday(self._stores.today[stores, None] + np.arange(days))
-        shut = np.take_along_axis(self.trade.shut_weekdays[stores], weekdays, axis=1)
+        shut = self.trade.shut_weekdays[stores[:, None], weekdays]
         is_open: Array = ~(shut | self._calendar.ahead("closed")[stores, :days])
         is_open[:, 0] |= shut[:, 0] & (self.trade.thousandths[stores, 0] != 0)
         return is_open
 
     def judge(self, stores: Array) -> Verdict:
-        """Do not change the result: the next caller may be given the same."""
-        clocks = self._stores.clocks
-        inputs = (stores, clocks.as_of, clocks.last_sale, clocks.today, clocks.zone)
-        asked = [self._calendar.revision, *(values.tobytes() for values in inputs)]
-        if not self._judged or self._judged[0] != asked:
-            self._judged = (asked, self._judge(stores))
-        return self._judged[1]
-
-    def _judge(self, stores: Array) -> Verdict:
         trade, clock = self.trade, self._stores
-        lines, units = trade.lines[stores], trade.thousandths[stores] / 1000
-        closed, whole_day = (
-            self._calendar.past("closed")[stores] | self._sold_nothing(stores),
-            trade.whole_day[stores],
-        )
-        usual_lines, usual_units = (
-            trade[u][stores] * ~closed for u in ("usual_lines", "usual_units")
-        )
         hour = clock.hour_of(stores, clock.as_of[stores])
-        observed = clock.hour_of(stores, clock.observed_through(stores)) * (lines[:, 0] > 0)
-        observed = np.where(whole_day[:, 0], np.float32(24), observed)
-
-        shape = trade.shape[stores]
-        last_hours = (trade.last_minute[stores] + 30) / np.float32(60)
-        last_hours[:, 0] = observed
-        weekdays = weekday(clock.today[stores, None] - np.arange(HISTORY_DAYS))
-        seen = self._share_before(stores, weekdays, last_hours) * (lines > 0)
-        due = np.ones_like(seen)
-        # A store that sends day totals owes nothing until its day is over.
-        due[:, 0] = share_before(shape, hour) * ~whole_day[:, 1:4].any(axis=1)
-
-        exposure = np.where(guards.is_cut_short(lines, usual_lines, seen), seen, 1)
-        exposure[:, 0] = seen[:, 0]
-        low = guards.is_low_traffic(lines, usual_lines * exposure) & ~whole_day
-        lumped = guards.is_lumped(units, usual_units, usual_units * exposure)
-        exposure[:, 0] = 1
-        exposure *= (lines > 0) & ~(closed | low | lumped | np.roll(lumped, 1, axis=1))
-
-        last_report = np.where(lines.any(axis=1), (lines > 0).argmax(axis=1), HISTORY_DAYS)
-        missed = np.maximum(due - seen, 0) * (np.arange(HISTORY_DAYS) <= last_report[:, None])
-        silent = guards.is_silent(
-            (missed * usual_lines).sum(axis=1), (missed * (usual_lines > 0)).sum(axis=1)
+        observed = clock.hour_of(stores, clock.observed_through(stores))
+        exposure = np.empty((len(stores), HISTORY_DAYS), np.float32)
+        by_now, findings = np.empty(len(stores), np.float32), np.empty(len(stores), np.int64)
+        guards.judge_stores(
+            stores,
+            *(trade.lines, trade.thousandths, trade.last_minute, trade.whole_day),
+            *(trade.usual_lines, trade.usual_units, trade.shape, trade.shape_by_weekday),
+            *(trade.typical_lines, trade.typical_units),
+            weekday(clock.today[stores]),
+            self._calendar.past("closed")[stores],
+            self.open_days(stores, 1)[:, 0],
+            clock.sales_through(stores) > 0,
+            *(hour, observed, exposure, by_now, findings),
         )
-        # With no usual day to go by, a whole open day without a sale is silence too.
-        missed_days = (missed * ~closed)[:, 1:] >= 1
-        patience = np.where(usual_lines[:, :8].any(axis=1), 7, 1)
-        silent |= (missed_days.sum(axis=1) >= patience) & (clock.sales_through(stores) > 0)
-        status = np.select(
-            [silent, ~self.open_days(stores, 1)[:, 0], lumped[:, 0], low[:, 0]],
-            [FeedStatus.SILENT, FeedStatus.CLOSED, FeedStatus.LUMPED, FeedStatus.LOW_TRAFFIC],
-        )
-        by_now = usual_lines[:, 0] * due[:, 0]
-        return Verdict(exposure.astype(np.float32), status, hour, observed, lines[:, 0], by_now)
-
-    def _sold_nothing(self, stores: Array) -> Array:
-        """[stores, days]: whole days that were reported, with no sale where there always is one."""
-        trade = self.trade
-        nothing = (trade.lines[stores] > 0) & (trade.thousandths[stores] == 0)
-        nothing[:, 0] &= trade.last_minute[stores, 0] == _DAY_END
-        busy = guards.never_sells_nothing(trade.typical_lines[stores], trade.typical_units[stores])
-        shut: Array = nothing & busy[:, None]
-        return shut
-
-    def _share_before(self, stores: Array, weekdays: Array, hours: Array) -> Array:
-        shapes = self.trade.shape_by_weekday[stores].reshape(-1)
-        whole = np.minimum(hours.astype(np.intp), 23)
-        cells = (np.arange(len(stores))[:, None] * 7 + weekdays) * 24 + whole
-        ends = shapes.reshape(-1, 24).cumsum(axis=1).reshape(-1)
-        share: Array = ends[cells] - shapes[cells] * np.maximum(whole + 1 - hours, 0)
-        return share
+        status = guards.FINDINGS[findings]
+        return Verdict(exposure, status, hour, observed, trade.lines[stores, 0], by_now)
 
     def age_stores(self, day: ClosingStores) -> None:
         """Learn from the day that ends, then fix what is usual for the next."""
-        trade, stores, self._judged = self.trade, day.stores, None
+        trade, stores = self.trade, day.stores
         tomorrow = self._stores.today[stores] + 1
         everyone = np.arange(len(stores))
         by_weekday = trade.hours_by_weekday[stores].reshape(-1, 7, 24)
@@ -212,10 +153,11 @@ class Traffic(Part):
         trade.shape_by_weekday[stores] = shapes.reshape(-1, 7 * 24)
         trade.shape[stores] = shapes[everyone, weekday(tomorrow)]
 
-        lines, units = (
-            trade.lines[stores] * ~self._sold_nothing(stores),
-            trade.thousandths[stores] / 1000,
-        )
+        lines, thousandths = trade.lines[stores], trade.thousandths[stores]
+        usual_day = trade.typical_lines[stores, None], trade.typical_units[stores, None]
+        nothing = guards.sold_nothing(lines, thousandths, *usual_day)
+        nothing[:, 0] &= trade.last_minute[stores, 0] == guards.DAY_END
+        lines, units = lines * ~nothing, thousandths / 1000
         trusted = day.exposure == 1
         enough = trusted.sum(axis=1) >= _TRADING_WEEK_DAYS
         for typical, values in ((trade.typical_lines, lines), (trade.typical_units, units)):
@@ -234,6 +176,44 @@ class Traffic(Part):
             shift_days(trade[name], stores)
         for name, values in (("usual_lines", lines), ("usual_units", units)):
             shift_days(trade[name], stores, _usual(values[:, :4], lines[:, :4] > 0) * ~shut[:, 0])
+
+
+@kernel
+def _count(
+    receipt: Ints,
+    at: Ints,
+    local: Ints,
+    is_total: Flags,
+    is_usage: Flags,
+    stores: Int32s,
+    lags: Ints,
+    sold: Ints,
+    miskeyed: Flags,
+    day_end: int,
+    lines: OutInt32Table,
+    thousandths: OutIntTable,
+    last_minute: Annotated[Array, Of(np.int16, 2, written=True)],
+    whole_day: OutFlagTable,
+    lines_by_hour: OutInt32Table,
+    last_sale: OutInts,
+) -> None:
+    end = 0
+    while end < len(receipt):
+        first, total = end, 0
+        while end < len(receipt) and receipt[end] == receipt[first]:
+            total, end = total + sold[end] * ~miskeyed[end], end + 1
+        if is_usage[first]:
+            continue
+        store, lag = stores[first], lags[first]
+        minute = day_end if is_total[first] else local[first] % DAY // MINUTE
+        lines[store, lag] += end - first
+        thousandths[store, lag] += total
+        last_minute[store, lag] = max(last_minute[store, lag], minute)
+        # A total of nothing only lists an item, and may stand beside timed receipts.
+        whole_day[store, lag] |= is_total[first] and total != 0
+        if lag == 0 and not is_total[first]:
+            lines_by_hour[store, minute // 60] += end - first
+        last_sale[store] = max(last_sale[store], at[first])
 
 
 def _shut_by_habit(reported: Array) -> Array:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.series import Members, members
 from shelfcast.schemas.columnar import INSTANT, columns_of
 from shelfcast.schemas.events import EVENT_TYPES
 from shelfcast.schemas.formats import NewerReleaseError
@@ -56,6 +58,17 @@ class Events:
     """One frame per event type, none empty, each sorted by `seq`: the order across types."""
 
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    # The batch that this one was cut from, and the place there of its first receipt.
+    cut_from: "tuple[Events, int] | None" = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def lines(self) -> Members:
+        """Of the receipts. Slicing a larger batch's costs far less than unpacking a few."""
+        receipts = self.tables["sale"]
+        if self.cut_from is None:
+            return members(receipts["lines"])
+        whole, first = self.cut_from
+        return whole.lines.of(first, first + receipts.height)
 
     def __len__(self) -> int:
         return sum(frame.height for frame in self.tables.values())
@@ -125,13 +138,14 @@ class Events:
     def split_at(self, cuts: Array) -> list["Events"]:
         """One more batch than `cuts`; each cut is the first `seq` of the next batch."""
         pieces: list[dict[str, pl.DataFrame]] = [{} for _ in range(len(cuts) + 1)]
+        firsts = [0] * len(pieces)
         for kind, frame in self.tables.items():
-            edges = np.concatenate(
-                [[0], np.searchsorted(frame["seq"].to_numpy(), cuts), [frame.height]]
-            )
-            for index in np.flatnonzero(np.diff(edges)):
-                pieces[index][kind] = frame[edges[index] : edges[index + 1]]
-        return [Events(tables) for tables in pieces]
+            edges = [0, *frame["seq"].to_numpy().searchsorted(cuts).tolist(), frame.height]
+            for piece, (first, end) in zip(pieces, pairwise(edges), strict=True):
+                if first < end:
+                    piece[kind] = frame.slice(first, end - first)
+            firsts = edges[:-1] if kind == "sale" else firsts
+        return [Events(piece, (self, first)) for piece, first in zip(pieces, firsts, strict=True)]
 
     def json_lines(self) -> pl.DataFrame:
         """The wire form, in order: `type`, `store_id` and `json` (bytes)."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HOUR, NEVER
-from shelfcast.models.core.demand.shelves import FULL
+from shelfcast.models.core.demand.day_shares import FULL
 from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.kernels import (

@@ -10,7 +10,7 @@ from shelfcast.models.core.clock import DAY, LATE_SALE_DAYS, LATE_STOCK_DAYS
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.log.events import ADDITIVE_TYPES, Events
 from shelfcast.models.core.log.letters import refuse
-from shelfcast.models.core.series import stated
+from shelfcast.models.core.series import Members, stated
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.shard.contents import contents_of, void_keys
 from shelfcast.models.core.shard.labels import NO_PRICE, with_label_quantities
@@ -41,6 +41,7 @@ _NO_RECIPE = (
 )
 _REUSED_ID = "event_id: Another event of this store has this id. Give each its own"
 _SECOND_VOID = "voids_event_id: These lines of that receipt have already been voided"
+_NO_MENTIONS = Members(pl.DataFrame(), np.empty(0, np.intp))
 
 
 class Admission:
@@ -50,17 +51,18 @@ class Admission:
     def admit(self, events: Events, stores: dict[str, Array]) -> dict[str, Admitted]:
         """Drops repeats, refuses what is late or over a limit, and adds rows for the rest."""
         world = self._world
-        batches = {k: self._timely(k, frame, stores[k]) for k, frame in events.tables.items()}
-        batches = number_items(world, {kind: b for kind, b in batches.items() if b.frame.height})
+        batches = {kind: self._timely(kind, events, stores[kind]) for kind in events.tables}
+        batches = {kind: batch for kind, batch in batches.items() if batch.frame.height}
+        number_items(world, batches)
         for kind, batch in batches.items():
             batch = self._within_quota(kind, self._first_seen(kind, batch))
             batches[kind] = self._resolved(kind, batch) if kind in ADDITIVE_TYPES else batch
         number_rows(world, batches)
         for kind, batch in batches.items():
-            if len(batch.events):
+            if (batch.rows < 0).any():
                 lacking = (batch.items < 0) | (batch.rows < 0) & (batch.stores[batch.events] >= 0)
                 lacking &= stated(batch.lines["item_id"])
-                batches[kind] = self._refuse(kind, batch, _any_of(batch, lacking), _NO_ROW)
+                batches[kind] = self._refuse_any(kind, batch, lacking, _NO_ROW)
         batches = {kind: batch for kind, batch in batches.items() if batch.frame.height}
         if batches:
             self._remember(batches)
@@ -72,11 +74,20 @@ class Admission:
         self._outbox.add("dead_letters", refuse(kind, batch.frame.filter(faulty), reason))
         return batch.where(~faulty)
 
-    def _timely(self, kind: str, frame: pl.DataFrame, stores: Array) -> Admitted:
-        world, said = self._world, frame["occurred_at"].to_numpy()
-        at = world.stores.resolve(stores, said, frame["occurred_at_local"].to_numpy())
-        unhashed = np.zeros(frame.height, np.uint16)
-        batch = Admitted(frame, stores, said if kind == "store" else at, at, unhashed)
+    def _refuse_any(self, kind: str, batch: Admitted, mentions: Array, reason: str) -> Admitted:
+        """The events that have one of these mentions."""
+        if not mentions.any():
+            return batch
+        faulty = np.bincount(batch.events[mentions], minlength=batch.frame.height) > 0
+        return self._refuse(kind, batch, faulty, reason)
+
+    def _timely(self, kind: str, events: Events, stores: Array) -> Admitted:
+        world, frame = self._world, events.tables[kind]
+        at = said = frame["occurred_at"].to_numpy()
+        if (is_local := frame["occurred_at_local"]).any():
+            at = world.stores.resolve(stores, said, is_local.to_numpy())
+        batch = Admitted.unnumbered(frame, stores, at, _mentions(kind, events))
+        batch.at = said if kind == "store" else at
 
         def without(faulty: Array, reason: str) -> Admitted:
             if not faulty.any():
@@ -91,7 +102,7 @@ class Admission:
             return batch.where(~unnumbered)
         batch = without(unnumbered, _NO_STORE)
         if kind in _LATE_DAYS and batch.frame.height:
-            batch = replace(batch, local=world.stores.to_local(batch.stores, batch.at))
+            batch.local = world.stores.to_local(batch.stores, batch.at)
             times = batch.local if world.progress.sealed_locally[0] else batch.at
             sealed = times < world.progress.sealed_until[0]
             if kind == "inventory":
@@ -110,7 +121,7 @@ class Admission:
         return batch
 
     def _first_seen(self, kind: str, batch: Admitted) -> Admitted:
-        seen, batch = self._world.seen, replace(batch, contents=contents_of(kind, batch))
+        seen, batch.contents = self._world.seen, contents_of(kind, batch)
         new, differs = seen.compare(batch.keys, batch.contents)
         if kind not in ADDITIVE_TYPES:
             # These state a value, so taking another under the same id can count nothing twice.
@@ -138,10 +149,12 @@ class Admission:
 
     def _resolved(self, kind: str, batch: Admitted) -> Admitted:
         """Barcodes as the items that they sell as, and recipes as their ingredients."""
-        batch = self._refuse(kind, batch, _any_of(batch, batch.items < 0), _NO_ROW)
+        batch = self._refuse_any(kind, batch, batch.items < 0, _NO_ROW)
         if kind == "sale":
             batch, unpriced = with_label_quantities(self._world, batch)
-            batch = self._refuse(kind, batch, _any_of(batch, unpriced), NO_PRICE)
+            batch = self._refuse_any(kind, batch, unpriced, NO_PRICE)
+        if not self._world.recipes.are_stated:
+            return batch
         is_made, stores = np.ones(len(batch.items), bool), batch.stores[batch.events]
         if kind == "inventory":
             is_made = batch.frame["kind"].is_in(["waste", "usage"]).to_numpy()
@@ -154,7 +167,7 @@ class Admission:
             # The singles may still be on the shelf when the packs have gone.
             items = np.where((batch.lines["kind"] == "stockout").to_numpy(), batch.barcodes, items)
         batch = replace(batch, items=items, factors=factors)
-        return self._refuse(kind, batch, _any_of(batch, items < 0), _NO_RECIPE)
+        return self._refuse_any(kind, batch, items < 0, _NO_RECIPE)
 
     def _remember(self, batches: dict[str, Admitted]) -> None:
         world, added = self._world, []
@@ -167,6 +180,8 @@ class Admission:
         world.seen.add(*map(np.concatenate, zip(*added, strict=True)))
 
 
-def _any_of(batch: Admitted, mentions: Array) -> Array:
-    """Per event, whether it has one of these mentions."""
-    return np.bincount(batch.events[mentions], minlength=batch.frame.height) > 0
+def _mentions(kind: str, events: Events) -> Members:
+    if kind == "sale":
+        return events.lines
+    frame = events.tables[kind]
+    return Members(frame, np.arange(frame.height)) if "item_id" in frame else _NO_MENTIONS

@@ -1,19 +1,20 @@
 """A batch of one event type, with the numbers of the stores, items and rows that it names."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.series import Members
 from shelfcast.schemas.fields import MAX_QUANTITY
 
 _PER_EVENT = ("stores", "at", "local", "contents")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Admitted:
-    """Stores and rows are -1 where an event is chain-wide."""
+    """Stores and rows are -1 where an event is chain-wide. Admission fills it in."""
 
     # One per event.
     frame: pl.DataFrame
@@ -24,12 +25,19 @@ class Admitted:
     contents: Array
     # One per mention of an item: a receipt has one for each line, and a recipe's line one for
     # each ingredient. `barcodes` are as stated, and `items` what they stand for, times `factors`.
-    lines: pl.DataFrame = field(default_factory=pl.DataFrame)
-    events: Array = field(default_factory=lambda: np.empty(0, np.intp))
-    barcodes: Array = field(default_factory=lambda: np.empty(0, np.int32))
-    items: Array = field(default_factory=lambda: np.empty(0, np.int32))
-    factors: Array = field(default_factory=lambda: np.empty(0))
-    rows: Array = field(default_factory=lambda: np.empty(0, np.int32))
+    lines: pl.DataFrame
+    events: Array
+    barcodes: Array
+    items: Array
+    factors: Array
+    rows: Array
+
+    @staticmethod
+    def unnumbered(frame: pl.DataFrame, stores: Array, at: Array, mentions: Members) -> "Admitted":
+        size = len(mentions.places)
+        items, rows = np.full((2, size), -1, np.int32)
+        own = (frame, stores, at, at, np.zeros(len(at), np.uint16))
+        return Admitted(*own, mentions.frame, mentions.places, items, items, np.ones(size), rows)
 
     @staticmethod
     def of_rows(
@@ -44,7 +52,8 @@ class Admitted:
     def units(self) -> Array:
         """Per mention, in units of its item."""
         units: Array = self.lines["quantity"].to_numpy() * self.factors
-        return units.clip(-(MAX_QUANTITY**2), MAX_QUANTITY**2)
+        limited: Array = np.minimum(np.maximum(units, -(MAX_QUANTITY**2)), MAX_QUANTITY**2)
+        return limited
 
     @property
     def keys(self) -> Array:

@@ -1,10 +1,14 @@
 """Short hashes of what events say. They are stored, so their recipe must never change."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.kernels import Doubles, Ints, OutHashes, kernel, step
 from shelfcast.models.core.log.events import ADDITIVE_TYPES, field_schema
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.state.dedup import UNKNOWN_CONTENT
@@ -12,10 +16,19 @@ from shelfcast.models.core.state.dedup import UNKNOWN_CONTENT
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _mixed(values: Array) -> Array:
-    product = values.astype(np.uint64) * _ODD
-    mixed: Array = (product ^ product >> np.uint64(29)) * _ODD
-    return mixed
+@step
+def _mixed(values: Any) -> Any:
+    """Of an unsigned number, or an array of them."""
+    product = values * _ODD
+    return (product ^ product >> np.uint64(29)) * _ODD
+
+
+@kernel
+def _add_goods(events: Ints, quantities: Doubles, names: Ints, sums: OutHashes) -> None:
+    for line in range(len(events)):
+        thousandths = np.int64(np.rint(quantities[line] * 1000))
+        if thousandths:
+            sums[events[line]] += _mixed(np.uint64(thousandths << 24 ^ names[line]))
 
 
 def _short(hashes: Array) -> Array:
@@ -25,21 +38,23 @@ def _short(hashes: Array) -> Array:
 
 def _goods(batch: Admitted) -> Array:
     """Of each event's items and quantities, in any order. 0 where nothing moves."""
-    thousandths = np.rint(batch.lines["quantity"].to_numpy() * 1000).astype(np.int64)
-    goods = thousandths << 24 ^ batch.barcodes
-    if "label_price" in batch.lines.columns and (printed := batch.lines["label_price"]).count():
-        goods ^= np.rint(printed.fill_null(0).to_numpy() * 100).astype(np.int64) << 44
-    lines = _mixed(goods) * (thousandths != 0)
-    sums = np.zeros(batch.frame.height, np.uint64)
-    np.add.at(sums, batch.events, lines)
+    names, lines = batch.barcodes, batch.lines
+    if "label_price" in lines and (printed := lines["label_price"]).count():
+        names = names ^ np.rint(printed.fill_null(0).to_numpy() * 100).astype(np.int64) << 44
+    sums = np.zeros(len(batch.at), np.uint64)
+    _add_goods(batch.events, lines["quantity"].to_numpy(), names, sums)
     return sums
+
+
+@cache
+def _as_json(kind: str) -> pl.Expr:
+    return pl.struct(field_schema(kind).names()).struct.json_encode()
 
 
 def contents_of(kind: str, batch: Admitted) -> Array:
     if kind not in ADDITIVE_TYPES:
-        stated = pl.struct(field_schema(kind).names()).struct.json_encode()
-        return _short(stable_hashes(batch.frame.select(stated).to_series()))
-    goods, when = _goods(batch), _mixed(batch.at)
+        return _short(stable_hashes(batch.frame.select(_as_json(kind)).to_series()))
+    goods, when = _goods(batch), _mixed(batch.at.view(np.uint64))
     if kind == "inventory":
         what = pl.concat_str("kind", "item_id", "delivery_date", ignore_nulls=True)
         return _short(goods + when + stable_hashes(batch.frame.select(what).to_series()))
@@ -54,5 +69,7 @@ def void_keys(batch: Admitted) -> tuple[Array, Array]:
     if voided.null_count() == len(voided):
         return np.empty(0, np.intp), np.empty(0, np.uint64)
     places = np.flatnonzero(voided.is_not_null())
-    receipts = stable_hashes(voided.gather(places)) + _mixed(batch.stores[places] + 1)
+    receipts = stable_hashes(voided.gather(places)) + _mixed(
+        (batch.stores[places] + 1).astype(np.uint64)
+    )
     return places, _mixed(receipts) + _goods(batch)[places]

@@ -4,9 +4,11 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
+from shelfcast.models.core.demand.evidence import DayOffers
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.state.codes import FeedStatus
@@ -40,14 +42,14 @@ def close_hour(
     place_of = np.zeros(len(clocks), np.intp)
     place_of[stores] = np.arange(len(stores))
     previous = world.stores.hour_of(stores, clocks.hours_through[stores])
-    factor = world.traffic.weekday_factors(1)[stores, 0]
+    factor, reported = world.traffic.weekday_factors(1)[stores, 0], verdict.exposure[:, 0]
     for rows, empty in zip(in_chunks(all_rows), in_chunks(empty_shelves), strict=True):
-        places = place_of[world.rows.store[rows]]
+        places = place_of.take(world.rows.store[rows])
         world.shelves.close_hour(rows, world.hours.shape)
-        _hide_empty_shelves(world, rows, verdict, places, empty, previous[places])
+        level, days_known = world.baseline.usual_level(rows), world.baseline.days_known(rows)
+        _hide_empty_shelves(world, rows, level, days_known, verdict, places, empty, previous)
         today = world.today(rows, verdict, places)
-        counts = (world.baseline.days_known(rows) >= 1) * verdict.exposure[places, 0]
-        baseline = world.baseline.usual_level(rows) * factor[places] * today.exposure * counts
+        baseline = level * factor[places] * today.exposure * ((days_known >= 1) * reported[places])
         world.evidence.report(rows, today.sold * (baseline > 0), baseline)
     clocks.hours_through[stores] = clocks.as_of[stores]
     world.evidence.total_stores(stores, all_rows)
@@ -55,14 +57,22 @@ def close_hour(
     return new_status
 
 
-def total_items(world: World, days: Array, through: int) -> None:
-    """Sum each item's evidence over the whole shard."""
-    for day in np.unique(days).tolist():
-        memo, key = world.prices.memo, (day, world.stores.today.tobytes())
-        if key not in memo:
-            memo[key] = _offers_on(world, day)
-        world.evidence.total_items(day, through, *memo[key])
-    world.evidence.untotalled.load({})
+class ItemTotals:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._offers: Memo[DayOffers] = Memo()
+
+    def total(self, days: Array, through: int) -> None:
+        """Sum each item's evidence over the whole shard."""
+        world, evidence = self._world, self._world.evidence
+        changes = (world.rows.revision, world.prices.spans.revision, world.stores.today.tobytes())
+        offers = self._offers.given(*changes)
+        for day in sorted(set(days.tolist())):
+            if day not in offers:
+                offers[day] = _offers_on(world, day)
+            evidence.total_items(day, through, offers[day])
+        if len(evidence.untotalled):
+            evidence.untotalled.load({})
 
 
 def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) -> None:
@@ -74,32 +84,36 @@ def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) ->
 
 
 def _hide_empty_shelves(
-    world: World, rows: Array, verdict: Verdict, places: Array, empty: Array, previous_hour: Array
+    world: World,
+    rows: Array,
+    level: Array,
+    days_known: Array,
+    verdict: Verdict,
+    places: Array,
+    empty: Array,
+    previous_hour: Array,
 ) -> None:
     """Since its last sale: where the book stock is gone, or the run of zeros is too unlikely."""
-    last_sale = world.ledger.last_sale(rows)
-    stores = world.rows.store[rows]
-    purchases = world.baseline.usual_level(rows) / world.baseline.line_size(rows)
-    fast = (purchases > UNLIKELY_MISSED_PURCHASES) & (world.baseline.days_known(rows) >= 3)
-    fast &= world.stores.as_of[stores] - last_sale < LONGEST_GUESSED_STOCKOUT
-    fast &= (verdict.status[places] == FeedStatus.OK) & ~world.shelves.is_reported_empty(rows)
-    suspects = np.flatnonzero(empty | fast)
-    if not len(suspects):
+    purchases = level / world.baseline.line_size(rows)
+    fast = (purchases > UNLIKELY_MISSED_PURCHASES) & (days_known >= 3)
+    if not len(suspects := (empty | fast).nonzero()[0]):
         return
-    rows, places = rows[suspects], places[suspects]
-    since, until = (
-        world.stores.hour_of(stores[suspects], last_sale[suspects]),
-        verdict.observed_hour[places],
-    )
-    quiet = np.einsum("nh,nh->n", world.hours.shape(rows), before(until) - before(since))
-    unlikely = fast[suspects] & (quiet * purchases[suspects] > UNLIKELY_MISSED_PURCHASES)
-    hidden = unlikely | empty[suspects]
-    start = np.where(unlikely, since, np.maximum(since, previous_hour[suspects]))
-    world.shelves.hide(rows[hidden], start[hidden], verdict.hour[places][hidden])
+    rows, places, empty = rows[suspects], places[suspects], empty[suspects]
+    last_sale, stores = world.ledger.last_sale(rows), world.rows.store[rows]
+    since = world.stores.hour_of(stores, last_sale)
+    quiet = before(verdict.observed_hour[places]) - before(since)
+    missed = np.einsum("nh,nh->n", world.hours.shape(rows), quiet) * purchases[suspects]
+    unlikely = fast[suspects] & (missed > UNLIKELY_MISSED_PURCHASES)
+    if not (unlikely | empty).any():
+        return
+    unlikely &= world.stores.as_of[stores] - last_sale < LONGEST_GUESSED_STOCKOUT
+    unlikely &= (verdict.status[places] == FeedStatus.OK) & ~world.shelves.is_reported_empty(rows)
+    start = np.where(unlikely, since, np.maximum(since, previous_hour[places]))
+    hidden = unlikely | empty
+    world.shelves.hide(rows[hidden], start[hidden], verdict.hour[places[hidden]])
 
 
-def _offers_on(world: World, day: int) -> tuple[Array, Array]:
-    """Whether each of `evidence.rows_on(day)` was promoted then, and by how much it was cut."""
+def _offers_on(world: World, day: int) -> DayOffers:
     rows, lags = world.evidence.rows_on(day)
     history = world.prices.history
     price, offer = history.price[rows, lags], history.offer[rows, lags]
@@ -107,4 +121,5 @@ def _offers_on(world: World, day: int) -> tuple[Array, Array]:
     offers = world.prices.plan(rows[current], 1)
     price[current], offer[current] = offers.price[:, 0], offers.offer[:, 0]
     reference[current] = world.prices.reference(rows[current], offers)
-    return is_named(offer), 1 - np.minimum(price_ratio(price, offer, reference), 2)
+    discount = 1 - np.minimum(price_ratio(price, offer, reference), 2)
+    return DayOffers(rows, lags, is_named(offer), discount)

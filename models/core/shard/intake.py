@@ -51,8 +51,10 @@ class Intake:
         for run in chain.from_iterable(map(_commuting_runs, pieces)):
             known = len(world.stores)
             stores = number_stores(world, run)
-            self._state.grow()
-            self.set_clocks(np.arange(known, len(world.stores)), int(world.progress.last_tick[0]))
+            if len(world.stores.ids) > known:
+                self._state.grow()
+                new = np.arange(known, len(world.stores))
+                self.set_clocks(new, int(world.progress.last_tick[0]))
             batches = self._admission.admit(run, stores)
             self._state.grow()
             for kind, handle in handlers.items():

@@ -31,7 +31,7 @@ def with_label_quantities(world: World, batch: Admitted) -> tuple[Admitted, Arra
 def label_cuts(events: Events) -> Array:
     """Where to cut a batch, so that a label is read by just the prices that came before it."""
     prices, sales = events.tables.get("price"), events.tables.get("sale")
-    if prices is None or sales is None or not _has_labels(sales):
+    if prices is None or sales is None or not events.lines.frame["label_price"].count():
         return np.empty(0, np.int64)
     lines = sales.select("seq", "lines").explode("lines").unnest("lines").drop_nulls("label_price")
     stated = prices.filter(pl.col("item_id").is_in(lines["item_id"].implode()))["seq"].to_numpy()
@@ -39,10 +39,6 @@ def label_cuts(events: Events) -> Array:
     seq = lines["seq"].to_numpy()
     cuts: Array = seq[np.diff(np.searchsorted(stated, seq), prepend=0) > 0]
     return cuts
-
-
-def _has_labels(sales: pl.DataFrame) -> bool:
-    return bool(sales["lines"].explode(empty_as_null=False).struct.unnest()["label_price"].count())
 
 
 def _unit_prices(world: World, batch: Admitted, labels: Array) -> Array:

@@ -5,7 +5,6 @@ filled a limit, a reserve still has room for what the catalog vouches for.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.log.events import Events
-from shelfcast.models.core.series import filled
+from shelfcast.models.core.series import members
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.state.catalog import MAX_ITEMS
 from shelfcast.models.core.state.names import Names
@@ -40,32 +39,27 @@ def number_stores(world: World, events: Events) -> dict[str, Array]:
     return numbers
 
 
-def number_items(world: World, batches: dict[str, Admitted]) -> dict[str, Admitted]:
-    """The batches with their mentions of items."""
-    batches, mentions, in_catalog = dict(batches), {}, {}
-    for kind, batch in batches.items():
-        frame, events = batch.frame, np.arange(batch.frame.height)
-        if kind == "sale":
-            frame, events = _members(frame["lines"])
-        if "item_id" in frame.columns:
-            batches[kind] = replace(batch, lines=frame, events=events)
-            mentions[kind] = (batch.frame["seq"].to_numpy()[events], frame["item_id"])
+def number_items(world: World, batches: Mapping[str, Admitted]) -> None:
+    """Fills in the batches' items, and adds those that are new."""
+    in_catalog, mentions = (
+        {},
+        {
+            kind: (batch.frame["seq"].to_numpy()[batch.events], batch.lines["item_id"])
+            for kind, batch in batches.items()
+            if batch.lines.width
+        },
+    )
     if "item" in batches:
         frame, seq = batches["item"].frame, mentions["item"][0]
-        ingredients, events = _members(frame["ingredients"])
+        ingredients = members(frame["ingredients"])
         in_catalog = {name: (seq, frame[name]) for name in ("item_id", "like_item_id", "sells_as")}
-        in_catalog["ingredients"] = (seq[events], ingredients["item_id"])
+        in_catalog["ingredients"] = (seq[ingredients.places], ingredients.frame["item_id"])
     numbers = _number(world.catalog.ids, mentions | in_catalog, MAX_ITEMS)
     if in_catalog and len(world.catalog.ids) >= MAX_ITEMS:
         _number(world.catalog.ids, in_catalog, int(MAX_ITEMS * RESERVE))
         numbers = _number(world.catalog.ids, mentions, MAX_ITEMS)
     for kind in mentions:
-        items = numbers[kind]
-        rows, factors = np.full(len(items), -1, np.int32), np.ones(len(items))
-        batches[kind] = replace(
-            batches[kind], barcodes=items, items=items, factors=factors, rows=rows
-        )
-    return batches
+        batches[kind].barcodes = batches[kind].items = numbers[kind]
 
 
 def number_rows(world: World, batches: Mapping[str, Admitted]) -> None:
@@ -73,9 +67,9 @@ def number_rows(world: World, batches: Mapping[str, Admitted]) -> None:
     wanted = []
     for batch in batches.values():
         stores = batch.stores[batch.events]
-        batch.rows[:] = world.rows.find_pairs(stores, batch.items)
-        new = np.flatnonzero((batch.rows < 0) & (stores >= 0) & (batch.items >= 0))
-        if len(new):
+        batch.rows = world.rows.find_pairs(stores, batch.items)
+        new = (batch.rows < 0).nonzero()[0]
+        if len(new) and len(new := new[(stores[new] >= 0) & (batch.items[new] >= 0)]):
             seq = batch.frame["seq"].to_numpy()[batch.events[new]]
             wanted.append((batch, new, np.stack([seq, stores[new], batch.items[new]])))
     if not wanted:
@@ -90,18 +84,12 @@ def number_rows(world: World, batches: Mapping[str, Admitted]) -> None:
         batch.rows[new] = world.rows.find_pairs(pairs[1], pairs[2])
 
 
-def _members(lists: pl.Series) -> tuple[pl.DataFrame, Array]:
-    """The records in a column of lists, and each one's place in that column."""
-    places = np.repeat(np.arange(len(lists)), filled(lists.list.len(), 0))
-    return lists.explode(empty_as_null=False, keep_nulls=False).struct.unnest(), places
-
-
 def _number(names: Names, mentions: Mentions, limit: int) -> dict[str, Array]:
     numbers = {kind: names.find(texts) for kind, (_, texts) in mentions.items()}
     new = {
         kind
         for kind, (_, texts) in mentions.items()
-        if (numbers[kind] < 0).sum() > texts.null_count()
+        if np.count_nonzero(numbers[kind] < 0) > texts.null_count()
     }
     if not new:
         return numbers

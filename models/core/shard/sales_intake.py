@@ -53,29 +53,22 @@ class SalesIntake:
         if not len(lines.row):
             return
         world, rows, units = self._world, lines.row, lines.thousandths / 1000
-        baseline, lags = world.baseline, world.today_of(rows) - lines.local // DAY
+        stores = world.rows.store[rows]
+        lags = world.stores.today.take(stores) - lines.local // DAY
+        usual = world.baseline.line_size(rows), world.baseline.usual_level(rows)
         # A kitchen may book a day's usage at once.
         in_one = lines.whole_day | lines.usage
-        odd = is_miskeyed(units, baseline.line_size(rows), baseline.usual_level(rows), in_one)
+        odd = is_miskeyed(units, *usual, in_one)
         if odd.any():
             message = "A line of " + pl.Series(units[odd]).cast(pl.String).str.strip_suffix(".0")
             message += " units looks mis-keyed. It moves the stock, but does not count as demand."
             self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)
         is_demand = world.ledger.record(lines, lags, ~(odd | lines.markdown))
-        world.bulk.discount(lines, is_demand & ~in_one)
+        world.bulk.discount(lines, is_demand & ~in_one, *usual)
         # A return is not put back on the shelf; a voided or mis-keyed sale never left it.
-        moved = np.flatnonzero(odd | np.where(lines.void, units < 0, units > 0))
+        moved = (odd | np.where(lines.void, units < 0, units > 0)).nonzero()[0]
         self._orders.record_sales(rows[moved], lines.at[moved], lines.thousandths[moved])
-
-        first = np.flatnonzero(np.diff(lines.receipt, prepend=~lines.receipt[0]))
-        sizes, sums = (
-            np.diff(first, append=len(rows)),
-            np.add.reduceat(lines.thousandths * ~odd, first),
-        )
-        first, sizes, sums = (values[~lines.usage[first]] for values in (first, sizes, sums))
-        stores, time_of_day = world.rows.store[rows[first]], lines.local[first] % DAY
-        world.traffic.record(stores, lags[first], time_of_day, lines.whole_day[first], sizes, sums)
-        world.stores.record_sales(stores, lines.at[first])
+        world.traffic.record(lines, stores, lags, odd)
         self._drafts.touch(rows)
 
 

@@ -10,7 +10,7 @@ from shelfcast.models.core.log.record import Tick
 from shelfcast.models.core.ordering.gaps import costly_waits, uncovered_days
 from shelfcast.models.core.shard.day_close import close_day, end_shard_day, open_day
 from shelfcast.models.core.shard.describing import describe
-from shelfcast.models.core.shard.hour_close import close_hour, total_items
+from shelfcast.models.core.shard.hour_close import ItemTotals, close_hour
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import CHUNK_ROWS
@@ -38,7 +38,7 @@ class TickHandler:
     def __init__(self, state: State, intake: Intake, outbox: Outbox) -> None:
         self._world, self._orders, self._scoring = state.world, state.orders, state.scoring
         self._state, self._drafts, self._intake, self._outbox = state, state.drafts, intake, outbox
-        self._slices = state.slices
+        self._slices, self._totals = state.slices, ItemTotals(state.world)
 
     def advance(self, tick: Tick, in_slices: bool) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing.
@@ -63,12 +63,13 @@ class TickHandler:
 
     def _note_gaps(self, tick: Tick) -> None:
         clocks = self._world.stores.clocks
-        # One that has not sold takes any time it is given, but on a live feed no short step back.
-        gap, is_live = tick.at - clocks.as_of, tick.wall is not None and not tick.simulated
-        adrift = (np.abs(gap) > _LONG_GAP) | (gap < 0) & (not is_live)
-        self._jump(np.flatnonzero(adrift & (clocks.last_sale == NEVER)), tick.at)
+        if (unsold := clocks.last_sale == NEVER).any():
+            # One that has not sold takes any time, but on a live feed no short step back.
+            gap, is_live = tick.at - clocks.as_of, tick.wall is not None and not tick.simulated
+            adrift = (np.abs(gap) > _LONG_GAP) | (gap < 0) & (not is_live)
+            self._jump(np.flatnonzero(adrift & unsold), tick.at)
         if tick.wall is not None and not tick.shadow:
-            far_behind = np.flatnonzero(tick.at - clocks.as_of > _LONG_GAP)
+            far_behind = (clocks.as_of < tick.at - _LONG_GAP).nonzero()[0]
             self._outbox.alert_stores("missed_cutoffs", far_behind, tick.at, _GAP_MESSAGE)
 
     def _move(self, tick: Tick, choose: Callable[[Array], Array] | None) -> None:
@@ -76,7 +77,7 @@ class TickHandler:
         clocks = self._world.stores.clocks
         self._follow_range(tick.at)
         self._issue_owed(tick)
-        stores, is_last = np.flatnonzero(clocks.as_of < tick.at), True
+        stores, is_last = (clocks.as_of < tick.at).nonzero()[0], True
         if choose and len(stores) and self._may_wait(stores, tick):
             chosen = choose(self._work(stores, tick))
             stores, is_last = stores[chosen], bool(chosen.all())
@@ -101,7 +102,7 @@ class TickHandler:
         hour_ended, day_ended = self._slices.finish()
         if hour_ended:
             days = np.append(clocks.today - day_ended, clocks.today)
-            total_items(world, days, int(clocks.hours_through.max()))
+            self._totals.total(days, int(clocks.hours_through.max()))
             self._drafts.mark_moved(world, np.arange(len(world.rows)))
         if day_ended:
             end_shard_day(self._state)
@@ -110,7 +111,7 @@ class TickHandler:
         world = self._world
         each = HOUR_WORK * (world.stores.clocks.hours_through[stores] < tick.at // HOUR * HOUR)
         each += FREEZE_WORK * (self._next_freeze(stores, tick) <= tick.at)
-        each += DAY_WORK * (world.stores.midnight(stores, 1) <= tick.at)
+        each += DAY_WORK * (world.stores.next_midnight(stores) <= tick.at)
         if each.any():
             each *= np.bincount(world.rows.store, minlength=len(world.stores))[stores]
         work: Array = each
@@ -119,20 +120,19 @@ class TickHandler:
     def _bring(self, stores: Array, tick: Tick) -> None:
         world, clocks = self._world, self._world.stores.clocks
         first_version, first_day, moving = self._outbox.version, clocks.today.copy(), stores
+        hour = tick.at // HOUR * HOUR
         while len(stores := moving[clocks.as_of[moving] < tick.at]):
-            midnight = world.stores.midnight(stores, 1)
-            freeze = self._next_freeze(stores, tick)
-            hour = tick.at // HOUR * HOUR
-            stop = min(
-                tick.at,
-                max(int(np.minimum(midnight, freeze).min()), int(clocks.as_of[stores].min())),
-                hour if (clocks.as_of[stores] < hour).any() else FOREVER,
-            )
+            midnight, freeze = world.stores.next_midnight(stores), self._next_freeze(stores, tick)
+            earliest = int(clocks.as_of[stores].min())
+            next_stop = int(np.minimum(midnight, freeze).min())
+            stop = min(hour if earliest < hour else tick.at, max(next_stop, earliest))
             clocks.as_of[stores] = np.maximum(clocks.as_of[stores], stop)
             days_closed = int((clocks.today - first_day).max())
             self._outbox.version = first_version + min(days_closed, HISTORY_DAYS + 2)
             hour_ended = clocks.hours_through[stores] < stop // HOUR * HOUR
             self._close_hour(stores[hour_ended | (midnight <= stop)])
+            if stop < next_stop:
+                continue
             self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP)
             self._freeze(stores[freeze <= stop], stop, tick)
             # Once a store's history has run out, closing more empty days changes nothing.
@@ -193,7 +193,7 @@ class TickHandler:
         if self._slices.tick:
             self._slices.unfinished.hour_ended[0] = True
         else:
-            total_items(world, clocks.today[stores], int(clocks.as_of[stores].max()))
+            self._totals.total(clocks.today[stores], int(clocks.as_of[stores].max()))
         if self._scoring.forecaster:
             self._drafts.mark_moved(world, rows)
             if new_status.any():

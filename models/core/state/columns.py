@@ -46,7 +46,8 @@ class Column:
         owner.declared = {**owner.declared, name: self}
 
     def __get__(self, table: "Columns", owner: type) -> Array:
-        return table.buffers[self.name][: table.size]
+        # Only for type checkers: the table holds the view as an attribute, which is found first.
+        return table[self.name]
 
 
 class Columns:
@@ -56,13 +57,21 @@ class Columns:
 
     def __init__(self, stored_as: str, per: Per = Per.ENTRY, size: int = 0) -> None:
         self.stored_as, self.per = stored_as, per
-        self.size = self.capacity = 0
+        self.capacity = 0
+        # Changes whenever rows come or go, for those who cache what they derive.
+        self.revision = 0
         self.buffers = {
             name: np.empty((0, *column.shape), column.dtype)
             for name, column in self.declared.items()
         }
+        self._resize(0)
         self.grow(size)
         self.restored()
+
+    def _resize(self, size: int) -> None:
+        self.size, self.revision = size, self.revision + 1
+        self._views = {name: buffer[:size] for name, buffer in self.buffers.items()}
+        vars(self).update(self._views)
 
     def restored(self) -> None:
         """Rebuild whatever is derived from the columns."""
@@ -71,7 +80,7 @@ class Columns:
         return self.size
 
     def __getitem__(self, name: str) -> Array:
-        return self.buffers[name][: self.size]
+        return self._views[name]
 
     def grow(self, size: int) -> None:
         """Have at least `size` rows; new ones hold their fill values."""
@@ -86,7 +95,7 @@ class Columns:
                 self.buffers[name] = larger
         for name, column in self.declared.items():
             self.buffers[name][self.size : size] = column.fill
-        self.size = size
+        self._resize(size)
 
     def append(self, **values: Any) -> None:
         """Add rows. The first value gives their number; later ones may be scalars."""
@@ -100,7 +109,7 @@ class Columns:
         places = np.flatnonzero(which) if which.dtype == bool else which
         for name in self.declared:
             self.buffers[name][: len(places)] = self[name][places]
-        self.size = len(places)
+        self._resize(len(places))
         self.restored()
 
     def take(self, which: Array | slice) -> dict[str, Array]:
@@ -111,13 +120,14 @@ class Columns:
 
         They must be writable, and are not copied.
         """
-        self.size = self.capacity = max(map(len, arrays.values()), default=0)
+        self.capacity = max(map(len, arrays.values()), default=0)
         for name, column in self.declared.items():
             self.buffers[name] = (
                 arrays[name].astype(column.dtype, copy=False)
                 if name in arrays
-                else np.full((self.size, *column.shape), column.fill, column.dtype)
+                else np.full((self.capacity, *column.shape), column.fill, column.dtype)
             )
+        self._resize(self.capacity)
         self.restored()
 
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, find_sorted
+from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import LATE_SALE_DAYS
-from shelfcast.models.core.kernels import Ints, Of, kernel
+from shelfcast.models.core.kernels import Hashes, Ints, Of, OutFlags, OutHashes, kernel
 from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.models.core.state.part import Part
 
@@ -22,19 +22,19 @@ class _Hashes(Columns):
     content = Column("content", np.uint16, fill=UNKNOWN_CONTENT)
 
     def insert(self, key: Array, day: Array, content: Array) -> None:
-        order = np.argsort(key)
-        slots = np.searchsorted(self.key, key[order])
+        order = key.argsort()
+        slots = self.key.searchsorted(key := key[order])
         self.grow(self.size + len(order))
-        _merge(slots, key[order], day[order], content[order], self.key, self.day, self.content)
+        _merge(slots, key, day[order], content[order], self.key, self.day, self.content)
 
 
 @kernel
 def _merge(
     slots: Ints,
-    new_keys: Annotated[Array, Of(np.uint64)],
+    new_keys: Hashes,
     new_days: _Shorts,
     new_contents: _Shorts,
-    keys: Annotated[Array, Of(np.uint64, written=True)],
+    keys: OutHashes,
     days: _OutShorts,
     contents: _OutShorts,
 ) -> None:
@@ -46,6 +46,39 @@ def _merge(
             keys[to], days[to], contents[to] = keys[old], days[old], contents[old]
         end, at = slots[new], slots[new] + new
         keys[at], days[at], contents[at] = new_keys[new], new_days[new], new_contents[new]
+
+
+@kernel
+def _compare(
+    keys: Hashes,
+    order: Ints,
+    contents: _Shorts,
+    recent_slots: Ints,
+    recent_keys: Hashes,
+    recent_contents: _Shorts,
+    earlier_slots: Ints,
+    earlier_keys: Hashes,
+    earlier_contents: _Shorts,
+    new: OutFlags,
+    differs: OutFlags,
+) -> None:
+    """`keys` are sorted by `order`, and the slots say where each would be in either table."""
+    start = 0
+    while start < len(keys):
+        key, first, end = keys[start], order[start], start + 1
+        while end < len(keys) and keys[end] == key:
+            first, end = min(first, order[end]), end + 1
+        recent, earlier = recent_slots[start], earlier_slots[start]
+        if earlier < len(earlier_keys) and earlier_keys[earlier] == key:
+            original = earlier_contents[earlier]
+        elif recent < len(recent_keys) and recent_keys[recent] == key:
+            original = recent_contents[recent]
+        else:
+            original, new[first] = contents[first], True
+        for place in range(start, end if original != UNKNOWN_CONTENT else start):
+            own = contents[order[place]]
+            differs[order[place]] = (own != UNKNOWN_CONTENT) & (own != original)
+        start = end
 
 
 class Seen(Part):
@@ -61,17 +94,14 @@ class Seen(Part):
 
     def compare(self, keys: Array, contents: Array) -> tuple[Array, Array]:
         """Which are new, and which say something else than the first event with their key did."""
-        distinct, first, which = np.unique(keys, return_index=True, return_inverse=True)
-        original, known = contents[first], np.zeros(len(distinct), bool)
-        for table in (self.recent, self.earlier):
-            places, found = find_sorted(table.key, distinct)
-            original[found] = table.content[places[found]]
-            known |= found
-        new = np.zeros(len(keys), bool)
-        new[first[~known]] = True
-        original = original[which]
-        comparable = (original != UNKNOWN_CONTENT) & (contents != UNKNOWN_CONTENT)
-        return new, comparable & (original != contents)
+        order, (new, differs) = keys.argsort(), np.zeros((2, len(keys)), bool)
+        keys = keys[order]
+        recent, earlier = (
+            (table.key.searchsorted(keys), table.key, table.content)
+            for table in (self.recent, self.earlier)
+        )
+        _compare(keys, order, contents, *recent, *earlier, new, differs)
+        return new, differs
 
     def add(self, keys: Array, days: Array, contents: Array | None = None) -> None:
         contents = np.zeros(len(keys), np.uint16) if contents is None else contents

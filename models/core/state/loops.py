@@ -16,6 +16,9 @@ from shelfcast.models.core.kernels import (
     kernel,
 )
 
+# As many numbers as the processor compares in one step.
+_AT_ONCE = 8
+
 
 def widened(table: Array, rows: Array) -> Array:
     """Those rows of a half-precision table, in single precision."""
@@ -37,10 +40,10 @@ def sum_halves_by(groups: Array, table: Array, size: int) -> Array:
     return sums
 
 
-def row_medians(values: Array, mask: Array) -> Array:
-    """`masked_median` for a great many short rows."""
-    medians = np.empty(len(values), np.float32)
-    _find_medians(values, mask, medians)
+def masked_median(values: Array, mask: Array) -> Array:
+    """The median of the masked values along a short last axis; 0 where there are none."""
+    medians, width = np.empty(values.shape[:-1], np.float32), values.shape[-1]
+    _find_medians(values.reshape(-1, width), mask.reshape(-1, width), medians.reshape(-1))
     return medians
 
 
@@ -60,13 +63,25 @@ def _add_halves(table: HalfTable, halves: Floats, groups: Ints, sums: OutTable) 
 
 @kernel
 def _find_medians(values: FloatTable, mask: FlagTable, medians: OutFloats) -> None:
-    ranked = np.empty(values.shape[1], np.float32)
+    """Counting has no branches, and so is quicker on short rows than sorting."""
+    width = values.shape[1]
+    chosen = np.empty(-(-width // _AT_ONCE) * _AT_ONCE, np.float32)
     for row in range(len(values)):
         count = 0
-        for column in range(values.shape[1]):
-            if mask[row, column]:
-                value, place = values[row, column], count
-                while place and ranked[place - 1] > value:
-                    ranked[place], place = ranked[place - 1], place - 1
-                ranked[place], count = value, count + 1
-        medians[row] = (ranked[(count - 1) // 2] + ranked[count // 2]) / 2 if count else 0
+        for column in range(width):
+            chosen[count] = values[row, column]
+            count += mask[row, column]
+        for place in range(count, len(chosen)):
+            chosen[place] = np.inf
+        # The middle two are neither below `low` nor above `high`.
+        low, high = np.float32(-np.inf), np.float32(np.inf)
+        for place in range(count):
+            value = chosen[place]
+            if low < value < high:
+                smaller = no_larger = np.int32(0)
+                for other in range(len(chosen)):
+                    smaller = np.int32(smaller + (chosen[other] < value))
+                    no_larger = np.int32(no_larger + (chosen[other] <= value))
+                low = value if smaller <= (count - 1) // 2 else low
+                high = value if no_larger > count // 2 else high
+        medians[row] = (low + high) / 2 if count else 0

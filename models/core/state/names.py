@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array, find_sorted
+from shelfcast.models.core.arrays import Array, expand_ranges, find_sorted
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.series import stated
 from shelfcast.models.core.state.columns import Column, Columns
@@ -110,6 +110,12 @@ class Keyed(Columns):
             return np.full(keys.shape, -1, np.int32)
         places, found = find_sorted(self._sorted, keys)
         return np.where(found, self._places[places], np.int32(-1))
+
+    def between(self, first: Array, end: Array) -> tuple[Array, Array]:
+        """The rows with a key from each `first` up to its `end`, and which range each is in."""
+        start = self._sorted.searchsorted(first)
+        places, ranges = expand_ranges(start, self._sorted.searchsorted(end) - start)
+        return self._places[places], ranges
 
     def add(self, keys: Array, limit: int = 2**31 - 1) -> Array:
         """Each key's row, new if need be; -1 once there are `limit` rows."""

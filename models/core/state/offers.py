@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.state.loops import row_medians
+from shelfcast.models.core.state.loops import masked_median
 
 # A cut this deep, in logs, counts as a promotion even when nobody called it one.
 DEAL_CUT = 0.07
@@ -23,5 +23,5 @@ def reference_price(recent: Array, promoted: Array) -> Array:
     priced = recent > 0
     plain = priced & ~promoted
     habit = priced.all(axis=1, keepdims=True) & ~plain.any(axis=1, keepdims=True)
-    usual = row_medians(recent, plain | habit)
+    usual = masked_median(recent, plain | habit)
     return np.where(usual > 0, usual, np.nan)

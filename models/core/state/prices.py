@@ -11,7 +11,7 @@ from shelfcast.models.core import series
 from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
-from shelfcast.models.core.kernels import Floats, Ints, Of, OutTable, kernel
+from shelfcast.models.core.kernels import Bytes, Floats, Ints, IntTable, Of, OutTable, kernel
 from shelfcast.models.core.state.codes import PriceLayer, Promotion, by_name
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.offers import DEAL_RATIO, REFERENCE_DAYS, reference_price
@@ -27,6 +27,7 @@ ON_AD = 8
 # A price this many times off its reference has lost or gained a decimal point.
 IMPLAUSIBLE_FACTOR = 40
 _ASSUMED_PROMOTION_RATIO = 0.8
+_NO_MARKDOWNS = np.empty(0, np.intp), np.empty(0), np.empty(0)
 
 
 class _PriceSpans(Spans):
@@ -83,11 +84,11 @@ def price_ratio(price: Array, offer: Array, reference: Array) -> Array:
 @kernel
 def _lay_over(
     lines: Ints,
-    showing: Annotated[Array, Of(np.int64, 2)],
+    showing: IntTable,
     owners: Ints,
     stated: Floats,
     stated_regular: Floats,
-    stated_offer: Annotated[Array, Of(np.uint8)],
+    stated_offer: Bytes,
     price: OutTable,
     regular: OutTable,
     offer: Annotated[Array, Of(np.uint8, 2, written=True)],
@@ -112,18 +113,8 @@ class Prices(Schedule[_PriceSpans]):
         self.restored()
 
     def restored(self) -> None:
-        # For what is worked out from the prices every hour. Any change to them empties it.
-        self.memo: dict[object, tuple[Array, Array]] = {}
         layers = (table.layer for table in (self.spans, self.chain_wide))
         self._had_markdowns = any((each == PriceLayer.MARKDOWN.value).any() for each in layers)
-
-    def rows_added(self, rows: Array) -> None:
-        self.memo.clear()
-        super().rows_added(rows)
-
-    def forget_old(self, today: int) -> None:
-        self.memo.clear()
-        super().forget_old(today)
 
     def update(
         self, rows: Array, items: Array, at: Array, events: pl.DataFrame
@@ -150,7 +141,6 @@ class Prices(Schedule[_PriceSpans]):
             "regular": regular,
             "offer": promo + ON_AD * series.filled(events["on_ad"], False),
         }
-        self.memo.clear()
         self._had_markdowns |= bool((layer == PriceLayer.MARKDOWN.value).any())
         reached, sources = self.add(rows, items, spans)
         usual = self.history.reference[reached]
@@ -197,9 +187,10 @@ class Prices(Schedule[_PriceSpans]):
 
     def markdowns(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each markdown's place in `rows`, and the hours of today at which it starts and ends."""
-        chosen, owners = self.of_rows(rows if self._had_markdowns else rows[:0])
-        if not (marked := self.spans.layer[chosen] == PriceLayer.MARKDOWN.value).any():
-            return np.empty(0, np.intp), np.empty(0), np.empty(0)
+        if not self._had_markdowns:
+            return _NO_MARKDOWNS
+        chosen, owners = self.of_rows(rows)
+        marked = self.spans.layer[chosen] == PriceLayer.MARKDOWN.value
         chosen, owners = chosen[marked], owners[marked]
         stores = self._rows.store[rows[owners]]
         start, end = (self._stores.hour_of(stores, self.spans[e][chosen]) for e in ("start", "end"))
@@ -228,7 +219,6 @@ class Prices(Schedule[_PriceSpans]):
         return price, offer
 
     def age_rows(self, day: ClosingRows) -> None:
-        self.memo.clear()
         rows = day.rows
         history, today = self.history, self.plan(rows, 1)
         price, offer = self.past(rows)

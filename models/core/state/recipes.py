@@ -52,6 +52,11 @@ class Recipes(Part):
         )
         table.keep(np.argsort(table.recipe, kind="stable"))
 
+    @property
+    def are_stated(self) -> bool:
+        """Whether any item stands for others, as a recipe or as a barcode."""
+        return bool(len(self.ingredients)) or self._catalog.is_stated("sells_as")
+
     def has_recipe(self, stores: Array, items: Array) -> Array:
         return self._lists(stores, items)[1] > 0
 

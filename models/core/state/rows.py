@@ -1,11 +1,10 @@
 """Store-items. Every per-store-item table has one row for each, in this order."""
 
-from typing import Annotated
-
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, expand_ranges
-from shelfcast.models.core.kernels import Int32s, Ints, Of, kernel, step
+from shelfcast.models.core.kernels import Int32s, Ints, OutInt32s, kernel, step
+from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.state.columns import Column
 from shelfcast.models.core.state.names import Keyed, pair_keys
 
@@ -23,9 +22,7 @@ def _bisect(keys: Array, key: int, low: int, high: int) -> int:
 
 
 @kernel
-def _find(
-    keys: Ints, places: Int32s, wanted: Ints, rows: Annotated[Array, Of(np.int32, written=True)]
-) -> None:
+def _find(keys: Ints, places: Int32s, wanted: Ints, rows: OutInt32s) -> None:
     """A store's items are spread about evenly, so the search starts where the item should be."""
     store, first, end, density = -1, 0, 0, 0.0
     for line in range(len(wanted)):
@@ -50,6 +47,10 @@ class Rows(Keyed):
     store = Column("store", np.int32)
     item = Column("item", np.int32)
 
+    def restored(self) -> None:
+        super().restored()
+        self._last_asked: Memo[Array] = Memo()
+
     def find_pairs(self, stores: Array, items: Array) -> Array:
         keys = pair_keys(stores, items)
         rows = np.empty(keys.shape, np.int32)
@@ -64,6 +65,13 @@ class Rows(Keyed):
         return rows
 
     def of_stores(self, stores: Array) -> Array:
+        """In the table's order. Do not change the result: the next caller may be given the same."""
+        memo = self._last_asked.given(self.revision, np.asarray(stores, np.intp).tobytes())
+        if not memo:
+            memo[None] = self._of_stores(stores)
+        return memo[None]
+
+    def _of_stores(self, stores: Array) -> Array:
         stores = np.unique(stores).astype(np.int64)
         first, end = (self._sorted.searchsorted(pair_keys(stores + more, 0)) for more in (0, 1))
         if (end - first).sum() > len(self) // _FEW:

@@ -6,13 +6,13 @@ from typing import Generic, TypeVar
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array, last_per_group, matches
+from shelfcast.models.core.arrays import Array, find_sorted, last_per_group, matches
 from shelfcast.models.core.clock import DAY, HOUR, LATE_SALE_DAYS
 from shelfcast.models.core.series import filled, stated
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import ClosingRows, Part
 from shelfcast.models.core.state.rows import Rows
-from shelfcast.models.core.state.span_index import SpanIndex, paint
+from shelfcast.models.core.state.span_index import SpanIndex, find_edges, paint
 from shelfcast.models.core.state.stores import Stores
 
 OPEN_END = 100_000 * DAY
@@ -138,12 +138,10 @@ class Schedule(Part, Generic[S]):
 
     def changing(self, stores: Array, since: Array) -> Array:
         """The rows of `stores` in which a span began or ended between `since` and now."""
-        spans, clocks = self.spans, self._stores.clocks
-        first, last = since.min(), clocks.as_of[stores].max()
-        edges = (first < spans.start) & (spans.start <= last)
-        edges |= (first < spans.end) & (spans.end <= last)
-        rows = spans.owner[edges]
-        own: Array = rows[np.isin(self._rows.store[rows], stores)]
+        spans, rows = self.spans, np.empty(len(self.spans), np.int64)
+        first, last = min(since.tolist()), max(self._stores.as_of[stores].tolist())
+        rows = rows[: find_edges(spans.start, spans.end, spans.owner, first, last, rows)]
+        own: Array = rows[np.isin(self._rows.store[rows], stores)] if len(rows) else rows
         return own
 
     def age_rows(self, day: ClosingRows) -> None:
@@ -161,10 +159,9 @@ class Schedule(Part, Generic[S]):
             if lasting.any():
                 covers = np.flatnonzero(lasting)
                 covers = covers[last_per_group(groups[covers], table.start[covers])]
-                spans, by = matches(groups, groups[covers])
-                over[spans] |= (table.start[spans] < table.start[covers[by]]) & (
-                    ~table.cancelled[spans]
-                )
+                early = np.flatnonzero((table.start < settled) & ~table.cancelled)
+                by, covered = find_sorted(groups[covers], groups[early])
+                over[early] |= covered & (table.start[early] < table.start[covers[by]])
             if over.any():
                 table.keep(~over)
 

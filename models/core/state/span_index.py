@@ -5,11 +5,17 @@ from typing import Annotated
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.kernels import Flags, Int32s, Ints, Of, kernel
+from shelfcast.models.core.kernels import (
+    Flags,
+    Int32s,
+    Ints,
+    Of,
+    OutInt32s,
+    OutInts,
+    OutIntTable,
+    kernel,
+)
 
-_OutInt32s = Annotated[Array, Of(np.int32, written=True)]
-_OutInts = Annotated[Array, Of(np.int64, written=True)]
-_OutTable = Annotated[Array, Of(np.int64, 2, written=True)]
 _Layers = Annotated[Array, Of(np.uint32)]
 
 
@@ -30,7 +36,7 @@ class SpanIndex:
         if self._linked < len(owner):
             _link(owner, self._linked, self._last, self._earlier)
             self._linked = len(owner)
-        room = 2 * len(rows)
+        room = len(rows) * (2 + 2 * len(owner) // owners)
         while True:
             spans, places = np.empty((2, room), np.int64)
             found = _follow(rows, self._last, self._earlier, cancelled, spans, places)
@@ -46,14 +52,14 @@ def _with_room(links: Array, size: int) -> Array:
 
 
 @kernel
-def _link(owner: Int32s, start: int, last: _OutInt32s, earlier: _OutInt32s) -> None:
+def _link(owner: Int32s, start: int, last: OutInt32s, earlier: OutInt32s) -> None:
     for span in range(start, len(owner)):
         earlier[span], last[owner[span]] = last[owner[span]], span
 
 
 @kernel
 def _follow(
-    rows: Ints, last: Int32s, earlier: Int32s, cancelled: Flags, spans: _OutInts, places: _OutInts
+    rows: Ints, last: Int32s, earlier: Int32s, cancelled: Flags, spans: OutInts, places: OutInts
 ) -> int:
     """Fills from the end as far as there is room, and returns how many there are."""
     free = len(spans)
@@ -69,6 +75,17 @@ def _follow(
 
 
 @kernel
+def find_edges(start: Ints, end: Ints, owner: Int32s, first: int, last: int, out: OutInts) -> int:
+    """Lists the owners of the spans that begin or end after `first` and by `last`, and returns
+    how many there are."""
+    count = 0
+    for span in range(len(owner)):
+        if first < start[span] <= last or first < end[span] <= last:
+            out[count], count = owner[span], count + 1
+    return count
+
+
+@kernel
 def paint(
     spans: Ints,
     places: Ints,
@@ -78,8 +95,8 @@ def paint(
     stated_at: Ints,
     first_day: Int32s,
     end_day: Int32s,
-    showing: _OutTable,
-    heads: _OutInts,
+    showing: OutIntTable,
+    heads: OutInts,
 ) -> int:
     """Gives each row and layer a line of `showing`, which has the span that started last on each
     day from `origin`. `heads` gets the place in `spans` of its first. Returns the lines' number."""

@@ -6,6 +6,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HOUR, MINUTE, NEVER, utc_offsets
 from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.names import Facts, Names
 from shelfcast.models.core.state.part import Part
@@ -42,6 +43,7 @@ class Stores(Part):
         # once another event names them.
         self.waiting = _Settings("waiting_stores")
         self.clocks = Clocks("clocks", Per.STORE)
+        self._days: Memo[tuple[Array, Array, bool]] = Memo()
 
     def __len__(self) -> int:
         return len(self.clocks)
@@ -63,9 +65,6 @@ class Stores(Part):
     def country_numbers(self) -> tuple[Array, list[str]]:
         """Each store's place in the list of countries, or -1, and that list."""
         return self.clocks.country, self.countries.texts
-
-    def record_sales(self, stores: Array, at: Array) -> None:
-        np.maximum.at(self.clocks.last_sale, stores, at)
 
     def update(self, stores: Array, at: Array, events: pl.DataFrame) -> None:
         self._settle(stores, at, self._stated(events))
@@ -123,13 +122,33 @@ class Stores(Part):
         instants[convert] = self.to_utc(stores[convert], times[convert])
         return instants
 
-    def midnight(self, stores: Array, days_ahead: int = 0) -> Array:
-        return self.to_utc(stores, (self.clocks.today[stores].astype(np.int64) + days_ahead) * DAY)
+    def _today(self) -> tuple[Array, Array, bool]:
+        """When each store's today begins and ends, and whether that is 24 hours for all."""
+        today, zones = self.clocks.today, self.clocks.zone
+        memo = self._days.given(today.tobytes(), zones.tobytes())
+        if not memo:
+            stores, local = np.arange(len(today)), today.astype(np.int64) * DAY
+            start, end = self.to_utc(stores, local), self.to_utc(stores, local + DAY)
+            memo[None] = start, end, bool((end - start == DAY).all())
+        return memo[None]
+
+    def midnight(self, stores: Array) -> Array:
+        """The instant at which today began."""
+        return self._today()[0].take(stores)
+
+    def next_midnight(self, stores: Array) -> Array:
+        return self._today()[1].take(stores)
 
     def hour_of(self, stores: Array, instants: Array) -> Array:
         """Hours on the wall clock since today began, from 0 to 24."""
-        since = self.to_local(stores, instants) - self.clocks.today[stores].astype(np.int64) * DAY
-        return np.clip(since / HOUR, 0, 24).astype(np.float32)
+        start, end, is_plain_day = self._today()
+        if is_plain_day:
+            since = instants - start.take(stores)
+        else:
+            local = self.to_local(stores, instants.clip(start[stores] - DAY, end[stores] + DAY))
+            since = local - self.clocks.today[stores].astype(np.int64) * DAY
+        hours: Array = np.minimum(np.maximum(since / HOUR, 0), 24).astype(np.float32)
+        return hours
 
     def sales_through(self, stores: Array) -> Array:
         """How far the tills have reported; NEVER before the first sale."""

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.demand.guards import is_low_traffic, is_lumped
+from shelfcast.models.core.demand.guards import clear_lasting, is_low_traffic, is_lumped
 from shelfcast.schemas.history import STORE_DAY
 
 _USUAL_WEEKS = 9
@@ -42,20 +42,21 @@ def judge_days(totals: pl.DataFrame, calendar: pl.DataFrame) -> pl.DataFrame:
         usual = pl.when(~pl.col("closed")).then(usual.over(same_weekday))
         days = days.with_columns(usual.fill_null(0).alias(f"usual_{name}"))
 
-    # The guards take [stores, days], newest first, and look at four days in a row.
+    # The guards take [stores, days], newest first, and look at the day before.
     store = days["store_id"].rle_id().to_numpy()
     age = days.select((last - pl.col("date")).dt.total_days()).to_series().to_numpy()
 
     def matrix(name: str) -> Array:
-        values = np.zeros((days["store_id"].n_unique(), age.max(initial=0) + 4))
+        values = np.zeros((days["store_id"].n_unique(), age.max(initial=0) + 2))
         values[store, age] = days[name].to_numpy()
         return values
 
-    usual_units = matrix("usual_units")
-    return days.with_columns(
-        lumped=is_lumped(matrix("units"), usual_units, usual_units)[store, age],
-        thin=is_low_traffic(matrix("lines"), matrix("usual_lines"))[store, age],
-    )
+    units, usual = matrix("units"), matrix("usual_units")
+    lumped = is_lumped((units - usual)[:, :-1], units[:, 1:], usual[:, 1:])
+    thin = is_low_traffic(matrix("lines"), matrix("usual_lines"))
+    for place in np.flatnonzero(thin.any(axis=1)):
+        clear_lasting(thin[place])
+    return days.with_columns(lumped=lumped[store, age], thin=thin[store, age])
 
 
 def gaps_in(days: pl.DataFrame) -> pl.DataFrame:

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from shelfcast.models.core import kernels
-from shelfcast.models.core.arrays import masked_median
-from shelfcast.models.core.state.loops import narrowed, row_medians, widened
+from shelfcast.models.core.state.loops import masked_median, narrowed, widened
 
 ROOT = Path(kernels.__file__).resolve().parents[2]
 FILES = [f for top in ("models", "streams") for f in sorted((ROOT / top).rglob("*.py"))]
@@ -40,6 +39,7 @@ def test_the_loops_give_what_numpy_gives(seed):
     rng = np.random.default_rng(seed)
     values = (rng.integers(0, 9, (50, 42)) * 10.0 ** rng.integers(-9, 4, (50, 1))).astype("f4")
     mask, rows = rng.random(values.shape) < rng.random((50, 1)) ** 3, rng.permutation(50)[:9]
-    assert (row_medians(values, mask) == masked_median(values, mask)).all()
+    medians = [np.median(own[m]) if m.any() else 0 for own, m in zip(values - 3, mask, strict=True)]
+    assert masked_median(values - 3, mask).tolist() == medians
     assert (narrowed(values) == values.astype(np.float16)).all()
     assert (widened(narrowed(values), rows) == values.astype(np.float16)[rows]).all()
