@@ -90,13 +90,24 @@ def _look_up(
 
 
 @step
-def _mean_excess(excess: float, before: Array, deviations: Array, row: int, demand: float) -> float:
-    """The expected part above zero of an `excess` that is as unsure as so much `demand`."""
+def _deviation(before: Array, deviations: Array, row: int, demand: float) -> float:
+    """That of so much `demand`."""
     window, own, earlier = _mixture(before, row, demand)
-    deviation = own * deviations[row, window] + earlier * deviations[row, max(window - 1, 0)]
+    return float(own * deviations[row, window] + earlier * deviations[row, max(window - 1, 0)])
+
+
+@step
+def _by_chance(excess: float, deviation: float) -> float:
+    """What its `deviation` adds to the expected part of an `excess` that is above zero."""
     # Within 0.02 deviations of a normal distribution's.
     near = max(1 - abs(excess) / (4 * deviation + 1e-9), 0)
-    return float(max(excess, 0) + 0.4 * deviation * near**5)
+    return float(0.4 * deviation * near**5)
+
+
+@step
+def _by_cutoff(sold: Array, row: int, ordered_on: int, day: int) -> float:
+    """What has sold by an order's cutoff, which is taken to be halfway through its day."""
+    return float(sold[row, min(ordered_on, day)] + sold[row, min(ordered_on + 1, day)]) / 2
 
 
 class ExpectedStock:
@@ -153,10 +164,8 @@ def _at_cutoff(
     day: int, rows: Ints, lead: Ints, sold: OutFloats, arriving: OutTable, in_date: OutTable,
 ) -> None:  # fmt: skip
     for at in range(len(rows)):
-        row, ordered = rows[at], min(max(day - lead[at], 0), day)
-        # A cutoff is taken to be halfway through its day.
-        by_cutoff = (all_sold[row, ordered] + all_sold[row, min(ordered + 1, day)]) / 2
-        sold[at] = all_sold[row, day] - by_cutoff
+        row = rows[at]
+        sold[at] = all_sold[row, day] - _by_cutoff(all_sold, row, max(day - lead[at], 0), day)
         # The rule takes off what shoppers pick by date on its day 0, so that is put back.
         picked = freshest[row] * sold[at]
         for ahead in range(in_date.shape[1]):
@@ -177,9 +186,9 @@ def _pass_day(
         arrived, since = arriving[row, day + 1] + came, max(day + 1 - life[row], 0)
         stock = stocks[row] + arrived
         # An order cannot answer what has sold since its cutoff, so the stock is as unsure as that.
-        unanswered = all_sold[row, day] - all_sold[row, min(max(ordered_on[row], since), day)]
-        lost = _mean_excess(demand - stock, before, deviations, row, demand + unanswered)
-        sold = min(max(demand - lost, 0), stock)
+        answered = max(_by_cutoff(all_sold, row, ordered_on[row], day), all_sold[row, since])
+        deviation = _deviation(before, deviations, row, demand + all_sold[row, day] - answered)
+        sold = max(min(demand, stock) - _by_chance(demand - stock, deviation), 0)
         all_sold[row, day + 1] = all_sold[row, day] + sold
 
         expiring = in_date[row, day] + arrived - in_date[row, day + 1] - came * (life[row] > 1)
@@ -189,8 +198,14 @@ def _pass_day(
             in_date[row, np.uint64(later)] = max(units - picked, _ZERO)
         left = stock - sold * (1 + shrink[row])
         if expiring > 0.001:
-            # What expires tonight has met the ups and downs of all its days on the shelf.
-            offered = all_sold[row, day + 1] - all_sold[row, since]
-            excess = left - in_date[row, day + 1]
-            left -= min(_mean_excess(excess, before, deviations, row, offered), expiring)
+            # What expires tonight has met the ups and downs of all its days on the shelf, but only
+            # those of the shoppers who take the oldest while there is any fresher.
+            offered, fresher = all_sold[row, day + 1] - all_sold[row, since], in_date[row, day + 1]
+            deviation = _deviation(before, deviations, row, offered)
+            deviation *= 1 - freshest[row] * (fresher > 0)
+            # Lots that share the shelf share their slow days, and one's waste spares the next.
+            chance = _by_chance(left - fresher, deviation) * np.sqrt(
+                expiring / (expiring + fresher)
+            )
+            left -= min(max(left - fresher, 0) + chance, expiring)
         stocks[row] = max(left, 0)

@@ -1,10 +1,16 @@
+import numpy as np
 import pytest
 
+from shelfcast.models.core.clock import HORIZON_DAYS
+from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.core.log.record import Record, Tick
+from shelfcast.models.core.ordering.expected import ExpectedStock, LaterDemand
+from shelfcast.models.core.ordering.scenarios import Supply
 from shelfcast.models.core.shard.shard import Shard
+from shelfcast.models.offline.simulation.lots import Lots
 from tests.support.events import at, encoded, event, ms, sale
-from tests.support.ordering import PER_DAY, FixedForecaster, Grocer, day, item, stock
+from tests.support.ordering import PER_DAY, FixedForecaster, Grocer, day, item, quantiles_of, stock
 
 
 def shop_with(*events, **terms):
@@ -33,6 +39,29 @@ def test_a_short_life_orders_more_than_sells():
         for life in (30, 1)
     )
     assert lasting == pytest.approx(12 * PER_DAY, rel=0.05) and fresh > 1.3 * lasting
+
+
+@pytest.mark.parametrize(
+    ("life", "freshest", "level"),
+    [(1, 0.4, 11), (2, 0, 15), (2, 0.4, 14), (3, 0.4, 17), (5, 0.4, 24)],
+)
+def test_expected_stock_wastes_what_shelves_with_random_demand_do(life, freshest, level):
+    """Both are filled up to `level` each morning. The second week is compared."""
+    rng, shelves = np.random.default_rng(0), Lots.empty(np.full(4_000, life))
+    daily, one, none = np.full((1, HORIZON_DAYS), float(PER_DAY)), np.ones(1), np.zeros(1, int)
+    demand = LaterDemand(Forecast(quantiles_of(daily), daily, one, *[daily] * 5), 30)
+    supply = Supply(0 * one, 0 * one, *np.zeros((2, 30, 1)), freshest)
+    expected, orders = ExpectedStock(supply, demand, np.full(1, life), 0 * one), []
+    for today in range(14):
+        real = level - shelves.total
+        shelves.receive(real)
+        shelves.sell(rng.normal(PER_DAY, demand.deviations[0, 0], len(real)).clip(0), freshest)
+        shelves.end_day()
+        ordered = level - expected.before(today, none, none, 2)[1]["on_hand"]
+        expected.pass_day(today, ordered, none, one > 0)
+        orders.append((ordered[0], real.mean()))
+    ours, real = np.sum(orders[7:], axis=0)
+    assert ours == pytest.approx(real, rel=0.04)
 
 
 def test_it_replaces_what_vanishes_unrecorded():
