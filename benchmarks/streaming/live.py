@@ -13,7 +13,7 @@ from benchmarks.streaming.service import Service, WrongTotalsError
 from benchmarks.streaming.verify import STORE_ITEM, ends_of, read_from
 from shelfcast.models.core.clock import DAY, MINUTE
 from shelfcast.models.core.log.pacer import Pacer
-from shelfcast.models.core.log.record import Record
+from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.shard.outbox import STEPS_PER_OFFSET
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.checkpoints import last_checkpoint
@@ -218,28 +218,54 @@ def cutoff(service: Service, seconds: float, rate: int) -> dict[str, float]:
 def day_close(service: Service, seconds: float, rate: int) -> dict[str, float]:
     """Midnight in every store: the longest that a sale of the new day waits for its answer, and
     how long it takes until every store has turned."""
-    turned_at: list[float] = []
+    waits, whole = _until_published(service, "closed_days", TODAY + DAY + 1000, seconds, rate)
+    # Midnight came with the first sale, a second before that was counted from.
+    return {"day_close_seconds": float(waits.max()), "whole_day_close_seconds": whole + 1}
 
-    def closed() -> bool:
-        rows = (
-            each.metric("shelfcast_published_rows_total", table="closed_days")
-            for each in service.updaters
-        )
+
+def projection(service: Service, seconds: float, rate: int) -> dict[str, float]:
+    """Every store-item's orders are projected while sales arrive. Only a live feed gets that, so
+    a tick says that this one is. The service then takes its cutoffs as missed: call this last."""
+    start = TODAY + DAY + 5 * MINUTE
+
+    def go_live(writer: Writer) -> None:
+        store_log.append(writer, service.settings, Record(tick=Tick(start, wall=start)))
+
+    waits, whole = _until_published(service, "projections", start, seconds, rate, go_live)
+    return {
+        "p99_seconds_while_projecting": float(np.quantile(waits, 0.99)),
+        "slowest_seconds_while_projecting": float(waits.max()),
+        "whole_projection_seconds": whole,
+    }
+
+
+def _until_published(
+    service: Service,
+    table: str,
+    start: int,
+    seconds: float,
+    rate: int,
+    meanwhile: Callable[[Writer], None] = lambda writer: None,
+) -> tuple[np.ndarray, float]:
+    """The waits of a `flow`, and the seconds from `meanwhile` until the table has had a row for
+    each store-item."""
+    times: list[float] = []
+
+    def is_whole() -> bool:
+        rows = (e.metric("shelfcast_published_rows_total", table=table) for e in service.updaters)
         return sum(each or 0 for each in rows) >= service.chain.size
 
     def watch() -> None:
-        wait_for(closed, "the day to close", _PATIENCE_SECONDS)
-        turned_at.append(time.monotonic())
+        wait_for(is_whole, f"every row of {table}", _PATIENCE_SECONDS)
+        times.append(time.monotonic())
 
-    watcher, began = threading.Thread(target=watch, daemon=True), []
+    watcher = threading.Thread(target=watch, daemon=True)
 
-    def start_watching(_: Writer) -> None:
-        began.append(time.monotonic() - 1)
+    def begin(writer: Writer) -> None:
+        meanwhile(writer)
+        times.append(time.monotonic())
         watcher.start()
 
-    waits = flow(service, TODAY + DAY + 1000, seconds, rate, start_watching)
+    waits = flow(service, start, seconds, rate, begin)
     watcher.join()
-    return {
-        "day_close_seconds": float(waits.max()),
-        "whole_day_close_seconds": turned_at[0] - began[0],
-    }
+    return waits, times[1] - times[0]

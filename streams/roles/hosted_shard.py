@@ -160,6 +160,12 @@ class HostedShard:
         self.core.settle()
         self.turns.is_settled, self.turns.waiting = True, self.core.waiting()
 
+    def project_slice(self) -> bool:
+        """Returns whether it did one. None is made until the log is replayed."""
+        worked = self.replayed and self.core.project_slice()
+        self.turns.has_results |= worked
+        return worked
+
     def publish_results(self) -> None:
         """What `apply` has produced, but for the final orders: those went out at once."""
         self.turns.has_results, self.turns.results_at = False, time.monotonic()

@@ -82,10 +82,16 @@ class Turns:
             return _STALE_BESIDE
         if load is not Load.LIVE or not (self.waiting and self.waiting[1]):
             return 0
-        return _STALE_ALONE if now - self.events_at > _QUIET_SECONDS else _STALE_BETWEEN
+        return _STALE_ALONE if self.is_quiet(now) else _STALE_BETWEEN
+
+    def is_quiet(self, now: float) -> bool:
+        return now - self.events_at > _QUIET_SECONDS
 
     def settling_is_due(self, now: float) -> bool:
-        return not (self.is_settled or self.is_touched) and now - self.events_at > _QUIET_SECONDS
+        return not (self.is_settled or self.is_touched) and self.is_quiet(now)
+
+    def may_project(self, load: Load, now: float) -> bool:
+        return self._load(load, now) is not Load.BACKLOG
 
     def results_are_due(self, load: Load, now: float) -> bool:
         pause = max(_RESULTS_SECONDS, self._load(load, now).value)

@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 # With more unread records a shard than this, the worker is busy, and far behind.
 _BUSY_RECORDS, _BACKLOG_RECORDS = 2, 10
 _WATCH_SECONDS = 10
+# While events arrive, the projection takes at most this share of a worker's time.
+_PROJECTION_SHARE = 0.2
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
 
 
@@ -54,7 +56,7 @@ class Updater:
         self._shards: dict[int, HostedShard] = {}
         self._uploader = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
         self._upload: _Upload | None = None
-        self._next_checkpoint_at = self._next_watch_at = 0.0
+        self._next_checkpoint_at = self._next_watch_at = self._next_projection_at = 0.0
         self._fenced_at: float | None = None
 
     def keep_only(self, partitions: set[int]) -> None:
@@ -104,7 +106,7 @@ class Updater:
             shard.share_evidence()
         self._checkpoint_if_due()
         load = self._load(ends)
-        worked = self._score(load)
+        worked = self._score(load) | self._project(load)
         self._publish_results(load)
         self._watch_cutoffs(ends)
         self._report(ends)
@@ -136,6 +138,17 @@ class Updater:
             if not worked and (rows := shard.turns.stale_rows(load, started)):
                 shard.publish_drafts(TOUCHED_ROWS, rows)
                 worked = True
+        return worked
+
+    def _project(self, load: Load) -> bool:
+        """One slice of one shard's orders for the coming days. Ticks and backlogs go first."""
+        started, shards = time.monotonic(), self._shards.values()
+        is_quiet = all(each.turns.is_quiet(started) for each in shards)
+        rests = started < self._next_projection_at and not is_quiet
+        if rests or any(each.core.is_behind for each in shards):
+            return False
+        worked = any(s.turns.may_project(load, started) and s.project_slice() for s in shards)
+        self._next_projection_at = started + (time.monotonic() - started) / _PROJECTION_SHARE
         return worked
 
     def _publish_results(self, load: Load) -> None:

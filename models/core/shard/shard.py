@@ -110,13 +110,15 @@ class Shard:
 
     def drain(self) -> dict[str, pl.DataFrame]:
         """The outputs of `apply` since the last call, by table. Its recommendations are finals."""
-        if not self.is_behind:
-            self.state.projector.catch_up()
         return self._outbox.take()
 
     def project(self) -> None:
-        """Add every store's projection to the next `drain`. On a live feed that does it daily."""
-        self.state.projector.project(np.arange(len(self.world.stores)))
+        """Add every store's projection to the next `drain`."""
+        self.state.projector.project_all()
+
+    def project_slice(self) -> bool:
+        """The same for a few rows of a live feed, each once a day. False if none are due."""
+        return self.state.projector.project_slice()
 
     def take_evidence(self) -> pl.DataFrame:
         """For the pool. Empty unless an hour has closed since the last call."""

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from shelfcast.models.core.clock import HORIZON_DAYS
@@ -7,6 +8,7 @@ from shelfcast.models.core.log.parsing import parse
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.expected import ExpectedStock, LaterDemand
 from shelfcast.models.core.ordering.scenarios import Supply
+from shelfcast.models.core.shard import projector
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.simulation.lots import Lots
 from tests.support.events import at, encoded, event, ms, sale
@@ -95,13 +97,30 @@ def test_a_live_feed_gets_one_a_day_and_a_replay_or_a_backlog_none():
     counts = [len(shop.table("projections"))]
     for now, wall in ((ms(3), ms(9)), (ms(9),) * 2, (ms(9, 5),) * 2, (ms(10),) * 2):
         shop.shard.apply(Record(tick=Tick(now, wall)))
+        shop.shard.project_slice()
         counts.append(len(shop.feed().table("projections")))
     assert counts == [0, 0, 1, 1, 2]
 
 
 def made_at(shard, hour):
     shard.apply(Record(tick=Tick(ms(0, hour), ms(0, hour))))
+    shard.project_slice()
     return len(shard.drain().get("projections", []))
+
+
+def test_a_large_store_is_projected_in_slices_that_keep_each_suppliers_order_whole(monkeypatch):
+    monkeypatch.setattr(projector, "_ROWS_AT_ONCE", 4)
+    names, now = [f"I{number:02}" for number in range(14)], at(0, 8)
+    suppliers = [event("supplier", now, supplier_id=name, min_cases=90) for name in "uvw"]
+    items = [event("item", now, item_id=n, supplier_id="uvwx"[i % 4]) for i, n in enumerate(names)]
+    shard = shop_with(*suppliers, *items, sale(now, **dict.fromkeys(names, 1))).shard
+    shard.apply(Record(tick=Tick(ms(0, 9), ms(0, 9))))
+    slices = []
+    while shard.project_slice():
+        slices.append(shard.drain()["projections"])
+    assert [len(each) for each in slices] == [4, 4, 4, 3]
+    shard.project()
+    assert pl.concat(slices).sort("item_id").equals(shard.drain()["projections"].sort("item_id"))
 
 
 def test_a_service_that_starts_or_gets_its_range_does_not_wait_for_midnight():
