@@ -10,6 +10,9 @@ import typer
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams import commands
+from shelfcast.streams.imports import defer_unused, hide_pandas_from_pyarrow
+
+_MAKE_ARROW_ARRAYS = frozenset({"bootstrap", "demo", "map", "replay", "run", "send", "simulate"})
 
 
 def build_app() -> typer.Typer:
@@ -33,7 +36,13 @@ def main() -> None:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     # By default the collector walks the libraries' million objects many times as they load.
     gc.set_threshold(50_000)
+    defer_unused()
+    if _MAKE_ARROW_ARRAYS.intersection(sys.argv[1:2]):
+        hide_pandas_from_pyarrow()
     try:
         build_app()(prog_name="shelfcast")
     except (ShelfcastError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        # Or the collector would walk them all again on the way out.
+        gc.freeze()

@@ -1,7 +1,7 @@
 """Compiled versions of what numpy does slowly to tables of days and hours."""
 
 import numpy as np
-import pyarrow as pa
+import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.kernels import (
@@ -29,7 +29,7 @@ def widened(table: Array, rows: Array) -> Array:
 
 def narrowed(values: Array) -> Array:
     """In half precision. numpy's own conversion is 50 times slower for a value near 0."""
-    halves: Array = pa.array(values.ravel()).cast(pa.float16()).to_numpy()
+    halves: Array = pl.Series(values.ravel()).cast(pl.Float16).to_numpy()
     return halves.reshape(values.shape)
 
 
