@@ -13,6 +13,7 @@ _UNUSED = (
     # numba imports it to see whether it is there.
     "scipy.linalg.cython_blas",
     # river imports these for other losses and drift tests than ours.
+    "river.drift.datasets",
     "scipy.special",
     "scipy.stats",
 )

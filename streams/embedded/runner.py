@@ -70,39 +70,36 @@ class Runner:
         self._opened.close()
 
     def feed(self, events: Events) -> None:
-        fresh = Events.of(
-            {kind: frame.filter(self._is_unread(frame)) for kind, frame in events.tables.items()}
-        )
+        fresh = Events.of({kind: self._unread(frame) for kind, frame in events.tables.items()})
         self.repeated += len(events) - len(fresh)
         # An event refused for being in the future is not remembered: its time may come.
-        taken: list[pl.DataFrame] = []
+        taken: dict[str, list[pl.DataFrame]] = {kind: [] for kind in fresh.tables}
         every, clock = self._publish_every, self.shard.clock
 
         def on_applied(record: Record) -> None:
             nonlocal clock
-            taken.extend(record.events.tables.values())
+            for kind, frame in record.events.tables.items():
+                taken[kind].append(frame)
             before, clock = clock, self.shard.clock
             if every and clock // every > before // every:
                 self.store("recommendations", self.shard.recommend())
 
         self.add_letters(self.playback.feed(fresh, int(time.time() * 1000), on_applied))
-        if taken:
-            read = pl.concat(frame.select("key", "occurred_at", "raw") for frame in taken)
+        for read in (pl.concat(frames) for frames in taken.values() if frames):
             self.applied += read.height
-            read = read.filter(self._read.is_new(_read_keys(read)))
-            self._read.add(_read_keys(read), np.zeros(read.height, np.uint16), _read_contents(read))
+            new = self._read.is_new(keys := _read_keys(read))
+            self._read.add(keys[new], np.zeros(new.sum(), np.uint16), _read_contents(read)[new])
         if len(self._read.recent) > len(self._read.earlier) // 8:
             self._read.forget_before(0)
         self.store_all(self.playback.drain())
         if time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
             self._checkpoint(finished=False)
 
-    def _is_unread(self, frame: pl.DataFrame) -> Array:
+    def _unread(self, frame: pl.DataFrame) -> pl.DataFrame:
         """One with a known id and time but other bytes goes on, for the shard to judge."""
         new, differs = self._read.compare(_read_keys(frame), _read_contents(frame))
         lately = frame["occurred_at"].to_numpy() > self.shard.clock - (LATE_STOCK_DAYS - 1) * DAY
-        unread: Array = new | differs & lately
-        return unread
+        return frame if new.all() else frame.filter(new | differs & lately)
 
     def enter(self, events: Events) -> None:
         """Apply what a person entered, without moving the clock. Publish its drafts, and save."""
@@ -186,6 +183,8 @@ def _read_keys(frame: pl.DataFrame) -> Array:
 
 def _read_contents(frame: pl.DataFrame) -> Array:
     """Unknown for an event that came from a table."""
+    if not frame["raw"].count():
+        return np.zeros(frame.height, np.uint16)
     hashes = np.maximum(stable_hashes(frame["raw"]).astype(np.uint16), 1)
     contents: Array = hashes * frame["raw"].is_not_null().to_numpy()
     return contents

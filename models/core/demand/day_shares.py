@@ -6,6 +6,7 @@ from shelfcast.models.core.kernels import (
     ByteTable,
     Floats,
     FloatTable,
+    HalfTable,
     Int32Table,
     Ints,
     OutFloats,
@@ -39,32 +40,33 @@ def find_visible(rows: Ints, hidden: ByteTable, by_hour: Int32Table, out: OutTab
 @kernel
 def share_today(
     rows: Ints,
-    shape: FloatTable,
+    shape: HalfTable,
+    halves: Floats,
     hidden: ByteTable,
     by_hour: Int32Table,
-    observed: Floats,
-    now: Floats,
+    places: Ints,
+    observed: FloatTable,
+    passed: FloatTable,
     marked: Ints,
     markdowns: FloatTable,
     exposure: OutFloats,
     elapsed: OutFloats,
 ) -> None:
-    """`marked` is each row's place in `markdowns`: the part of each hour that was marked down."""
+    """`observed`, `passed` and `markdowns` hold a part of each hour. `places` are the rows' places
+    in the first two, and `marked` those in the last."""
+    weights = np.empty(shape.shape[1], np.float32)
     for n in range(len(rows)):
-        total = seen = passed = _ZERO
-        gone, sold, weights, cheap = (
-            hidden[rows[n]],
-            by_hour[rows[n]],
-            shape[n],
-            markdowns[marked[n]],
-        )
+        row, place, cheap = np.uint64(rows[n]), np.uint64(places[n]), np.uint64(marked[n])
+        for hour in range(24):
+            weights[hour] = halves[shape[row, hour]]
+        total = seen = so_far = _ZERO
         for hour in range(len(weights)):
-            visible = max(_before(observed[n], hour) - _hidden(gone[hour], sold[hour]), _ZERO)
+            visible = observed[place, hour] - _hidden(hidden[row, hour], by_hour[row, hour])
             total += weights[hour]
-            seen += weights[hour] * visible * (_ONE - cheap[hour])
-            passed += weights[hour] * _before(now[n], hour)
+            seen += weights[hour] * max(visible, _ZERO) * (_ONE - markdowns[cheap, hour])
+            so_far += weights[hour] * passed[place, hour]
         # Half-precision shares do not add up to exactly 1.
-        exposure[n], elapsed[n] = seen / total, passed / total
+        exposure[n], elapsed[n] = seen / total, so_far / total
 
 
 @kernel

@@ -17,6 +17,7 @@ from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.neighbours import Neighbours
 from shelfcast.models.core.demand.shelves import Shelves
 from shelfcast.models.core.demand.traffic import Traffic, Verdict
+from shelfcast.models.core.kernels import HALVES
 from shelfcast.models.core.state.barcode_totals import BarcodeTotals
 from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.catalog import Catalog
@@ -137,7 +138,6 @@ class World(Part):
         self, rows: Array, verdict: Verdict, places: Array, without_uplift: bool = True
     ) -> Today:
         """Without a planner's uplift, so that nothing learns what is already added on top."""
-        shape = self.hours.shape(rows)
         sold = self.ledger.demand_today(rows).astype(np.float32) / np.float32(1000)
 
         # What sells at a markdown says nothing about demand at the full price.
@@ -150,13 +150,15 @@ class World(Part):
             np.maximum.at(cheap, which, before(end) - before(start))
             by_hour = self.ledger.by_hour(rows[marked]) / np.float32(1000)
             whole_day = self.traffic.sent_totals(self.rows.store[rows[marked]])
-            cheap[whole_day] = np.einsum("nh,nh->n", cheap, shape[marked])[whole_day, None] > 0
+            shape = self.hours.shape(rows[marked])
+            cheap[whole_day] = np.einsum("nh,nh->n", cheap, shape)[whole_day, None] > 0
             sold[marked] -= np.einsum("nh,nh->n", by_hour, cheap)
 
         exposure, elapsed = np.empty((2, len(rows)), np.float32)
         shelf = (self.shelves.shelf.hidden, self.ledger.sales.demand_by_hour)
-        hours = (verdict.observed_hour[places], verdict.hour[places])
-        share_today(rows, shape, *shelf, *hours, places_in_part, part, exposure, elapsed)
+        shapes = (self.hours.of_row.shape.view(np.uint16), HALVES)
+        hours = (places, before(verdict.observed_hour), before(verdict.hour))
+        share_today(rows, *shapes, *shelf, *hours, places_in_part, part, exposure, elapsed)
         sold = np.maximum(sold, 0)
         if (uplift := self.uplifts.factors(rows, 0, 1)) is not None and without_uplift:
             sold, exposure = _without(uplift[:, 0], sold, exposure)

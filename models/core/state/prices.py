@@ -12,6 +12,7 @@ from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.kernels import Bytes, Floats, Ints, IntTable, Of, OutTable, kernel
+from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.state.codes import PriceLayer, Promotion, by_name
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.offers import DEAL_RATIO, REFERENCE_DAYS, reference_price
@@ -110,6 +111,7 @@ class Prices(Schedule[_PriceSpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
         super().__init__("price", _PriceSpans, stores, rows)
         self.history = _PastPrices("price_history", Per.STORE_ITEM)
+        self._last_plan: Memo[Offers] = Memo()
         self.restored()
 
     def restored(self) -> None:
@@ -152,6 +154,16 @@ class Prices(Schedule[_PriceSpans]):
         self, rows: Array, days: int, first: int = 0, started_by: Array | None = None
     ) -> Offers:
         """The offers of `days` days from today + `first`."""
+        if started_by is not None:
+            return self._plan(rows, days, first, started_by)
+        # At midnight several parts ask for the same rows in turn.
+        asked = (rows.dtype, rows.tobytes(), self._stores.today.tobytes(), self.spans.revision)
+        plans = self._last_plan.given(*asked)
+        if (days, first) not in plans:
+            plans[days, first] = self._plan(rows, days, first, None)
+        return Offers(*(values.copy() for values in vars(plans[days, first]).values()))
+
+    def _plan(self, rows: Array, days: int, first: int, started_by: Array | None) -> Offers:
         shape, spans = (len(rows), days), self.spans
         price, regular = np.full((2, *shape), np.nan, np.float32)
         offers = Offers(price, regular, np.zeros(shape, np.uint8))
