@@ -57,7 +57,7 @@ def utc_offsets(names: list[str], zones: Array, times: Array, on_wall_clock: boo
     if not times.size:
         return np.zeros(times.shape, np.int64)
     days = range(int(times.min()) // DAY, int(times.max()) // DAY + 2)
-    if len(days) <= _FEW_DAYS:
+    if len(days) <= _FEW_DAYS + times.size // 1000:
         steady = _steady_offsets(tuple(names), days, on_wall_clock)
         if steady is not None:
             return steady.take(zones)

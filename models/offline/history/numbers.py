@@ -45,7 +45,9 @@ def parse_numbers(sheet: Sheet, name: str, habits: Habits) -> pl.Series:
     cells = sheet.cells[name]
     if cells.dtype == pl.Float32:
         # Through its shortest spelling, so that 0.1 stays 0.1 and not 0.10000000149.
-        return cells.cast(pl.String).cast(pl.Float64)
+        distinct = cells.unique()
+        spelled = distinct.cast(pl.String).cast(pl.Float64)
+        return cells.replace_strict(distinct, spelled, return_dtype=pl.Float64)
     if cells.dtype != pl.String:
         return cells.cast(pl.Float64)
     texts = cells.drop_nulls().unique(maintain_order=True)

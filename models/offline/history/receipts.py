@@ -65,10 +65,17 @@ def receipts(lines: pl.DataFrame) -> pl.DataFrame:
     lines = lines.sort(
         "occurred_at", "store_id", "source", "basket_id", "item_id", "quantity", "amount"
     )
-    part = pl.int_range(pl.len()).over(_RECEIPT) // MAX_RECEIPT_LINES
-    grouped = lines.group_by(*_RECEIPT, part.alias("part"), maintain_order=True).agg(
-        lines=pl.struct("item_id", "quantity", "amount")
-    )
+
+    def by_receipt(part: pl.Expr) -> pl.DataFrame:
+        return (
+            lines.with_columns(part=part)
+            .group_by(*_RECEIPT, "part", maintain_order=True)
+            .agg(lines=pl.struct("item_id", "quantity", "amount"))
+        )
+
+    grouped = by_receipt(pl.lit(0))
+    if (grouped["lines"].list.len() > MAX_RECEIPT_LINES).any():
+        grouped = by_receipt(pl.int_range(pl.len()).over(_RECEIPT) // MAX_RECEIPT_LINES)
     # On the wall clock, so that ids do not change when a later export adds the stores' zones.
     clock = pl.col("wall").dt.to_string("%Y%m%dT%H%M%S%.f")
     second_time = pl.when(pl.col("repeated_hour")).then(pl.lit("b")).otherwise(pl.lit(""))
