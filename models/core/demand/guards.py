@@ -131,8 +131,11 @@ def judge_stores(
     for n in range(len(stores)):
         store = stores[n]
         lines, whole, shape = all_lines[store], all_whole[store], shapes[store]
-        for cell in range(len(shape)):
-            ends[cell] = ends[cell - 1] + shape[cell] if cell % 24 else shape[cell]
+        for start in range(0, len(shape), 24):
+            so_far = np.float32(0)
+            for cell in range(start, start + 24):
+                so_far += shape[cell]
+                ends[cell] = so_far
         observed[n] = 24 if whole[0] else observed[n] * (lines[0] > 0)
         # A store that sends day totals owes nothing until its day is over.
         due = np.float32(0)
@@ -148,10 +151,13 @@ def judge_stores(
         missed_days, patience, has_reported = 0, 1, False
         for day in range(HISTORY_DAYS):
             usual = np.float64(all_usual_lines[store, day] * ~closed[day])
-            until = np.float32((last_minute[store, day] + 30) / 60) if day else observed[n]
-            hour = min(int(until), 23)
-            cell = (weekdays[n] - day) % 7 * 24 + hour
-            seen = (ends[cell] - shape[cell] * max(hour + 1 - until, 0)) * (lines[day] > 0)
+            seen = 1.0
+            # A day with its usual lines was not cut short, and an earlier gap is over.
+            if not has_reported or lines[day] < usual:
+                until = np.float32((last_minute[store, day] + 30) / 60) if day else observed[n]
+                hour = min(int(until), 23)
+                cell = (weekdays[n] - day) % 7 * 24 + hour
+                seen = (ends[cell] - shape[cell] * max(hour + 1 - until, 0)) * (lines[day] > 0)
             share = seen if day == 0 or _is_cut_short(lines[day], usual, seen) else 1.0
             exposure[n, day], low[day] = (
                 share if day else 1,

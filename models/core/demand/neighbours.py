@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns
@@ -42,18 +42,16 @@ class Neighbours(Columns):
         if not len(rows):
             return
 
-        def among_rivals(values: Array) -> Array:
-            others: Array = sum_by(cell, values, len(size))[cell] - values
-            return np.clip(others, 0, 255)
-
         parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
         planned = np.concatenate(
             [prices.plan(part, HORIZON_DAYS).offer & ON_AD - 1 > 0 for part in parts]
         )
-        for day in range(HORIZON_DAYS):
-            self.promoted[rows, day] = among_rivals(planned[:, day])
-        recent = prices.were_promoted(rows)[:, 1 : RECENT_DAYS + 1]
-        self.promoted_recently[rows] = among_rivals(recent.mean(axis=1))
+        places, days = np.nonzero(planned)
+        counts = np.bincount(cell[places] * HORIZON_DAYS + days, minlength=size.size * HORIZON_DAYS)
+        counts = np.minimum(counts, 256).astype(np.int16).reshape(-1, HORIZON_DAYS)
+        self.promoted[rows] = np.minimum(counts.take(cell, axis=0) - planned, 255)
+        recent = prices.were_promoted(rows)[:, 1 : RECENT_DAYS + 1].mean(axis=1)
+        self.promoted_recently[rows] = np.clip(np.bincount(cell, recent)[cell] - recent, 0, 255)
 
         order = np.lexsort((-level, cell))
         earlier = np.cumsum(planned[order, 0]) - planned[order, 0]

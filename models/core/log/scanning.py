@@ -4,19 +4,21 @@ It refuses nothing. A message that is wrong, or only unusual, is left for a full
 """
 
 from math import inf, isnan, nan
-from typing import Annotated
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, MINUTE
-from shelfcast.models.core.kernels import Ints, Of, kernel, step
-
-Bytes = Annotated[Array, Of(np.uint8)]
-Doubles = Annotated[Array, Of(np.float64)]
-IntTable = Annotated[Array, Of(np.int64, 2)]
-OutDoubles = Annotated[Array, Of(np.float64, written=True)]
-OutInts = Annotated[Array, Of(np.int64, written=True)]
+from shelfcast.models.core.kernels import (
+    Bytes,
+    Doubles,
+    Ints,
+    IntTable,
+    OutDoubles,
+    OutInts,
+    kernel,
+    step,
+)
 
 # The kinds of node. A WORD is one of its members' names, and an UNUSUAL value is always doubted.
 IGNORED, RECORD, LIST, TEXT, WORD, NUMBER, INTEGER, FLAG, INSTANT, DATE, UNUSUAL = range(11)

@@ -12,6 +12,7 @@ from shelfcast.models.core.kernels import (
     Floats,
     HalfTable,
     Ints,
+    IntTable,
     Of,
     OutFloats,
     OutTable,
@@ -24,7 +25,6 @@ SLOTS = 11  # a prime, so that weekly deliveries do not share a slot
 UNDATED = np.iinfo(np.uint16).max
 _MOST_EXPOSED, _ZERO = 100, np.float32(0)
 _Days = Annotated[Array, Of(np.uint16, 2)]
-_Amounts = Annotated[Array, Of(np.int64, 2)]
 
 
 class Lots(Columns):
@@ -123,7 +123,7 @@ def _last_day(delivered: int, dated: int, life: int) -> int:
 
 @kernel
 def _in_date(
-    came: _Days, expires: _Days, thousandths: _Amounts, exposed: HalfTable, halves: Floats,
+    came: _Days, expires: _Days, thousandths: IntTable, exposed: HalfTable, halves: Floats,
     rows: Ints, today: Ints, on_hand: Floats, arrived: Floats, life: Ints, freshest: Floats,
     sold: Floats, counted: Floats, counted_on: Ints, count_expires: Ints,
     expiring: OutFloats, usable: OutFloats, after: OutTable,
@@ -172,7 +172,7 @@ def _in_date(
 
 @kernel
 def _left_to_expire(
-    came: _Days, expires: _Days, thousandths: _Amounts, exposed: HalfTable, halves: Floats,
+    came: _Days, expires: _Days, thousandths: IntTable, exposed: HalfTable, halves: Floats,
     rows: Ints, days: Ints, life: Ints, stock: Floats, shares: Floats,
     sums: OutTable, lot: OutFloats, left: OutTable,
 ) -> None:  # fmt: skip

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, expand_ranges, sum_by
-from shelfcast.models.core.kernels import Ints, Of, OutFloats, kernel, step
+from shelfcast.models.core.kernels import (
+    Doubles,
+    Ints,
+    OutDoubles,
+    OutFloats,
+    OutInts,
+    kernel,
+    step,
+)
 
 # The expected cost in money of some cases of some lines.
 Cost = Callable[[Array, Array], Array]
 SLACK = 1e-6
 _LAST_RESORT = 1e12
-_Doubles = Annotated[Array, Of(np.float64)]
-_OutDoubles = Annotated[Array, Of(np.float64, written=True)]
-_OutInts = Annotated[Array, Of(np.int64, written=True)]
 
 
 @dataclass(frozen=True)
@@ -128,15 +132,15 @@ def _sink(heap: Array, price: Array, size: int, place: int) -> None:
 @kernel
 def _take(
     group: Ints,
-    weight: _Doubles,
-    required: _Doubles,
+    weight: Doubles,
+    required: Doubles,
     firsts: Ints,
-    counts: _Doubles,
-    costs: _Doubles,
-    wanted: _Doubles,
-    at: _OutInts,
-    left: _OutDoubles,
-    heap: _OutInts,
+    counts: Doubles,
+    costs: Doubles,
+    wanted: Doubles,
+    at: OutInts,
+    left: OutDoubles,
+    heap: OutInts,
     price: OutFloats,
 ) -> None:
     """Lines are in order of group, and their steps run from `firsts` in `counts` and `costs`.

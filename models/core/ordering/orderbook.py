@@ -1,12 +1,10 @@
 """Each recent or coming delivery: the order placed, our final order, an override."""
 
-from typing import Annotated
-
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, last_per_group
 from shelfcast.models.core.clock import NEVER
-from shelfcast.models.core.kernels import Ints, Of, kernel
+from shelfcast.models.core.kernels import Ints, OutIntTable, kernel
 from shelfcast.models.core.ordering.passing import Passing
 from shelfcast.models.core.state.columns import Column
 
@@ -18,7 +16,7 @@ def _keys(rows: Array, days: Array | int) -> Array:
 
 
 @kernel
-def _of_rows(keys: Ints, rows: Ints, found: Annotated[Array, Of(np.int64, 2, written=True)]) -> int:
+def _of_rows(keys: Ints, rows: Ints, found: OutIntTable) -> int:
     """Counts the matches, and writes their places in `keys` and `rows` while there is room."""
     count = place = 0
     for at in range(len(rows)):

@@ -1,11 +1,9 @@
 """Running means by store and label, in which a group with little evidence borrows from the rest."""
 
-from typing import Annotated
-
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, expand_ranges
-from shelfcast.models.core.kernels import FloatTable, Ints, Of, kernel
+from shelfcast.models.core.kernels import FloatTable, Ints, OutDoubleTable, kernel
 from shelfcast.models.core.state.names import Keyed, pair_keys
 
 # Per day: a memory of about two months.
@@ -13,9 +11,7 @@ DECAY = 0.985
 
 
 @kernel
-def _add_by(
-    groups: Ints, values: FloatTable, totals: Annotated[Array, Of(np.float64, 2, written=True)]
-) -> None:
+def _add_by(groups: Ints, values: FloatTable, totals: OutDoubleTable) -> None:
     for at in range(len(groups)):
         for field in range(values.shape[1]):
             totals[groups[at], field] += values[at, field]

@@ -5,13 +5,19 @@ store's wall clock. A lane is a store and a plan, which many of its items share.
 """
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import MINUTE, STEP
-from shelfcast.models.core.kernels import Flags, FlagTable, Int32Table, Ints, Of, kernel
+from shelfcast.models.core.kernels import (
+    Flags,
+    FlagTable,
+    Int32Table,
+    Ints,
+    OutInt32Table,
+    kernel,
+)
 from shelfcast.models.core.state.calendar import AHEAD_DAYS
 
 FREEZE_MARGIN = 5 * MINUTE
@@ -21,7 +27,6 @@ USUAL_GAP_DAYS = 7
 DAY_MINUTES = 24 * 60
 NO_DELIVERY = 2**31 - 1
 _DAYS = np.arange(AHEAD_DAYS, dtype=np.int32)
-_OutTable = Annotated[Array, Of(np.int32, 2, written=True)]
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,8 @@ def fill_cutoffs(
     first_exception: Ints,
     end_exception: Ints,
     exceptions: Int32Table,
-    weekly: _OutTable,
-    cutoffs: _OutTable,
+    weekly: OutInt32Table,
+    cutoffs: OutInt32Table,
 ) -> None:
     """The first three are per lane, and the rest up to `exceptions` are the tables of `Plans`.
     `weekly` follows the weekly plan alone, and `cutoffs` the exceptions and the calendar too."""

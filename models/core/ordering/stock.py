@@ -3,19 +3,16 @@
 Quantities are integer thousandths.
 """
 
-from typing import Annotated
-
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, find_sorted, last_per_group, sum_by
 from shelfcast.models.core.clock import NEVER
-from shelfcast.models.core.kernels import Ints, Of, kernel
+from shelfcast.models.core.kernels import Ints, OutInts, kernel
 from shelfcast.models.core.ordering.passing import Passing
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
 _LARGEST = np.iinfo(np.int32).max
-_OutInts = Annotated[Array, Of(np.int64, written=True)]
 
 
 class _Journal(Columns):
@@ -74,7 +71,7 @@ class _Recounts(Passing):
 @kernel
 def _move(
     rows: Ints, at: Ints, quantity: Ints, counted_at: Ints,
-    last_moved_at: _OutInts, moved: _OutInts, turnover: _OutInts, counted: _OutInts,
+    last_moved_at: OutInts, moved: OutInts, turnover: OutInts, counted: OutInts,
 ) -> int:  # fmt: skip
     """Lists the movements that a count already holds in `counted`, and returns their number."""
     count = 0

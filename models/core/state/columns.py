@@ -107,6 +107,8 @@ class Columns:
     def keep(self, which: Array) -> None:
         """Keep the rows that a mask or an array of positions selects, in that order."""
         places = np.flatnonzero(which) if which.dtype == bool else which
+        if which.dtype == bool and len(places) == self.size:
+            return
         for name in self.declared:
             self.buffers[name][: len(places)] = self[name][places]
         self._resize(len(places))

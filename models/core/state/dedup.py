@@ -112,6 +112,5 @@ class Seen(Part):
 
     def forget_before(self, day: int) -> None:
         self.earlier.insert(**self.recent.take(slice(None)))
-        if not (kept := self.earlier.day >= day).all():
-            self.earlier.keep(kept)
+        self.earlier.keep(self.earlier.day >= day)
         self.recent.load({})

@@ -149,7 +149,7 @@ class Schedule(Part, Generic[S]):
 
     def forget_old(self, today: int) -> None:
         """Drop the spans that can no longer show on `today` or the days that it may amend."""
-        for table in (self.spans, self.chain_wide):
+        for table in filter(len, (self.spans, self.chain_wide)):
             # One with an identity may still be cancelled, or must hold off an older version.
             grace = np.where(table.identity > 0, LATE_SALE_DAYS, AMEND_DAYS + 2)
             settled = (today - grace) * DAY
@@ -162,8 +162,7 @@ class Schedule(Part, Generic[S]):
                 early = np.flatnonzero((table.start < settled) & ~table.cancelled)
                 by, covered = find_sorted(groups[covers], groups[early])
                 over[early] |= covered & (table.start[early] < table.start[covers[by]])
-            if over.any():
-                table.keep(~over)
+            table.keep(~over)
 
 
 def _drop_replaced(table: Spans, added: int) -> None:

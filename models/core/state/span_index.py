@@ -105,8 +105,8 @@ def paint(
         span, zero = spans[n], origin[places[n]]
         if n and places[n] != places[n - 1]:
             first_line = lines
-        days = range(max(first_day[span] - zero, 0), min(end_day[span] - zero, showing.shape[1]))
-        if not len(days):
+        first, end = max(first_day[span] - zero, 0), min(end_day[span] - zero, showing.shape[1])
+        if first >= end:
             continue
         line = first_line
         while line < lines and layer[spans[heads[line]]] != layer[span]:
@@ -115,7 +115,7 @@ def paint(
             heads[line], lines = n, lines + 1
             for day in range(showing.shape[1]):
                 showing[line, day] = -1
-        for day in days:
+        for day in range(first, end):
             other = showing[line, day]
             if other < 0 or (start[span], stated_at[span]) >= (start[other], stated_at[other]):
                 showing[line, day] = span
