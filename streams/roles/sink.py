@@ -27,10 +27,12 @@ from shelfcast.streams.warehouse.settings import WarehouseSettings
 
 logger = logging.getLogger(__name__)
 
-_BATCH_BYTES = 64 * 2**20
+_BATCH_BYTES = 256 * 2**20
 _BATCH_SECONDS = 1
-# So many messages and their columns stay in the processor's cache.
-_PARSED_AT_ONCE = 4_000
+# With more unread messages than this, a batch gathers for that long.
+_BACKLOG_MESSAGES, _BACKLOG_SECONDS = 100_000, 5
+# So many bytes of messages, and their columns, stay in the processor's cache.
+_PARSED_BYTES = 4 * 2**20
 _LONGEST_RETRY_SECONDS = 5
 _UNREADABLE = (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, OSError)
 
@@ -39,10 +41,13 @@ def to_tables(topics: Topics, values: dict[str, list[bytes]]) -> dict[str, pl.Da
     """Messages by topic to frames by table. What Shelfcast cannot have written is left out."""
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
     for topic, messages in values.items():
-        size = 1 if topic == topics.tables else _PARSED_AT_ONCE
-        for start in range(0, len(messages), size):
-            for table, frame in _read(topics, topic, messages[start : start + size]):
+        for run in [[each] for each in messages] if topic == topics.tables else [messages]:
+            for table, frame in _read(topics, topic, run):
                 parts[table].append(frame)
+    return _joined(parts)
+
+
+def _joined(parts: dict[str, list[pl.DataFrame]]) -> dict[str, pl.DataFrame]:
     return {table: pl.concat(frames, how="diagonal_relaxed") for table, frames in parts.items()}
 
 
@@ -66,6 +71,7 @@ class Sink:
         self._topics = cluster.settings.topics
         self._warehouse: Warehouse | None = None
         self._joined = self._migrated = False
+        self._lag = 0
         self._read_to: dict[Partition, int] = {}
         self._gaps: list[bytes] = []
         self._consumer = new_consumer(cluster.settings, "sink")
@@ -82,10 +88,11 @@ class Sink:
 
     def run(self) -> None:
         self._store({})
+        self._report_lag()
         while not self._health.stopping.is_set():
-            values = self._gather()
+            tables = self._gather()
             read_to = dict(self._read_to)
-            if values and self._store(to_tables(self._topics, values)):
+            if tables is not None and self._store(tables):
                 self._commit(read_to)
             # One process at a time can open an embedded database, and queries need their turn.
             if self._warehouse and self._warehouse.is_wanted:
@@ -101,10 +108,27 @@ class Sink:
             self._warehouse.close()
         self._warehouse = None
 
-    def _gather(self) -> dict[str, list[bytes]]:
+    def _gather(self) -> dict[str, pl.DataFrame] | None:
+        """A second's rows, or None if no message came. In a backlog it takes more, so that
+        ClickHouse has fewer parts to merge."""
+        parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        seconds = _BACKLOG_SECONDS if self._lag > _BACKLOG_MESSAGES else _BATCH_SECONDS
+        size, deadline = 0, time.monotonic() + seconds
+        if not (values := self._take(deadline)):
+            return None
+        while values:
+            for table, frame in to_tables(self._topics, values).items():
+                # Scanned texts point into their messages, which this copy lets go.
+                parts[table].append(pl.DataFrame(frame.to_arrow()))
+                size += frame.estimated_size()
+            values = self._take(deadline) if size < _BATCH_BYTES else {}
+        return _joined(parts)
+
+    def _take(self, deadline: float) -> dict[str, list[bytes]]:
+        """Messages by topic: as many as are parsed at once, or what comes within a second."""
         values: dict[str, list[bytes]] = defaultdict(list)
-        size, deadline = 0, time.monotonic() + _BATCH_SECONDS
-        while size < _BATCH_BYTES and time.monotonic() < deadline:
+        size, deadline = 0, min(deadline, time.monotonic() + _BATCH_SECONDS)
+        while size < _PARSED_BYTES and time.monotonic() < deadline:
             # Few at a time, because a message of the tables topic can hold a megabyte.
             messages = without_errors(self._consumer.consume(100, 0.1))
             self._read_to |= next_offsets(messages)
@@ -157,11 +181,11 @@ class Sink:
 
     def _report_lag(self) -> bool:
         try:
-            lag = self._cluster.lag("sink", self._partitions, self._consumer)
+            self._lag = self._cluster.lag("sink", self._partitions, self._consumer)
         except KafkaException as error:
             logger.warning("Kafka does not answer: %s", error)
             return False
-        metrics.LAG.labels("sink").set(lag)
+        metrics.LAG.labels("sink").set(self._lag)
         return True
 
 

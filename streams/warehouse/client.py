@@ -33,6 +33,8 @@ _INSERT_SETTINGS = {
     "max_partitions_per_insert_block": 0,
     # The caller takes a reply to mean that the rows are stored, not merely buffered.
     "async_insert": 0,
+    # Rows of one key are left for the views and the merges to pick from, which do so anyway.
+    "optimize_on_insert": 0,
 }
 _REPLICATED_INSERT_SETTINGS = {
     # The sink commits on the reply, so the rows must outlive the replica that took them.
