@@ -206,6 +206,8 @@ class Writer:
                 produce(topic, value, key)
             except BufferError:
                 self.write(topic, value, key)
+        # Only this frees the messages that have arrived, whose memory the next can then use.
+        self.poll()
 
     def poll(self, seconds: float = 0) -> None:
         """Raises if any earlier message was lost."""

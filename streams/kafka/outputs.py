@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from operator import add
 
@@ -19,6 +19,8 @@ from shelfcast.streams.kafka.clients import MAX_VALUE_BYTES, Writer
 from shelfcast.streams.kafka.letters import letter_messages
 from shelfcast.streams.settings import Topics
 
+# So many messages stay in the processor's cache, and are sent while the next are encoded.
+_ENCODED_AT_ONCE = 1_000
 _NO_VERSION = pl.selectors.by_name("version", require_all=False).is_null()
 
 
@@ -107,5 +109,12 @@ def order_keys(orders: pl.DataFrame) -> list[bytes]:
     return list(map(add, map(heads.__getitem__, stores), items))
 
 
+def order_messages(orders: pl.DataFrame) -> Iterator[tuple[list[bytes], list[bytes]]]:
+    """Values and keys, a slice at a time."""
+    for part in orders.iter_slices(_ENCODED_AT_ONCE):
+        yield to_json("recommendations", part), order_keys(part)
+
+
 def _publish_keyed(writer: Writer, topic: str, frame: pl.DataFrame) -> None:
-    writer.write_all(topic, to_json("recommendations", frame), order_keys(frame))
+    for messages, keys in order_messages(frame):
+        writer.write_all(topic, messages, keys)

@@ -26,7 +26,7 @@ from shelfcast.models.core.shard.finals import as_issued_at
 from shelfcast.models.core.shard.outbox import STEPS_PER_OFFSET
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
-from shelfcast.streams.kafka.outputs import from_json, order_keys, to_json
+from shelfcast.streams.kafka.outputs import from_json, order_keys, order_messages
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.settings import Settings
@@ -78,11 +78,14 @@ class FinalOrders:
         new = finals.filter(~repeats) if repeats.any() else finals
         if wall is not None:
             new = as_issued_at(wall, new, expiry[~repeats])
-        messages, keys = to_json(_TABLE, new), order_keys(new)
+        sent = []
         # The topic that a successor trusts comes first, so the other never holds what it lacks.
-        self._writer.write_all(self._topics.final_orders, messages, keys)
+        for messages, keys in order_messages(new):
+            self._writer.write_all(self._topics.final_orders, messages, keys)
+            sent.append((messages, keys))
         self._writer.confirm()
-        self._copier.write_all(self._topics.recommendations, messages, keys)
+        for messages, keys in sent:
+            self._copier.write_all(self._topics.recommendations, messages, keys)
         metrics.PUBLISHED.labels(_TABLE).inc(new.height)
         return (
             pl.concat([new, self._repeat(ids.filter(repeats).to_list())]) if repeats.any() else new

@@ -7,6 +7,7 @@ from pathlib import Path
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka.clients import plain_errors
 from shelfcast.streams.kafka.topics import prepare_cluster
+from shelfcast.streams.roles.memory import keep_freed_memory
 from shelfcast.streams.roles.process import run_role
 from shelfcast.streams.roles.supervisor import supervise
 from shelfcast.streams.settings import Settings
@@ -19,6 +20,8 @@ def launch(roles: list[str], model: Path | None, shadow: bool, child: bool) -> N
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # Arrow's own allocator gives each batch's memory back, which `keep_freed_memory` prevents.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if len(roles) == 1:
+        keep_freed_memory(roles[0])
     settings = Settings.load(model=model, shadow=shadow or None)
     if shadow and "ingest" not in roles:
         raise ShelfcastError(

@@ -1,11 +1,9 @@
 """Runs one role as this process. Every fault ends it: recovery is always a restart."""
 
-import ctypes
 import faulthandler
 import importlib
 import logging
 import os
-import platform
 import signal
 import sys
 import threading
@@ -28,8 +26,6 @@ logger = logging.getLogger(__name__)
 EXIT_RESTART = 75
 EXIT_NEEDS_OPERATOR = 78
 _ORPHAN_SECONDS = 10
-# M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
-_MALLOC_OPTIONS = {-1: 64 * 2**20, -2: 32 * 2**20, -3: 16 * 2**20}
 
 
 def exit_for(error: BaseException) -> NoReturn:
@@ -61,17 +57,9 @@ def _stop_with_parent(health: Health) -> None:
     exit_for(KafkaUnavailableError("The supervising process is gone."))
 
 
-def keep_freed_memory() -> None:
-    """Otherwise glibc gives each batch's memory back, and the next pays for every page again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
-
-
 def run_role(role: str, settings: Settings, supervised: bool = False) -> NoReturn:
     start_logging(role, settings.log_level)
     faulthandler.enable()  # A crash inside a C library would otherwise leave no trace.
-    keep_freed_memory()
     health = Health(role, settings.stall_seconds)
     stop_on_signals(health.stopping)
     for guard in [_watch, _stop_with_parent] if supervised else [_watch]:
