@@ -20,6 +20,8 @@ from shelfcast.models.core.kernels import (
 Cost = Callable[[Array, Array], Array]
 SLACK = 1e-6
 _LAST_RESORT = 1e12
+# Cases are weighed one by one up to so many a line, on average, and in bundles beyond that.
+_MOST_STEPS = 64
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,8 @@ class Lines:
 
 @dataclass(frozen=True)
 class Search:
-    """Cases are weighed one by one up to `steps` a line, on average, and in bundles beyond that."""
-
     lines: Lines
     cost: Cost
-    steps: int
 
     def move(self, cases: Array, free: Array, sign: int, weight: Array, wanted: Array) -> Array:
         """Add or take away the cheapest cases until their weight in each group is `wanted`.
@@ -66,7 +65,7 @@ class Search:
             v[chosen] for v in (lines.min_cases, lines.max_cases, lines.required)
         )
         share = (wanted / np.maximum(sum_by(group, weight, len(wanted)), SLACK))[group]
-        stride = np.ceil(share / self.steps)
+        stride = np.ceil(share / _MOST_STEPS)
         most = np.ceil(np.minimum(room[chosen], wanted[group] / weight) / stride).astype(np.int64)
         depth = np.minimum(np.ceil(share / stride).astype(np.int64) + 1, most)
 

@@ -34,14 +34,13 @@ class Limits:
     placed_value: Array
 
 
-def fit(lines: Lines, limits: Limits, cost: Cost, steps: int = 64) -> tuple[Array, Array]:
-    """Each line's cases and its verdict. Cases are weighed one by one up to `steps` a line, on
-    average, and in bundles beyond that."""
+def fit(lines: Lines, limits: Limits, cost: Cost) -> tuple[Array, Array]:
+    """Each line's cases and its verdict."""
     cases, verdicts = lines.cases.copy(), np.full(len(lines.cases), Verdict.FITS)
-    binds = _Fitting(Search(lines, cost, steps), limits).binds()
+    binds = _Fitting(Search(lines, cost), limits).binds()
     if len(places := np.flatnonzero(binds[lines.group])):
         bound = Lines(**{name: values[places] for name, values in vars(lines).items()})
-        search = Search(bound, lambda counts, own: cost(counts, places[own]), steps)
+        search = Search(bound, lambda counts, own: cost(counts, places[own]))
         cases[places], verdicts[places] = _Fitting(search, limits).result()
     return cases, verdicts
 

@@ -20,8 +20,6 @@ from shelfcast.models.core.ordering.replenishment import Replenishment
 from shelfcast.models.core.ordering.terms import margin_over_cost, terms_of
 
 _Rows = TypeVar("_Rows")
-# A supplier's limits are met in larger bundles than for a real order, which is quicker.
-_STEPS = 1
 
 
 def _of(values: _Rows, places: Array, **changed: Any) -> _Rows:
@@ -102,7 +100,7 @@ class _Walk:
             unit_cost, held = self.fields["unit_cost"][places], np.zeros(len(places), bool)
             lines = proposal.lines(limited, group, held, unit_cost)
             limits = self._orders.groups.stated_limits(accounts)
-            cases[limited] = fit(lines, limits, proposal.cost(limited, group, unit_cost), _STEPS)[0]
+            cases[limited] = fit(lines, limits, proposal.cost(limited, group, unit_cost))[0]
         return cases
 
 

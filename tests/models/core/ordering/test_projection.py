@@ -87,6 +87,19 @@ def test_it_keeps_to_a_suppliers_minimum():
     assert set(found) == {0, 30} and sum(found) == pytest.approx(14 * PER_DAY, abs=40)
 
 
+def test_a_full_truck_is_shared_among_the_items_as_in_the_drafts():
+    now, weekly = at(0, 8), {"supplier_id": "v", "order_days": ["mon"], "unit_cost": 1}
+    events = [event("supplier", now, supplier_id="v", max_cases=100), sale(now, B=1, C=1)]
+    for name, price in {"A": 1.5, "B": 1.6, "C": 2}.items():
+        events.append(event("item", now, item_id=name, **weekly))
+        events.append(event("price", now, item_id=name, price=price))
+        events.append(stock("count", at(0, 9), 12, item_id=name))
+    shop = shop_with(*events)
+    drafts = [shop.draft(name)["cases"] for name in "ABC"]
+    assert sum(drafts) == 100
+    assert [projected(shop, name)[1] for name in "ABC"] == pytest.approx(drafts, abs=3)
+
+
 def test_an_item_that_is_not_ordered_in_these_days_has_none():
     assert projected(shop_with(lead_time_days=60)) == {}
     assert projected(shop_with(item(at(0, 8), sells_as="B"))) == {}
