@@ -107,6 +107,7 @@ class Run:
         self.note(**live.price_change(service, start + 8 * MINUTE, trickle))
         self.note(**live.cutoff(service, max(seconds / 2, 3), trickle))
         self.note(**live.day_close(service, max(seconds / 2, 3), trickle))
+        service.settle()
         self.note(**live.projection(service, seconds, rate))
 
     def peers(self) -> None:
