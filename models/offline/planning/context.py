@@ -26,6 +26,13 @@ def item_field(rows: pl.DataFrame, items: pl.DataFrame, name: str) -> pl.Series:
     )
 
 
+def overlapping(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """Each row with the `start_right` and `end_right` of its store-item's that share a day."""
+    return rows.join(others.select(*STORE_ITEM, "start", "end"), on=STORE_ITEM).filter(
+        pl.col("start_right") < pl.col("end"), pl.col("end_right") > pl.col("start")
+    )
+
+
 def with_groups(rows: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
     names = ("category", "department", "brand")
     rows = rows.with_columns(item_field(rows, items, name).cast(pl.String) for name in names)

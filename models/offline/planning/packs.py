@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import polars as pl
 
-from shelfcast.models.offline.planning.context import item_field
+from shelfcast.models.core.arrays import Array
+from shelfcast.models.offline.planning.context import item_field, overlapping
 from shelfcast.schemas.history import STORE_ITEM
 
 _STEPS = 4  # As in the service.
@@ -25,6 +26,18 @@ def sold_as(rows: pl.DataFrame, items: pl.DataFrame, planned: Collection[str]) -
         )
     packs = packs.filter(pl.col("item_id") != pl.col("pack"))
     return packs.select("store_id", item_id="pack", parent="item_id", factor="units")
+
+
+def apart_from_their_packs(promotions: pl.DataFrame, items: pl.DataFrame) -> tuple[Array, Array]:
+    """Per promotion: whether it is a pack's, and whether it is an item's whose packs the list has
+    too, but only on other days or in other stores."""
+    rows, packs = promotions.with_row_index("place"), sold_as(promotions, items, ())
+    of_packs = rows.join(packs, on=STORE_ITEM).with_columns(item_id="parent")
+    beside = overlapping(rows, of_packs)["place"]
+    apart = rows["item_id"].is_in(packs["parent"].implode()) & ~rows["place"].is_in(
+        beside.implode()
+    )
+    return rows["place"].is_in(of_packs["place"].implode()).to_numpy(), apart.to_numpy()
 
 
 def in_single_units(units: pl.DataFrame, packs: pl.DataFrame) -> pl.DataFrame:

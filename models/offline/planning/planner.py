@@ -1,13 +1,14 @@
 """P50, P80 and cases for planned promotions, from what was known a fixed time before each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from shelfcast.models.offline.planning import context
 from shelfcast.models.offline.planning.features import PromotionFeatures
+from shelfcast.models.offline.planning.packs import apart_from_their_packs
 from shelfcast.models.offline.planning.past import BASES, SalesHistory
 from shelfcast.models.offline.planning.periods import (
     MECHANISM,
@@ -49,6 +50,22 @@ def plan_promotions(
 
     The trees learn only from what the earliest promotion may see.
     """
+    plan = _plan(history, promotions, horizon_days, on_progress)
+    is_pack, apart = apart_from_their_packs(promotions, history.items)
+    if not apart.any():
+        return plan
+    # A listed pack keeps its sales to itself, and no row would order them on these days.
+    with_packs = _plan(history, promotions.filter(~is_pack), horizon_days, lambda _: None)
+    chosen = np.where(apart, len(apart) + np.cumsum(~is_pack) - 1, np.arange(len(apart)))
+    return replace(plan, quantities=pl.concat([plan.quantities, with_packs.quantities])[chosen])
+
+
+def _plan(
+    history: History,
+    promotions: pl.DataFrame,
+    horizon_days: int,
+    on_progress: Callable[[float], None],
+) -> Plan:
     if max(history.sales.height, history.lines.height // 5) > MAX_PERIODS:
         raise ShelfcastError(
             f"The planner holds up to {MAX_PERIODS:,} rows of sales. Plan one department at a time."

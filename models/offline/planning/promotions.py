@@ -9,7 +9,7 @@ import polars as pl
 from shelfcast.models.offline.history.layout import LAYOUT_FILE, read_layout
 from shelfcast.models.offline.history.sheet import Sheet
 from shelfcast.models.offline.history.table import read_table
-from shelfcast.models.offline.planning.context import item_field
+from shelfcast.models.offline.planning.context import item_field, overlapping
 from shelfcast.models.offline.planning.planner import Plan
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import PROMOTIONS, STORE_ITEM, History
@@ -53,7 +53,7 @@ def read_promotions(path: Path, folder: Path, history: History) -> tuple[pl.Data
 def _for_each_store(
     rows: pl.DataFrame, sheet: Sheet, history: History
 ) -> tuple[pl.DataFrame, Sheet]:
-    """A row for every store becomes one for each, unless a store has its own for those days."""
+    """A row for every store becomes one for each, on the days for which it has none of its own."""
     recent = history.store_days.filter(pl.col("date") > history.last_day - _TRADING)
     new = history.stores.join(history.store_days, on="store_id", how="anti")
     stores = pl.concat([recent["store_id"], new["store_id"]]).unique().sort().to_frame()
@@ -69,13 +69,22 @@ def _for_each_store(
             f"A plan takes 1 to {MAX_PROMOTIONS:,}."
         )
     shared = shared.drop("store_id").join(stores, how="cross").select(rows.columns)
-    overruled = shared.join(own.select(*STORE_ITEM, "start", "end"), on=STORE_ITEM).filter(
-        pl.col("start_right") <= pl.col("start"), pl.col("end_right") >= pl.col("end")
-    )
-    shared = shared.join(overruled, on=["(place)", "store_id"], how="anti")
-    rows = pl.concat([own, shared]).sort("(place)", "store_id")
+    rows = pl.concat([own, _around(shared, own)]).sort("(place)", "store_id", "start")
     places = rows["(place)"]
     return rows.select(columns), replace(sheet, cells=sheet.cells[places], rows=sheet.rows[places])
+
+
+def _around(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The rows, cut to the days on which their store-item has none of the `others`."""
+    key = ["(place)", "store_id"]
+    met = overlapping(rows, others).sort("start_right")
+    gaps = met.group_by(key).agg(
+        start=pl.col("start").head(1).append(pl.col("end_right")),
+        end=pl.col("start_right").append(pl.col("end").head(1)),
+    )
+    gaps = gaps.explode("start", "end")
+    pieces = rows.drop("start", "end").join(gaps.filter(pl.col("start") < pl.col("end")), on=key)
+    return pl.concat([rows.join(met, on=key, how="anti"), pieces.select(rows.columns)])
 
 
 def planned_rows(promotions: pl.DataFrame, plan: Plan) -> pl.DataFrame:

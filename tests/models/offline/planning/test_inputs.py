@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from shelfcast.models.offline.planning.periods import past_promotions, read_periods
+from shelfcast.models.offline.planning.planner import plan_promotions
 from shelfcast.models.offline.planning.promotions import read_promotions
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
@@ -29,6 +30,19 @@ def test_packs_count_as_their_item_unless_they_are_planned_themselves():
     assert read_periods(history).select("item_id", "units").rows() == [("can", 8), ("can", 30)]
     apart = read_periods(history, ["six"]).group_by("item_id").agg(pl.sum("units"))
     assert dict(apart.rows()) == {"can": 2, "six": 6}
+
+
+def test_a_listed_pack_counts_for_its_item_in_the_promotions_that_it_has_no_part_in(tmp_path):
+    promoted = [day for day in range(420) if day // 7 % 4 == 1]
+    units = [30 if day in promoted else 10 for day in range(420)]
+    items = pl.DataFrame({"item_id": ["six"], "sells_as": ["can"], "factor": [6]})
+    history = History(pl.concat(sold(i, units, promoted) for i in ("can", "six")), items=items)
+    april, may = "2025-04-07,2025-04-14,1", "2025-05-05,2025-05-12,1"
+    text = f"item_id,start,end,price\nsix,{april}\ncan,{may}\ncan,{april}"
+    (tmp_path / "list.csv").write_text(text)
+    rows, _ = read_promotions(tmp_path / "list.csv", tmp_path, history)
+    found = plan_promotions(history, rows, 28).quantities["p50"].to_list()
+    assert found == pytest.approx([210, 7 * 210, 210], rel=0.1)
 
 
 @pytest.mark.parametrize("end", [datetime(2024, 1, 7), None])
@@ -71,3 +85,13 @@ def test_rows_for_every_store(tmp_path):
         assert stores_and_prices(text) == [("2", 2), ("1", 3)]
     with pytest.raises(ShelfcastError, match=r"no column 'store_id'.*branch"):
         stores_and_prices(f"{header},Branch\n{week},2,1")
+
+
+def test_a_stores_own_rows_win_on_the_days_that_they_cover(tmp_path):
+    history = History(pl.concat(sold("a", [1] * 70, store=store) for store in "12"))
+    listed = [("*", 3, 17), ("1", 12, 14), ("1", 1, 5), ("1", 14, 15), ("2", 17, 20)]
+    lines = (f"{store},a,2024-06-{start:02},2024-06-{end:02},1" for store, start, end in listed)
+    (tmp_path / "list.csv").write_text("\n".join(["store_id,item_id,start,end,price", *lines]))
+    rows, _ = read_promotions(tmp_path / "list.csv", tmp_path, history)
+    found = rows.select("store_id", pl.col("start", "end").dt.day()).rows()
+    assert found == [("1", 5, 12), ("1", 15, 17), ("2", 3, 17), *listed[1:]]
