@@ -41,19 +41,38 @@ def _wall() -> int:
     return time.time_ns() // 1_000_000
 
 
-def new_finals_writer(settings: Settings) -> Writer:
-    return Writer(settings, **{"message.timeout.ms": _DELIVERY_SECONDS * 1000})
+class FinalsWriter:
+    """A worker's. One batch of final orders is on its way while the next is worked out.
+
+    `copier` is the drafts' writer. Call `finish` before it is given anything that must follow them.
+    """
+
+    def __init__(self, settings: Settings, copier: Writer) -> None:
+        self._writer = Writer(settings, **{"message.timeout.ms": _DELIVERY_SECONDS * 1000})
+        self._copier, self._topics = copier, settings.topics
+        self._unconfirmed: list[tuple[list[bytes], list[bytes]]] = []
+
+    def send(self, orders: pl.DataFrame) -> None:
+        for messages, keys in order_messages(orders):
+            self._writer.write_all(self._topics.final_orders, messages, keys)
+            self._unconfirmed.append((messages, keys))
+
+    def finish(self) -> None:
+        """The topic that a successor trusts comes first, so the other never holds what it lacks."""
+        if self._unconfirmed:
+            self._writer.confirm()
+            while self._unconfirmed:
+                self.copy(*self._unconfirmed.pop(0))
+
+    def copy(self, messages: list[bytes], keys: list[bytes]) -> None:
+        self._copier.write_all(self._topics.recommendations, messages, keys)
 
 
 class FinalOrders:
-    """Call `begin` and `end` around a record that may freeze orders, and `publish` in between.
+    """Call `begin` and `end` around a record that may freeze orders, and `publish` in between."""
 
-    `copier` is the drafts' writer. So the copies among the recommendations keep their place before
-    the next drafts, and are confirmed before a checkpoint, without a wait here.
-    """
-
-    def __init__(self, cluster: Cluster, writer: Writer, copier: Writer, shard: int) -> None:
-        self._cluster, self._writer, self._copier, self._shard = cluster, writer, copier, shard
+    def __init__(self, cluster: Cluster, writer: FinalsWriter, shard: int) -> None:
+        self._cluster, self._writer, self._shard = cluster, writer, shard
         self._topics = cluster.settings.topics
         self._looked_at = self._written_at = NEVER
         # The messages found on the topic, and their ids by the offset of the record behind them.
@@ -68,7 +87,9 @@ class FinalOrders:
             self._look()
 
     def publish(self, finals: pl.DataFrame, expiry: Array, tick: Tick) -> pl.DataFrame:
-        """Blocks until the orders are confirmed. Returns them as the topic holds them."""
+        """Returns the orders as the topic will hold them, unless this worker fails."""
+        # Before the time is judged, so that these then wait behind nothing.
+        self._writer.finish()
         wall = None if tick.simulated else self._judging_time(finals, tick)
         ids = finals["order_id"]
         self._settled.append(ids)
@@ -78,14 +99,7 @@ class FinalOrders:
         new = finals.filter(~repeats) if repeats.any() else finals
         if wall is not None:
             new = as_issued_at(wall, new, expiry[~repeats])
-        sent = []
-        # The topic that a successor trusts comes first, so the other never holds what it lacks.
-        for messages, keys in order_messages(new):
-            self._writer.write_all(self._topics.final_orders, messages, keys)
-            sent.append((messages, keys))
-        self._writer.confirm()
-        for messages, keys in sent:
-            self._copier.write_all(self._topics.recommendations, messages, keys)
+        self._writer.send(new)
         metrics.PUBLISHED.labels(_TABLE).inc(new.height)
         return (
             pl.concat([new, self._repeat(ids.filter(repeats).to_list())]) if repeats.any() else new
@@ -106,7 +120,7 @@ class FinalOrders:
         """Their writer may have died before they reached the recommendations."""
         messages = [self._standing[order_id] for order_id in ids]
         orders = from_json(_TABLE, messages)
-        self._copier.write_all(self._topics.recommendations, messages, order_keys(orders))
+        self._writer.copy(messages, order_keys(orders))
         return orders
 
     def _judging_time(self, finals: pl.DataFrame, tick: Tick) -> int:

@@ -21,10 +21,13 @@ from shelfcast.streams.kafka.outputs import publish, publish_evidence
 from shelfcast.streams.kafka.topics import START_AGAIN
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery
-from shelfcast.streams.roles.final_orders import FinalOrders, new_finals_writer
+from shelfcast.streams.roles.final_orders import FinalOrders, FinalsWriter
 from shelfcast.streams.roles.turns import Turns
 
 logger = logging.getLogger(__name__)
+
+# These count on the final orders before them.
+_AFTER_FINALS = ("recommendations", "decisions")
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Host:
     new_shard: Callable[[], Shard]
 
     @cached_property
-    def finals_writer(self) -> Writer:
-        return new_finals_writer(self.cluster.settings)
+    def finals_writer(self) -> FinalsWriter:
+        return FinalsWriter(self.cluster.settings, self.writer)
 
 
 class HostedShard:
@@ -75,8 +78,7 @@ class HostedShard:
         self._check_offsets()
         self.core.republish()
         self.awaits_slice = False
-        host = self._host
-        self._finals = FinalOrders(host.cluster, host.finals_writer, host.writer, self.number)
+        self._finals = FinalOrders(self._host.cluster, self._host.finals_writer, self.number)
         self.core.state.finals.publisher = self._finals.publish
 
     def _check_origin(self) -> None:
@@ -130,6 +132,8 @@ class HostedShard:
         self.core.apply(record, offset, in_slices=not in_backlog)
         if may_freeze and (others := self._finals.end()) is not None:
             self.core.state.finals.adopt(others)
+        if may_freeze and not self.core.is_behind:
+            self._host.finals_writer.finish()
         self.next_offset += 1
 
         now = time.monotonic()
@@ -152,6 +156,8 @@ class HostedShard:
         if not self.replayed:
             self.turns.scored_at = now
             return
+        # Stale rows would slow a tick's slices, which make more of them anyway.
+        most_stale *= not self.core.is_behind
         self._publish("recommendations", self.core.recommend(most_touched, most_stale))
         self.turns.scored(self.core.waiting(), now)
         self.unscored_since = self.unscored_since if self.turns.is_touched else None
@@ -193,6 +199,8 @@ class HostedShard:
             self.turns.totals_asked_at = time.monotonic()
 
     def _publish(self, table: str, frame: pl.DataFrame) -> None:
+        if table in _AFTER_FINALS and frame.height:
+            self._host.finals_writer.finish()
         publish(self._host.writer, self._host.cluster.settings.topics, table, frame)
         metrics.PUBLISHED.labels(table).inc(frame.height)
 
@@ -209,6 +217,7 @@ class HostedShard:
     def prepare_checkpoint(self) -> Callable[[], None]:
         """Returns the slow rest of the work, which no longer needs the shard to hold still."""
         # 1. Outputs are not state, so they go out first.
+        self._host.finals_writer.finish()
         self.publish_results()
         # 2. The chunks that changed are copied, with the offset that they stand for.
         last = self.checkpoints.last

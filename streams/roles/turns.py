@@ -12,7 +12,7 @@ class Load(Enum):
 
     LIVE = 0.05
     # Records wait, or a tick is being carried out. Those go first, but not for long.
-    BUSY = 0.4
+    BUSY = 0.3
     # Most drafts would be replaced within moments, so few are made.
     BACKLOG = 5
 

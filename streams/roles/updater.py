@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 # With more unread records a shard than this, the worker is busy, and far behind.
 _BUSY_RECORDS, _BACKLOG_RECORDS = 2, 10
 _WATCH_SECONDS = 10
+# A checkpoint waits this long for a tick's slices, which it would slow and which would outdate it.
+_SLICES_SECONDS = 60
 # While events arrive, the projection takes at most this share of a worker's time.
 _PROJECTION_SHARE = 0.2
 _SHARD_GAUGES = (metrics.FRESHNESS, metrics.CHECKPOINT_AGE, metrics.CLOCK, metrics.COVERAGE)
@@ -177,8 +179,9 @@ class Updater:
         self._finish_upload()
         now, period = time.monotonic(), self._settings.checkpoint_seconds
         unsaved = [(s.unsaved_since, n) for n, s in self._shards.items() if s.unsaved_since]
+        patience = _SLICES_SECONDS * any(each.core.is_behind for each in self._shards.values())
         # Spread out, so that the shards' short stalls do not add up to a long one.
-        if unsaved and now > max(min(unsaved)[0] + period, self._next_checkpoint_at):
+        if unsaved and now > max(min(unsaved)[0] + period + patience, self._next_checkpoint_at):
             self._next_checkpoint_at = now + period / (2 * len(self._shards))
             self._begin_upload(self._shards[min(unsaved)[1]])
 

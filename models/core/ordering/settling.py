@@ -80,7 +80,8 @@ class Settling(Part):
 
     def note_finals(self, rows: Array, finals: pl.DataFrame) -> None:
         held = finals["hold"].to_numpy()
-        rows, finals = rows[held], finals.filter(held)
+        rows = rows[held]
+        finals = finals["delivery_date", "order_by", "reasons", "case_size"].filter(held)
         days = finals["delivery_date"].to_physical().to_numpy()
         entries = self.open.add(pair_keys(rows, days))
         self.open.order_by[entries] = finals["order_by"].to_physical().to_numpy()

@@ -32,9 +32,9 @@ Publisher = Callable[[pl.DataFrame, Array, Tick], pl.DataFrame]
 
 def as_issued_at(wall: int, finals: pl.DataFrame, expiry: Array) -> pl.DataFrame:
     """Those past their cutoff are held, and those whose delivery day is over are left out."""
-    late = (pl.col("order_by").dt.epoch("ms") < wall) & ~_IS_LATE
-    if (wall < expiry).all() and not finals.select(late.any()).item():
+    if (wall < expiry).all() and (wall <= finals["order_by"].cast(pl.Int64).to_numpy()).all():
         return finals
+    late = (pl.col("order_by").dt.epoch("ms") < wall) & ~_IS_LATE
     reasons = pl.concat_list(pl.lit(Reason.LATE.value), "reasons")
     return finals.filter(wall < expiry).with_columns(
         hold=pl.col("hold") | late, reasons=pl.when(late).then(reasons).otherwise("reasons")
@@ -80,7 +80,8 @@ class Finals(Part):
             self._place(rows, finals)
         else:
             self.adopt(issued)
-        self._alert(issued.filter(_IS_LATE), _LATE)
+        held = issued["store_id", "order_by", "reasons"].filter(issued["hold"])
+        self._alert(held.filter(_IS_LATE), _LATE)
         self._outbox.add("recommendations", issued)
 
     def adopt(self, finals: pl.DataFrame) -> None:

@@ -145,7 +145,7 @@ class Shard:
         taken = drafts.next_rows(drafted, most_touched, most_stale)
         # A barcode that became an alias needs one last draft to withdraw its order.
         wanted = taken[world.is_ordered(taken) | (drafts.cases[taken] > 0)]
-        frames = [pl.DataFrame(schema=columns_of(Recommendation))]
+        frames = []
         for rows in self.orders.groups.chunks(wanted, CHUNK_ROWS):
             forecast = self.forecast(rows)
             orders = self.orders.decide(rows, forecast, drafted.proposed(rows), drafted)
@@ -160,7 +160,7 @@ class Shard:
                 frames.append(conform("recommendations", described, self._outbox.version))
         drafts.scored(world, taken)
         drafts.mark_stale(drafted.take_urgent())
-        return pl.concat(frames)
+        return pl.concat(frames) if frames else pl.DataFrame(schema=columns_of(Recommendation))
 
     def settle(self) -> None:
         """Have suppliers' orders fitted to their limits again where drafts have moved since, as

@@ -274,6 +274,26 @@ def test_the_updater_carries_a_freeze_on_through_the_log(kafka, monkeypatch, tur
     assert [m.key() for m in kafka.messages(TOPICS.store_log)].count(NEXT_SLICE) in (3, 4, 5)
 
 
+@pytest.mark.parametrize("step", ["checkpoint", "drafts"])
+def test_nothing_that_counts_on_a_slice_overtakes_its_orders(kafka, monkeypatch, step):
+    monkeypatch.setattr(slices, "SLICE_WORK", 1)
+    service = Service(kafka).tick(ms(0, 13.6), parsed([sale(at(0, 13.6), "t", A=1)])).tick(FREEZE)
+    kafka.append(LOG, NEXT_SLICE, Record().to_bytes())
+    shard = service.start()
+    for delivery in service.deliveries():
+        shard.apply(delivery)
+    assert shard.core.is_behind
+    if step == "checkpoint":
+        shard.prepare_checkpoint()()
+    else:
+        shard.publish_drafts(100, 0)
+        shard._host.writer.confirm()
+    kafka.kill_clients(unconfirmed_arrive=False)
+    finals = [m.value() for m in kafka.messages(TOPICS.final_orders)]
+    both = [m.value() for m in kafka.messages(TOPICS.recommendations)]
+    assert (len(finals), both[:3], len(both) > 3) == (3, finals, step == "drafts")
+
+
 @pytest.mark.parametrize(("late", "outcome"), [(False, "refused"), (True, "place")])
 def test_an_approval_from_before_the_cutoff_does_not_release_a_late_order(kafka, late, outcome):
     """Someone approves the last draft that they saw, while the updater is down."""
