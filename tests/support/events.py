@@ -1,6 +1,7 @@
 """Events written by hand, and a shard to play them to."""
 
 import json
+from copy import copy
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import count
@@ -67,6 +68,13 @@ def write_events(path, events):
 @cache
 def starter():
     return Forecaster.load(None)
+
+
+def stand_in(predict):
+    """A model whose network is this function, and speaks alone until learning says otherwise."""
+    model = copy(starter())
+    model.name, model.predict, model.voices = "stand-in", predict, {}
+    return model
 
 
 class Shop:

@@ -8,7 +8,7 @@ from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.shard.playback import Playback
 from shelfcast.models.core.shard.shard import Shard
-from tests.support.events import START, Shop, at, event
+from tests.support.events import START, Shop, at, event, starter
 
 SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
 REST_OF_TODAY, PER_DAY = 9, 8
@@ -20,15 +20,18 @@ def quantiles_of(daily):
     return np.maximum(mean + np.sqrt(mean) * SCORES / NormalDist().inv_cdf(0.8), 0)
 
 
-class FixedForecaster:
-    name = "fixed"
+def fixed_shard():
+    shard = Shard(starter(), learn_online=False)
 
-    def predict(self, observation):
-        ones = np.ones((len(observation.today), HORIZON_DAYS))
+    def forecast(rows):
+        ones = np.ones((len(rows), HORIZON_DAYS))
         daily = ones * PER_DAY
         daily[:, 0] = REST_OF_TODAY
-        daily *= observation.is_open
+        daily *= shard.world.traffic.open_days(shard.world.rows.store[rows])
         return Forecast(quantiles_of(daily), daily, ones[:, 0] * PER_DAY, *[ones] * 5)
+
+    shard.scoring.forecast = forecast
+    return shard
 
 
 def day(number):
@@ -52,7 +55,7 @@ class Grocer(Shop):
     """Store `s` with item `A`. Its orders become final as they would have at the time."""
 
     def __init__(self, *events, mode="replay", zone="UTC", **terms):
-        self.shard = Shard(FixedForecaster(), learn_online=False)
+        self.shard = fixed_shard()
         self.playback = Playback(self.shard, mode)
         self.outputs = {}
         first = min(one["occurred_at"] for one in events)

@@ -1,21 +1,24 @@
 """What the forecaster sees of some store-items. Reading it changes nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, HISTORY_DAYS, HORIZON_DAYS, HOUR
+from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS, HOUR
 from shelfcast.models.core.demand.day_shares import share_recent
 from shelfcast.models.core.demand.evidence import Pooled
-from shelfcast.models.core.demand.hours import before
+from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.state.prices import ON_AD, price_ratio
 
 WEATHER_LAGS = 7
 _RECENT_HOURS = 3
+# An offer that starts before this share of the trade has passed is the one that the day opens with.
+_OPENING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -41,19 +44,36 @@ class RecentHours:
 
 
 @dataclass(frozen=True)
+class SoFar:
+    """Today's trade, which is all that a sale changes. The fields are an observation's, for today
+    alone; `pooled` has yesterday too."""
+
+    sold: Array
+    exposure: Array
+    elapsed: Array
+    line_size: Array
+    weekday_factor: Array
+    recent_hours: RecentHours
+    pooled: Pooled
+    # What was expected of the item today in all stores against here, both in usual days.
+    chain_over_own: Array
+
+
+@dataclass(frozen=True)
 class Observation:
     # [rows]
     store: Array  # rows with the same number share their calendar, weekdays and weather
     store_key: Array  # a stable hash of the id
     item_key: Array
     today: Array
-    hour: Array
     elapsed: Array  # the share of today's demand that lies before `as_of`
     baseline: Array
     baseline_days: Array
     long_baseline: Array
     line_size: Array  # NaN before the first sale
     reference_price: Array
+    # `past` has the offer that today opened with. If `plan` has another, it starts at this share.
+    opening_share: Array
     # [rows, HISTORY_DAYS]: today so far, then each day before. `sold` is demand at the full price
     # within `exposure`, the share of the day in which it could show.
     sold: Array
@@ -72,6 +92,54 @@ class Observation:
     # A catalog field by its name, looked up when called: [rows], NaN where the catalog is silent.
     catalog: Callable[[str], Array]
 
+    def of(self, places: Array) -> "Observation":
+        some: Observation = _of(self, places)
+        return some
+
+    def as_at_midnight(self) -> "Observation":
+        """Without today's trade, here and in the other stores."""
+
+        def earlier(values: Array) -> Array:
+            values = values.copy()
+            values[:, 0] = 0
+            return values
+
+        nothing = np.zeros_like(self.elapsed)
+        return replace(
+            self,
+            elapsed=nothing,
+            sold=earlier(self.sold),
+            exposure=earlier(self.exposure),
+            recent_hours=RecentHours(nothing, nothing, nothing, self.recent_hours.quiet_yesterday),
+            pooled=Pooled(*map(earlier, vars(self.pooled).values())),
+        )
+
+
+def _of(value: Any, places: Array) -> Any:
+    if is_dataclass(value):
+        return type(value)(**_of(vars(value), places))  # type: ignore[misc]
+    if isinstance(value, dict):
+        return {name: _of(member, places) for name, member in value.items()}
+    return (lambda name: value(name)[places]) if callable(value) else value[places]
+
+
+def observe_today(world: World, rows: Array, chain_over_own: Array) -> SoFar:
+    """`rows` are distinct."""
+    verdict, places = world.judge(rows)
+    today = world.today(rows, verdict, places)
+    is_listed = world.ledger.first_day(rows) <= world.today_of(rows)
+    exposure = today.exposure * verdict.exposure[places, 0] * is_listed
+    return SoFar(
+        sold=today.sold * (exposure > 0),
+        exposure=exposure,
+        elapsed=today.elapsed,
+        line_size=world.baseline.line_size(rows),
+        weekday_factor=world.traffic.weekday_factors(1)[world.rows.store[rows], 0],
+        recent_hours=_recent_hours(world, rows, verdict, places),
+        pooled=world.evidence.pooled(rows, 2),
+        chain_over_own=chain_over_own,
+    )
+
 
 def observe(world: World, rows: Array) -> Observation:
     """`rows` are distinct."""
@@ -87,12 +155,11 @@ def observe(world: World, rows: Array) -> Observation:
     reference = world.prices.reference(rows, offers)
     (price, offer), display = world.prices.past(rows), world.displays.past(rows)
     price[:, 0], offer[:, 0], display[:, 0] = offers.price[:, 0], offers.offer[:, 0], displays[:, 0]
-    # Today's sales are read against the offer that most of them saw, not one that came after.
-    changed, halfway = _changed_today(world, rows, verdict, places)
+    changed, opened, opening_share = _changed_today(world, rows)
     if len(changed):
-        earlier = world.prices.plan(rows[changed], 1, started_by=halfway)
+        earlier = world.prices.plan(rows[changed], 1, started_by=opened)
         price[changed, 0], offer[changed, 0] = earlier.price[:, 0], earlier.offer[:, 0]
-        display[changed, 0] = world.displays.capacity(rows[changed], 1, started_by=halfway)[:, 0]
+        display[changed, 0] = world.displays.capacity(rows[changed], 1, started_by=opened)[:, 0]
 
     def weather(name: str) -> Array:
         days = (calendar.past(name)[:, WEATHER_LAGS:0:-1], calendar.ahead(name)[:, :HORIZON_DAYS])
@@ -112,13 +179,13 @@ def observe(world: World, rows: Array) -> Observation:
         store_key=store_keys,
         item_key=item_keys,
         today=clocks.today[stores],
-        hour=verdict.hour[places],
         elapsed=today.elapsed,
         baseline=baseline,
         baseline_days=baseline_days,
         long_baseline=world.baseline.long_level(rows, baseline),
         line_size=world.baseline.line_size(rows),
         reference_price=reference,
+        opening_share=opening_share,
         sold=sold,
         exposure=exposure,
         past=past,
@@ -136,25 +203,21 @@ def observe(world: World, rows: Array) -> Observation:
     )
 
 
-def _changed_today(
-    world: World, rows: Array, verdict: Verdict, places: Array
-) -> tuple[Array, Array]:
-    """The places in `rows` whose price or display for today starts after the middle of the trading
-    so far, and that instant."""
-    stores, clocks = world.rows.store[rows], world.stores.clocks
-    hour = np.zeros(len(clocks), np.float32)
-    hour[stores] = verdict.observed_hour[places]
-    traded = (world.traffic.shape_today * before(hour)).cumsum(axis=1)
-    middle = np.minimum((traded < traded[:, -1:] / 2).sum(axis=1) + 0.5, hour)
-    halfway = world.stores.midnight(np.arange(len(clocks))) + (middle * HOUR).astype(np.int64) - 1
-    halfway[hour == 0] += 2 * DAY
-    changed = np.zeros(len(rows), bool)
+def _changed_today(world: World, rows: Array) -> tuple[Array, Array, Array]:
+    """The places in `rows` whose price or display for today starts after their store opens, the
+    instants of those openings, and for all rows the share of the day before that start."""
+    stores, today = world.rows.store[rows], world.today_of(rows)
+    hour = (world.traffic.shape_today.cumsum(axis=1) < _OPENING_SHARE).sum(axis=1)
+    opened = (world.stores.midnight(np.arange(len(hour))) + hour * HOUR)[stores]
+    start = opened.copy()
     for schedule in (world.prices, world.displays):
         (chosen, owners), spans = schedule.of_rows(rows), schedule.spans
-        has_begun = spans.first_day[chosen] <= clocks.today.max(initial=0)
-        changed[owners[has_begun & (spans.start[chosen] > halfway[stores[owners]])]] = True
-    which = np.flatnonzero(changed)
-    return which, halfway[stores[which]]
+        has_begun = spans.first_day[chosen] <= today[owners]
+        np.maximum.at(start, owners[has_begun], spans.start[chosen[has_begun]])
+    changed, share = np.flatnonzero(start > opened), np.zeros(len(rows), np.float32)
+    hours = world.stores.hour_of(stores[changed], start[changed])
+    share[changed] = share_before(world.hours.shape(rows[changed]), hours)
+    return changed, opened[changed], share
 
 
 def _recent_hours(world: World, rows: Array, verdict: Verdict, places: Array) -> RecentHours:

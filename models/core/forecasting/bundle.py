@@ -1,4 +1,4 @@
-"""A trained model on disk: a folder with the ONNX network and trees, and a manifest."""
+"""A trained model on disk: a folder with its ONNX models and a manifest."""
 
 import hashlib
 import io
@@ -19,7 +19,8 @@ from shelfcast.schemas.errors import ShelfcastError
 
 STARTER = Path(__file__).with_name("starter")
 MANIFEST, NETWORK, WEIGHTS = FILES = ("manifest.json", "model.onnx", "weights.npz")
-TREES = "trees.onnx"
+TREES, INTRADAY = _OPTIONAL = ("trees.onnx", "intraday.onnx")
+PACKAGED_INTRADAY = STARTER / INTRADAY
 MAX_BYTES = 64 << 20
 _RETRAIN = "Write a new bundle with `shelfcast train`."
 
@@ -89,18 +90,25 @@ class Bundle:
         described = self.manifest.model_dump_json(include=decisive, exclude_defaults=True)
         return _digest(described.encode())[:12]
 
+    @property
+    def intraday(self) -> bytes:
+        """The light step's model: the bundle's own, or else the packaged one."""
+        return self.files.get(INTRADAY) or PACKAGED_INTRADAY.read_bytes()
+
     @classmethod
     def build(
         cls,
         network: bytes,
         weights: Mapping[str, Array],
         trees: bytes | None = None,
+        intraday: bytes | None = None,
         **manifest: Any,
     ) -> "Bundle":
         """`weights` are the network's again, for later training to start from."""
         packed = io.BytesIO()
         np.savez(packed, allow_pickle=False, **weights)
-        files = {NETWORK: network, WEIGHTS: packed.getvalue()} | ({TREES: trees} if trees else {})
+        given = {NETWORK: network, WEIGHTS: packed.getvalue(), TREES: trees, INTRADAY: intraday}
+        files = {name: content for name, content in given.items() if content is not None}
         described = Manifest(
             format=formats.BUNDLE.version,
             sha256={name: _digest(content) for name, content in files.items()},
@@ -112,7 +120,7 @@ class Bundle:
     def read(cls, path: Path | str | None = None) -> "Bundle":
         """The packaged starter by default."""
         folder = STARTER if path is None else Path(path)
-        names = [*FILES, *[TREES] * (folder / TREES).is_file()]
+        names = [*FILES, *(name for name in _OPTIONAL if (folder / name).is_file())]
         for name in names:
             if not (folder / name).is_file():
                 raise ShelfcastError(
@@ -127,7 +135,7 @@ class Bundle:
     def from_bytes(cls, data: bytes) -> "Bundle":
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                names = [*FILES, *[TREES] * (TREES in archive.namelist())]
+                names = [*FILES, *(name for name in _OPTIONAL if name in archive.namelist())]
                 files = {name: archive.open(name).read(MAX_BYTES) for name in names}
         except (zipfile.BadZipFile, KeyError) as error:
             raise ShelfcastError(f"The model bundle is damaged ({error}). {_RETRAIN}") from None
@@ -144,7 +152,7 @@ class Bundle:
             raise ShelfcastError(
                 f"{source} has an unreadable {MANIFEST} ({place}: {fault['msg']}). {_RETRAIN}"
             ) from None
-        names = [NETWORK, WEIGHTS, *[TREES] * bool(manifest.tree_inputs)]
+        names = [NETWORK, WEIGHTS, *(name for name in _OPTIONAL if name in manifest.sha256)]
         for name in names:
             if _digest(files.get(name, b"")) != manifest.sha256.get(name):
                 raise ShelfcastError(

@@ -1,6 +1,5 @@
 """Gathers the voices on some rows, and makes one forecast of them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,11 +11,9 @@ from shelfcast.models.core.forecasting import voices
 from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
-from shelfcast.models.core.forecasting.forest import ForestCache
-from shelfcast.models.core.forecasting.intraday import FADE, reaction, say_left
 from shelfcast.models.core.forecasting.memory import Memory
 from shelfcast.models.core.forecasting.outside import Outside
-from shelfcast.models.core.forecasting.own_voices import Now, own_panel, prior_of
+from shelfcast.models.core.forecasting.own_voices import own_panel, prior_of
 from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
 from shelfcast.models.core.forecasting.spikes import without_spikes
 from shelfcast.models.core.forecasting.trust import Trust
@@ -49,30 +46,25 @@ class Hearing:
 class Ensemble(Part):
     """Only `Memory`, `Outside` and `Trust` have state, and forecasting changes none of it."""
 
-    def __init__(self, world: World, expected: Callable[[Array], Array]) -> None:
-        """`expected` gives what was forecast for some rows' day at its midnight, or NaN."""
-        self._world, self._expected = world, expected
+    def __init__(self, world: World) -> None:
+        self._world = world
         self.memory = Memory(world)
         self.outside = Outside(world)
         self.trust = Trust()
-        self._trees = ForestCache()
 
     def hear(self, forecaster: Forecaster, rows: Array, seen: Observation) -> Hearing:
-        seen = without_spikes(self._world, seen)
+        """Today's sales are hidden from every voice."""
+        seen = without_spikes(self._world, seen.as_at_midnight())
         network, brief = forecaster.predict(seen), Briefing.of(seen, self.memory.recall(rows))
-        simple, to_come = seasonal(brief), brief.is_open.copy()
-        to_come[0] *= np.maximum(1 - seen.elapsed, 0)
-        now = Now(to_come, reaction(seen, brief, self._expected(rows)), say_left(seen))
-        # A stand-in that can only `predict` speaks alone, until learning says otherwise.
-        weights, forest = getattr(forecaster, "voices", {}), getattr(forecaster, "forest", None)
-        trees = self._trees.predict(forest, rows, brief) if forest else None
-        panel = own_panel(brief, simple, now, (network.quantiles.T, network.daily.T), trees)
+        simple = seasonal(brief)
+        trees = forecaster.forest.predict(brief.packed(), simple) if forecaster.forest else None
+        panel = own_panel(brief, simple, (network.quantiles.T, network.daily.T), trees)
         if len(self.outside.blocks):
-            panel.others.update(self._outside(rows, seen, brief, simple, network, to_come))
+            panel.others.update(self._outside(rows, brief, simple, network))
         has_offer = (brief.promoted > 0) | (brief.cut > 0.01)
         in_pieces = (brief.purchase > 0.99) & (brief.sold[:28] == brief.sold[:28].round()).all(0)
-        surprise = simple.surprise * now.live
-        return Hearing(network, surprise, panel, prior_of(weights), has_offer, in_pieces)
+        prior = prior_of(forecaster.voices)
+        return Hearing(network, simple.surprise, panel, prior, has_offer, in_pieces)
 
     def forecast(self, hearing: Hearing, learnt: bool = True) -> Forecast:
         """Without `learnt`, the voices have the model's own weights and nothing is corrected."""
@@ -82,9 +74,7 @@ class Ensemble(Part):
         if len(shares) == 1:
             return hearing.network
         quantiles, daily = panel.mix(shares)
-        panel.ordered(
-            quantiles, self.trust.believed_shifts() if learnt else None, hearing.in_pieces
-        )
+        panel.ordered(quantiles, self.trust.believed_shifts() if learnt else None)
         return _explained(hearing, shares, quantiles, daily)
 
     def learn(
@@ -92,32 +82,22 @@ class Ensemble(Part):
     ) -> None:
         """Just after midnight: judge the windows that have closed, and open new ones."""
         self.trust.learn(rows, seen.today, seen.sold, seen.exposure)
-        if seen.today.min() >= getattr(forecaster, "first_new_day", 0):
+        if seen.today.min() >= forecaster.first_new_day:
             turns = ((seen.store_key ^ seen.item_key >> np.uint64(1)) % 4).astype(np.int32)
             self.trust.freeze(rows, turns, hearing.panel, hearing.prior, seen.today)
 
     def _outside(
-        self,
-        rows: Array,
-        seen: Observation,
-        brief: Briefing,
-        simple: Seasonal,
-        network: Forecast,
-        to_come: Array,
+        self, rows: Array, brief: Briefing, simple: Seasonal, network: Forecast
     ) -> dict[int, Voice]:
         units, age = self.outside.ahead(rows)
         known = ~np.isnan(units)
-        units = np.where(known, units, simple.plain)
-        # Today's sales make it live.
-        prior = units[0] / 2 + 2 * brief.purchase
-        surprise = (seen.sold[:, 0] + prior) / (units[0] * seen.exposure[:, 0] + prior)
-        units *= to_come * (1 + (surprise - 1) * FADE)
+        units = np.where(known, units, simple.plain) * brief.is_open
         spread = simple.spread(units)
         # One slip of units in a trusted feed must not become an order.
         ours = np.maximum(network.daily.T, simple.daily) + brief.purchase
         daily = np.minimum(units, _MOST_TIMES_OURS * ours).astype(np.float32)
         # A feed that is far from ours over all its days is broken. A slow mover may sell nothing.
-        theirs, own = ((values * known).sum(axis=0) for values in (units, ours * to_come))
+        theirs, own = ((values * known).sum(axis=0) for values in (units, ours * brief.is_open))
         is_slow = ours[0] < _SLOW_PURCHASES * brief.purchase
         known &= (theirs <= _MOST_TIMES_OURS * own) & ((_MOST_TIMES_OURS * theirs >= own) | is_slow)
         fresh = age < _FRESH_MINUTES

@@ -12,6 +12,7 @@ from shelfcast.models.core.forecasting.bundle import NETWORK, TREES, Bundle
 from shelfcast.models.core.forecasting.features import Features
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.forest import Forest
+from shelfcast.models.core.forecasting.intraday import Intraday
 from shelfcast.schemas.errors import ShelfcastError
 
 # The network's intermediate results for this many rows stay in the processor's cache. With a power
@@ -33,21 +34,20 @@ class Forecaster:
         self.bundle, self.name = bundle, bundle.name
         self._items = np.array(bundle.manifest.item_keys, np.uint64)
         self._stores = np.array(bundle.manifest.store_keys, np.uint64)
-        self._session = self._open(NETWORK)
+        self._session = self._open(bundle.files[NETWORK])
         self.voices, inputs = bundle.manifest.voices, bundle.manifest.tree_inputs
-        self.forest = Forest(self._open(TREES), inputs) if inputs else None
+        self.forest = Forest(self._open(bundle.files[TREES]), inputs) if inputs else None
+        self.intraday = Intraday(self._open(bundle.intraday))
         # Trees fit the days that they learnt from too well for those to show whom to trust.
         until = bundle.manifest.training.get("until") if inputs else None
         self.first_new_day = int(np.datetime64(until, "D").astype(np.int64)) if until else 0
 
-    def _open(self, file: str) -> onnxruntime.InferenceSession:
+    def _open(self, model: bytes) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         try:
-            return onnxruntime.InferenceSession(
-                self.bundle.files[file], options, providers=["CPUExecutionProvider"]
-            )
+            return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no other base
             raise ShelfcastError(
                 f"onnxruntime cannot load model {self.name} ({error}). "

@@ -1,39 +1,84 @@
-"""The light step that keeps the daily voices live. Its constants were chosen on hourly sales."""
+"""The light step: a small network applies today's sales to a base forecast."""
 
 import numpy as np
+import onnxruntime
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
-from shelfcast.models.core.demand.observation import Observation
-from shelfcast.models.core.forecasting.briefing import Briefing
+from shelfcast.models.core.demand.observation import SoFar
+from shelfcast.models.core.forecasting.base_forecast import BaseForecast
+from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
+from shelfcast.models.core.forecasting.intraday_inputs import intraday_inputs
+from shelfcast.models.core.kernels import FloatCube, Floats, OutCube, kernel
 
-_DAYS = np.arange(HORIZON_DAYS, dtype=np.float32)[:, None]
-# How much today's sales say about today and each day after.
-FADE = 0.6**_DAYS
-# A store's own surprise counts for less, and for fewer days, as the other stores tell more.
-_OF_OWN_ALONE, _OF_OWN, _OF_CHAIN = 0.4, 0.2, 0.45
-_LASTS, _OWN_LASTS = 0.65**_DAYS, 0.2**_DAYS
-_LARGEST_LOG = 1.2
-
-
-def reaction(seen: Observation, brief: Briefing, expected: Array) -> Array:
-    """[HORIZON_DAYS, rows]: a multiplier from how today's sales, here and in the other stores,
-    compare with what was `expected` at midnight. No later price changes that. It is 1 for NaN."""
-    pooled, times_usual = seen.pooled, expected / (brief.baseline * brief.weekday_factor[0])
-    prior = 0.3 * expected + brief.purchase
-    own = np.log((seen.sold[:, 0] + prior) / (expected * seen.exposure[:, 0] + prior))
-    prior, elsewhere = expected + brief.purchase, pooled.baseline[:, 0] * times_usual
-    chain = np.log((pooled.sold[:, 0] + prior) / (elsewhere + prior))
-    told = elsewhere / (elsewhere + prior)
-    lasting, passing = (
-        np.nan_to_num(logs).clip(-_LARGEST_LOG, _LARGEST_LOG).astype(np.float32)
-        for logs in (_OF_OWN_ALONE * (1 - told) * own + _OF_CHAIN * chain, _OF_OWN * told * own)
-    )
-    factor: Array = np.exp(lasting * _LASTS + passing * _OWN_LASTS)
-    return factor
+# The key in the ONNX file's metadata that names its inputs, with commas between them.
+INPUTS_KEY = "inputs"
+LARGEST_INPUT = 6
+# So many rows stay in the processor's cache.
+_ROWS_PER_RUN = 496
+_TINY = np.float32(1e-9)
 
 
-def say_left(seen: Observation) -> Array:
-    """[HORIZON_DAYS, rows]: the network reads today's sales better, so the others give way."""
-    say: Array = 1 - np.float32(0.97) * seen.exposure[:, 0].astype(np.float32) * FADE
-    return say
+class Intraday:
+    def __init__(self, session: onnxruntime.InferenceSession) -> None:
+        self._session = session
+        self.inputs: list[str] = session.get_modelmeta().custom_metadata_map[INPUTS_KEY].split(",")
+
+    def apply(self, base: BaseForecast, today: SoFar) -> Forecast:
+        count, trait = len(base.baseline), base.trait()
+        inputs = stacked(intraday_inputs(base, today), self.inputs)
+        quantiles = np.empty((len(LEVELS), HORIZON_DAYS, count), np.float32)
+        daily, calendar = np.empty((2, HORIZON_DAYS, count), np.float32)
+        causes, lasts = base.cause_logs(), lasts_of(base)
+        for start in range(0, count, _ROWS_PER_RUN):
+            part = slice(start, start + _ROWS_PER_RUN)
+            steps, mean = base.of(part).steps()
+            given = {
+                "inputs": inputs[:, part],
+                "steps": steps,
+                "mean": mean,
+                "lasts": lasts[:, part],
+            }
+            found, daily[:, part], surprises = self._session.run(None, given)
+            _add_up(found, trait["in_pieces"][part], start, quantiles)
+            known = base.baseline[part] * np.exp(causes[..., part].sum(axis=0))
+            calendar[:, part] = np.where(mean > _TINY, mean / known, 1)
+            causes[2:, :, part] += surprises
+        np.exp(causes, out=causes)
+        return Forecast(quantiles.T, daily.T, base.baseline, calendar.T, *(c.T for c in causes))
+
+
+def whole_day(base: BaseForecast) -> Array:
+    """[LEVELS, rows]: today's quantiles before any of it has passed."""
+    quantiles = np.empty((len(LEVELS), 1, len(base.baseline)), np.float32)
+    _add_up(base.steps(1)[0], base.trait()["in_pieces"], 0, quantiles)
+    return quantiles[:, 0]
+
+
+def lasts_of(base: BaseForecast) -> Array:
+    """[2, rows]: for how many days today's promotion lasts, and its price cut."""
+    trait = base.trait()
+    return np.stack([trait["promoted_days"], trait["cut_days"]])
+
+
+def stacked(inputs: dict[str, Array], names: list[str]) -> Array:
+    """[names, rows]"""
+    matrix: Array = np.stack([inputs[name] for name in names], dtype=np.float32)
+    return matrix.clip(-LARGEST_INPUT, LARGEST_INPUT, out=matrix)
+
+
+@kernel
+def _add_up(steps: FloatCube, in_pieces: Floats, first: int, out: OutCube) -> None:
+    """Quantiles that never cross, into the rows from `first`. Demand that comes `in_pieces` has
+    whole quantiles, so those are drawn towards whole numbers."""
+    total, lower = np.zeros(steps.shape[::2], np.float32), np.empty(len(in_pieces), np.float32)
+    for day in range(out.shape[1]):
+        lower[:] = 0
+        for level in range(len(out)):
+            step, sums, line = steps[level, day], total[level], out[level, day, first:]
+            for row in range(len(lower)):
+                value = sums[row] = sums[row] + max(step[row], np.float32(0))
+                # A smooth, rising curve that stays close to each whole number.
+                off = value - np.rint(value)
+                pull = np.float32(1) - np.float32(16) * (off * off) * (off * off)
+                line[row] = lower[row] = max(value - off * pull * in_pieces[row], lower[row])

@@ -82,7 +82,6 @@ def shift_and_order(
     shifts: FloatCube,
     unit: FloatTable,
     is_open: FlagTable,
-    in_pieces: Floats,
     earlier: OutTable,
     lower: OutFloats,
     out: OutCube,
@@ -99,10 +98,6 @@ def shift_and_order(
                 factor = f32(1) + small + f32(0.5) * small * small
                 factor *= factor
                 factor *= factor
-                value = out[level, day, row] * factor * factor
-                # A smooth, rising curve that stays close to each whole number.
-                off = value - np.rint(value)
-                pull = f32(1) - f32(16) * (off * off) * (off * off)
-                value = max(value - off * pull * in_pieces[row], lower[row])
+                value = max(out[level, day, row] * factor * factor, lower[row])
                 value = max(value * f32(is_open[day, row]), earlier[level, row])
                 out[level, day, row] = earlier[level, row] = lower[row] = value

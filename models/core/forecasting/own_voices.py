@@ -1,7 +1,5 @@
 """The voices that need no outside forecast, as a panel. Serving and training both build it here."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
@@ -33,19 +31,9 @@ _NEW_PROMOTION = 0.15
 _TINY = np.float32(1e-6)
 
 
-@dataclass(frozen=True)
-class Now:
-    """What the time of day does to the daily voices, [days, rows] each."""
-
-    to_come: Array  # the share of each day's trade
-    live: Array  # the multiplier from today's sales
-    say: Array
-
-
 def own_panel(
     brief: Briefing,
     simple: Seasonal,
-    now: Now,
     network: tuple[Array, Array],
     trees: tuple[Array, Array] | None,
 ) -> Panel:
@@ -53,27 +41,25 @@ def own_panel(
     group = _groups(brief, simple)
     cell = group * np.uint8(voices.PHASES) + _phases(brief)
     in_a_chain = brief.chain_usual.any(axis=0)
-    own_say = now.say * (np.where(in_a_chain, _SEASONAL_IN_A_CHAIN, 1) * _after_a_silence(brief))
-    own_say[:, group == voices.WEEKLY] = 1
-    spread, moved = simple.spread(simple.plain * now.to_come), now.to_come * now.live
-    upper = _with_new_promotions(brief, spread, now.to_come)
+    own_say = np.where(in_a_chain, _SEASONAL_IN_A_CHAIN, 1) * _after_a_silence(brief)
+    own_say[group == voices.WEEKLY] = 1
+    spread = simple.spread(simple.plain * brief.is_open)
+    upper = _with_new_promotions(brief, spread)
     recent, recent_say = last_week(brief, simple)
     recent_say *= np.where(in_a_chain, _RECENT_IN_A_CHAIN, 1)
-    shown = moved * _by_display(brief, simple)
+    shown = brief.is_open * _by_display(brief, simple)
     others = {
-        voices.SEASONAL: Voice(simple.daily * shown, spread, own_say, upper),
-        voices.RECENT: Voice(recent * shown, spread, recent_say * now.say, upper),
+        voices.SEASONAL: Voice(
+            simple.daily * shown, spread, np.broadcast_to(own_say, spread.shape), upper
+        ),
+        voices.RECENT: Voice(recent * shown, spread, recent_say, upper),
     }
     if trees:
-        (daily, spread), days = trees, len(trees[0])
-        # Part of a day is less sure than all of it.
-        left, whole = (running_sum(v[:days].copy()) + _TINY for v in (now.to_come, brief.is_open))
+        daily, spread = trees
         # The network knows no promotion that is over four weeks old.
-        say = now.say * (
-            1 + (_TREES_AT_A_START - 1) * brief.promoted * (1 - brief.past_promoted[0])
-        )
-        others[voices.TREES] = Voice(daily * moved[:days], spread * (whole / left) ** 0.35, say)
-    return Panel(*network, others, now.to_come > 0, cell)
+        say = 1 + (_TREES_AT_A_START - 1) * brief.promoted * (1 - brief.past_promoted[0])
+        others[voices.TREES] = Voice(daily * brief.is_open[: len(daily)], spread, say)
+    return Panel(*network, others, brief.is_open > 0, cell)
 
 
 def prior_of(weights: dict[str, float]) -> Array:
@@ -87,11 +73,11 @@ def prior_of(weights: dict[str, float]) -> Array:
     return shares
 
 
-def _with_new_promotions(brief: Briefing, spread: Array, to_come: Array) -> Array:
+def _with_new_promotions(brief: Briefing, spread: Array) -> Array:
     """A promotion that has yet to start may sell far more than the plain voices expect."""
     spread = spread.copy()
     rows = np.flatnonzero(brief.promoted.any(axis=0) & (brief.past_promoted[0] == 0))
-    days, promoted = (values.take(rows, axis=1) for values in (to_come, brief.promoted))
+    days, promoted = (values.take(rows, axis=1) for values in (brief.is_open, brief.promoted))
     share = running_sum(days * promoted) / (running_sum(days) + _TINY)
     doubt = _NEW_PROMOTION / (1 + brief.recall.days[FIRST, rows] / 3)
     spread[:, rows] = np.sqrt(spread.take(rows, axis=1) ** 2 + doubt * share)

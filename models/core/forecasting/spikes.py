@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.demand.observation import Observation
+from shelfcast.models.core.demand.observation import Observation, SoFar, observe
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.kernels import (
     Flags,
@@ -44,6 +44,18 @@ def without_spikes(world: World, seen: Observation) -> Observation:
     capped, baseline = np.flatnonzero(is_capped), seen.baseline.copy()
     baseline[capped] = np.minimum(baseline[capped], _pace(sold[capped], seen.exposure[capped]))
     return replace(seen, sold=sold, baseline=baseline)
+
+
+def today_without_spikes(world: World, rows: Array, today: SoFar) -> SoFar:
+    """The same for a total of today. Few are large enough to need their past looked at."""
+    room = _PURCHASES * np.fmin(today.line_size, 1)
+    in_totals = world.traffic.sent_totals(world.rows.store[rows])
+    large = np.flatnonzero(in_totals & (today.sold > world.baseline.usual_level(rows) + room))
+    if not len(large):
+        return today
+    sold = today.sold.copy()
+    sold[large] = without_spikes(world, observe(world, rows[large])).sold[:, 0]
+    return replace(today, sold=sold)
 
 
 def _pace(sold: Array, exposure: Array) -> Array:

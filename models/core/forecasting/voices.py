@@ -96,14 +96,11 @@ class Panel:
             voice.add_to(quantiles, units)
         return quantiles, daily
 
-    def ordered(
-        self, quantiles: Array, shifts: Array | None = None, in_pieces: Array | bool = False
-    ) -> Array:
+    def ordered(self, quantiles: Array, shifts: Array | None = None) -> Array:
         """In place: levels and days never cross, and a closed day adds nothing.
 
         `shifts` is [GROUPS, PHASES, one day or several, LEVELS], in logs. Its unit is the seasonal
-        voice's spread, which no planned price moves. Demand that comes `in_pieces` has whole
-        quantiles, so those are drawn towards whole numbers.
+        voice's spread, which no planned price moves.
         """
         count = quantiles.shape[2]
         by_row = np.zeros((2, len(LEVELS), count), f32)
@@ -114,6 +111,5 @@ class Panel:
             self.others[SEASONAL].spread,
             (np.zeros_like(by_row[0]), np.empty(count, f32)),
         )
-        pieces = np.full(count, in_pieces, f32)
-        mixing.shift_and_order(by_row, unit, self.is_open, pieces, *scratch, quantiles)
+        mixing.shift_and_order(by_row, unit, self.is_open, *scratch, quantiles)
         return quantiles

@@ -73,7 +73,7 @@ def end_shard_day(state: State) -> None:
 def _report(
     world: World, rows: Array, day: Today, reported: Array, waste: Array, scoring: Scoring
 ) -> pl.DataFrame:
-    stores, frozen = world.rows.store[rows], scoring.expectations
+    stores, frozen = world.rows.store[rows], scoring.expectations.of_row
     today, level = world.stores.today[stores], world.baseline.usual_level(rows)
     offers = world.prices.plan(rows, 1)
     promoted = world.prices.were_promoted(rows)

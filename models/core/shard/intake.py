@@ -72,7 +72,12 @@ class Intake:
         world.calendar.changed()
         rows = world.rows.of_stores(stores)
         world.ledger.list_afresh(rows)
-        self._drafts.mark_stale(rows)
+        self._replan(rows)
+
+    def _replan(self, rows: Array, urgent: bool = False) -> None:
+        """Something that the base forecast reads has changed for these rows."""
+        self._state.scoring.outdate(rows)
+        (self._drafts.touch if urgent else self._drafts.mark_stale)(rows)
 
     def _stores(self, batch: Admitted) -> None:
         world, clocks = self._world, self._world.stores.clocks
@@ -86,7 +91,7 @@ class Intake:
         self.set_clocks(unsold, clocks.as_of[unsold])
         world.calendar.changed()
         world.catalog.revision += 1
-        self._drafts.mark_stale(world.rows.of_stores(batch.stores))
+        self._replan(world.rows.of_stores(batch.stores))
         self._outbox.health_changed()
 
     def _suppliers(self, batch: Admitted) -> None:
@@ -103,18 +108,18 @@ class Intake:
         catalog.update(batch.stores, batch.items, batch.at, batch.frame)
         self._world.recipes.update(batch.stores, batch.items, batch.at, batch.frame["ingredients"])
         self._outbox.add("items", catalog.labels_of(batch.stores, batch.items))
-        self._drafts.touch(batch.rows[batch.rows >= 0])
-        self._drafts.touch(self._world.rows.of_items(batch.items[batch.rows < 0]))
+        self._replan(batch.rows[batch.rows >= 0], urgent=True)
+        self._replan(self._world.rows.of_items(batch.items[batch.rows < 0]), urgent=True)
 
     def _days(self, batch: Admitted) -> None:
         world = self._world
         world.calendar.update(batch.stores, batch.at, batch.frame)
         stores = np.arange(len(world.stores)) if (batch.stores < 0).any() else batch.stores
-        self._drafts.mark_stale(world.rows.of_stores(stores))
+        self._replan(world.rows.of_stores(stores))
 
     def _uplifts(self, batch: Admitted) -> None:
         world, frame = self._world, batch.frame
-        self._drafts.touch(world.uplifts.update(batch.stores, batch.items, batch.at, frame))
+        self._replan(world.uplifts.update(batch.stores, batch.items, batch.at, frame), urgent=True)
         labels = world.catalog.labels
         unknown = frame.with_columns(at=batch.at).filter(
             pl.col("item_id").is_null() & pl.col("category").is_not_null(),
@@ -127,21 +132,20 @@ class Intake:
 
     def _forecasts(self, batch: Admitted) -> None:
         self._state.scoring.ensemble.outside.record(batch.rows, batch.at, batch.frame)
-        self._drafts.mark_stale(batch.rows)
+        self._replan(batch.rows)
 
     def _prices(self, batch: Admitted) -> None:
         world = self._world
         reached, odd = world.prices.update(batch.rows, batch.items, batch.at, batch.frame)
-        self._drafts.touch(reached)
+        self._replan(reached, urgent=True)
         message = "A new price is over 40 times above or below the usual one; forecasts ignore it."
         self._outbox.alert(
             "implausible_price", odd, world.stores.midnight(world.rows.store[odd]), message
         )
 
     def _displays(self, batch: Admitted) -> None:
-        self._drafts.touch(
-            self._world.displays.update(batch.rows, batch.items, batch.at, batch.frame)
-        )
+        reached = self._world.displays.update(batch.rows, batch.items, batch.at, batch.frame)
+        self._replan(reached, urgent=True)
 
     def _inventory(self, batch: Admitted, is_whole: bool = False) -> None:
         batch = batch.one_per_mention()
@@ -183,6 +187,7 @@ class Intake:
                 batch.stores[out], ends["until"].fill_null(FOREVER).to_numpy(), local
             )
             world.shelves.record_stockouts(rows[out], at[out], until)
+        self._replan(rows[(stocked | out) & (batch.local // DAY < world.today_of(rows))])
         self._drafts.touch(rows)
 
     def _overrides(self, batch: Admitted) -> None:

@@ -16,7 +16,7 @@ from shelfcast.models.core.shard.state import State
 class SalesIntake:
     def __init__(self, state: State, outbox: Outbox) -> None:
         self._world, self._orders, self._drafts = state.world, state.orders, state.drafts
-        self._outbox = outbox
+        self._scoring, self._outbox = state.scoring, outbox
 
     def sales(self, batch: Admitted) -> None:
         lines = _lines(
@@ -69,6 +69,7 @@ class SalesIntake:
         moved = (odd | np.where(lines.void, units < 0, units > 0)).nonzero()[0]
         self._orders.record_sales(rows[moved], lines.at[moved], lines.thousandths[moved])
         world.traffic.record(lines, stores, lags, odd)
+        self._scoring.outdate(rows[lags > 0])
         self._drafts.touch(rows)
 
 

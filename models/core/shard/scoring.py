@@ -1,24 +1,28 @@
-"""Forecasts for rows."""
+"""Forecasts for rows: the heavy step when it is due, and the light step on top of it."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.demand.observation import Observation, observe
+from shelfcast.models.core.demand.observation import Observation, SoFar, observe, observe_today
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.forecasting.base_forecast import BaseForecast, BaseForecasts
 from shelfcast.models.core.forecasting.drift import Drift
 from shelfcast.models.core.forecasting.ensemble import Ensemble
-from shelfcast.models.core.forecasting.forecast import Forecast, level_index
+from shelfcast.models.core.forecasting.expectations import Expectations
+from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.heavy_step import HeavyStep
+from shelfcast.models.core.forecasting.spikes import today_without_spikes
+from shelfcast.models.core.forecasting.stamps import stamps
 from shelfcast.models.core.forecasting.uplift import with_uplift
 from shelfcast.models.core.shard.outbox import Outbox
-from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.columns import Per
 from shelfcast.models.core.state.part import Part
 
 # Large enough to spread numpy's cost per call, small enough to keep temporaries near the cache.
 CHUNK_ROWS = 16_384
-_P50, _P80 = level_index(0.5), level_index(0.8)
 
 
 def in_chunks(rows: Array) -> Iterator[Array]:
@@ -26,59 +30,83 @@ def in_chunks(rows: Array) -> Iterator[Array]:
         yield rows[start : start + CHUNK_ROWS]
 
 
-class Expectations(Columns):
-    """What was forecast at midnight for the day, kept for the `closed_days` table."""
-
-    planned = Column("planned", np.float32, fill=np.nan)
-    expected = Column("expected", np.float32, fill=np.nan)
-    p50 = Column("p50", np.float32, fill=np.nan)
-    p80 = Column("p80", np.float32, fill=np.nan)
-    uncorrected_p80 = Column("uncorrected_p80", np.float32, fill=np.nan)
-    outside_forecast = Column("outside_forecast", np.float32, fill=np.nan)
-
-
 class Scoring(Part):
+    """Only ticks store a base forecast. A row whose own is out of date gets a new one whenever it
+    is scored, which is not kept, so no forecast depends on when any other was asked for."""
+
     def __init__(self, world: World, outbox: Outbox, learn_online: bool) -> None:
         self._world, self._outbox, self._learn_online = world, outbox, learn_online
         self.forecaster: Forecaster | None = None
-        self.expectations = Expectations("expectations", Per.STORE_ITEM)
-        self.ensemble = Ensemble(world, self._expected)
+        self.expectations = Expectations(world)
+        self.bases = BaseForecasts("base_forecasts", Per.STORE_ITEM)
+        self.ensemble = Ensemble(world)
         self.drift = Drift(world)
-
-    def _expected(self, rows: Array) -> Array:
-        return self.expectations.expected.take(rows)
 
     @property
     def model_name(self) -> str:
         return self.forecaster.name if self.forecaster else ""
 
     def forecast(self, rows: Array) -> Forecast:
+        return self.light_step(rows, self.base(rows), self.today(rows))
+
+    def base(self, rows: Array) -> BaseForecast:
+        base, places = self.bases.read(rows), np.flatnonzero(self.are_outdated(rows))
+        if len(places):
+            base.put(places, self._new_base(rows[places]))
+        return base
+
+    def today(self, rows: Array) -> SoFar:
+        today = observe_today(self._world, rows, self.expectations.chain_over_own(rows))
+        return today_without_spikes(self._world, rows, today)
+
+    def heavy_step(self, rows: Array, seen: Observation) -> HeavyStep:
+        return HeavyStep(self.ensemble, self._model, rows, seen)
+
+    def light_step(self, rows: Array, base: BaseForecast, today: SoFar) -> Forecast:
+        return with_uplift(self._world, rows, self._model.intraday.apply(base, today))
+
+    def outdate(self, rows: Array) -> None:
+        """Their plan or their past has changed."""
+        self.bases.stamp[rows] = 0
+
+    def are_outdated(self, rows: Array) -> Array:
+        differs: Array = self.bases.stamp[rows] != stamps(self._world, rows, self.model_name)
+        return differs
+
+    def renew(self, rows: Array) -> None:
+        """Store a new base forecast for those of `rows` that need one."""
+        for chunk in in_chunks(rows[self.are_outdated(rows)]):
+            self._keep(chunk, self._new_base(chunk))
+
+    @property
+    def _model(self) -> Forecaster:
         assert self.forecaster, "a shard with no model only keeps the ledger"
-        hearing = self.ensemble.hear(self.forecaster, rows, observe(self._world, rows))
-        return with_uplift(self._world, rows, self.ensemble.forecast(hearing, self._learn_online))
+        return self.forecaster
+
+    def _new_base(self, rows: Array) -> BaseForecast:
+        return self.heavy_step(rows, observe(self._world, rows)).base(self._learn_online)
+
+    def _keep(self, rows: Array, base: BaseForecast) -> None:
+        self.bases.write(rows, base, stamps(self._world, rows, self.model_name))
 
     def open_day(self, rows: Array, with_model: bool) -> None:
         """Learn from the day that closed, and freeze what is expected of the new one."""
         frozen, ensemble = self.expectations, self.ensemble
         ensemble.memory.learn(rows)
-        yesterday = frozen.expected[rows]
-        for name in frozen.declared:
-            frozen[name][rows] = np.nan
+        yesterday = frozen.of_row.expected[rows]
+        frozen.clear(rows)
         if not (self.forecaster and with_model and (self._learn_online or self._outbox.enabled)):
             return
         for chunk, expected in zip(in_chunks(rows), in_chunks(yesterday), strict=True):
             seen = observe(self._world, chunk)
-            hearing = ensemble.hear(self.forecaster, chunk, seen)
-            forecast = raw = ensemble.forecast(hearing, learnt=False)
+            heavy = self.heavy_step(chunk, seen)
+            base = raw = heavy.base(learnt=False)
             if self._learn_online:
                 self._watch(chunk, seen, expected)
-                ensemble.learn(self.forecaster, chunk, seen, hearing)
-                forecast = ensemble.forecast(hearing)
-            frozen.expected[chunk] = forecast.daily[:, 0]
-            frozen.planned[chunk] = forecast.daily[:, 0] / (forecast.own * forecast.chain)[:, 0]
-            frozen.p50[chunk], frozen.p80[chunk] = forecast.quantiles[:, 0, [_P50, _P80]].T
-            frozen.uncorrected_p80[chunk] = raw.quantiles[:, 0, _P80]
-            frozen.outside_forecast[chunk] = ensemble.outside.ahead(chunk)[0][0]
+                ensemble.learn(self.forecaster, chunk, seen, heavy.hearing)
+                base = heavy.base()
+            self._keep(chunk, base)
+            frozen.freeze(chunk, base, raw, ensemble.outside.ahead(chunk)[0][0])
 
     def _watch(self, rows: Array, seen: Observation, expected: Array) -> None:
         """`expected` is yesterday's forecast, and NaN where there was none."""

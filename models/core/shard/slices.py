@@ -15,6 +15,8 @@ from shelfcast.models.core.state.part import Part
 # What a store-item costs at the end of an hour, at a freeze and at midnight, and what one slice may
 # cost: about a tenth of a second. They decide what a log means, so a change needs a new format.
 HOUR_WORK, FREEZE_WORK, DAY_WORK = 1, 24, 48
+# And on top of those, where its base forecast is out of date.
+HEAVY_WORK = 24
 SLICE_WORK = 2**18
 # Well inside the 5 minutes from a freeze to its cutoff. A later tick first finishes the work.
 LONGEST_WAIT = 2 * MINUTE

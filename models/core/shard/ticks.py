@@ -18,6 +18,7 @@ from shelfcast.models.core.shard.shadow import rehearse
 from shelfcast.models.core.shard.slices import (
     DAY_WORK,
     FREEZE_WORK,
+    HEAVY_WORK,
     HOUR_WORK,
     LONGEST_WAIT,
     all_if_light,
@@ -109,12 +110,16 @@ class TickHandler:
 
     def _work(self, stores: Array, tick: Tick) -> Array:
         world = self._world
-        each = HOUR_WORK * (world.stores.clocks.hours_through[stores] < tick.at // HOUR * HOUR)
-        each += FREEZE_WORK * (self._next_freeze(stores, tick) <= tick.at)
-        each += DAY_WORK * (world.stores.next_midnight(stores) <= tick.at)
-        if each.any():
-            each *= np.bincount(world.rows.store, minlength=len(world.stores))[stores]
-        work: Array = each
+        hour_ends = world.stores.clocks.hours_through[stores] < tick.at // HOUR * HOUR
+        freezes = self._next_freeze(stores, tick) <= tick.at
+        day_ends = world.stores.next_midnight(stores) <= tick.at
+        work: Array = HOUR_WORK * hour_ends + FREEZE_WORK * freezes + DAY_WORK * day_ends
+        if work.any():
+            work *= np.bincount(world.rows.store, minlength=len(world.stores))[stores]
+        if (scored := (freezes | hour_ends & self._renews(tick)) & ~day_ends).any():
+            rows = world.rows.of_stores(stores[scored])
+            outdated = world.rows.store[rows[self._scoring.are_outdated(rows)]]
+            work += HEAVY_WORK * np.bincount(outdated, minlength=len(world.stores))[stores]
         return work
 
     def _bring(self, stores: Array, tick: Tick) -> None:
@@ -131,6 +136,8 @@ class TickHandler:
             self._outbox.version = first_version + min(days_closed, HISTORY_DAYS + 2)
             hour_ended = clocks.hours_through[stores] < stop // HOUR * HOUR
             self._close_hour(stores[hour_ended | (midnight <= stop)])
+            if self._renews(tick) and len(due := stores[hour_ended & (stop < midnight)]):
+                self._scoring.renew(world.rows.of_stores(due))
             if stop < next_stop:
                 continue
             self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP)
@@ -171,6 +178,10 @@ class TickHandler:
 
     def _freezes(self, tick: Tick) -> bool:
         return tick.wall is not None and bool(self._scoring.forecaster)
+
+    def _renews(self, tick: Tick) -> bool:
+        """Only on a live feed is a row scored often enough to repay keeping its heavy step."""
+        return self._freezes(tick) and not tick.simulated
 
     def _freezes_from(self, tick: Tick) -> int:
         return max(tick.at - _LONG_GAP, int(self._world.progress.finals_through[0]))

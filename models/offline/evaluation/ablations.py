@@ -2,10 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
-from shelfcast.models.core.demand.observation import Days, Observation
+from shelfcast.models.core.demand.evidence import Pooled
+from shelfcast.models.core.demand.observation import Days, Observation, RecentHours, SoFar
+
+_Seen = TypeVar("_Seen", Observation, SoFar)
+
+
+def _without(seen: _Seen, *measures: str) -> _Seen:
+    hidden = dict.fromkeys(measures, np.zeros_like(seen.pooled.sold))
+    return replace(seen, pooled=replace(seen.pooled, **hidden))
+
+
+def _without_chain_promotions(seen: _Seen) -> _Seen:
+    return _without(seen, "discount", "promoted")
 
 
 def _without_promotions(seen: Observation) -> Observation:
@@ -15,45 +28,42 @@ def _without_promotions(seen: Observation) -> Observation:
         }
         return replace(days, price_ratio=np.ones_like(days.price_ratio), **hidden)
 
-    nothing = np.zeros_like(seen.pooled.discount)
-    pooled = replace(seen.pooled, discount=nothing, promoted=nothing)
-    return replace(seen, past=blind(seen.past), plan=blind(seen.plan), pooled=pooled)
+    return _without_chain_promotions(replace(seen, past=blind(seen.past), plan=blind(seen.plan)))
 
 
-def _without_pool(seen: Observation) -> Observation:
-    nothing = np.zeros_like(seen.pooled.sold)
-    hidden = ("sold", "baseline", "stores", "recent_sold", "recent_baseline")
-    return replace(seen, pooled=replace(seen.pooled, **dict.fromkeys(hidden, nothing)))
+def _without_pool(seen: _Seen) -> _Seen:
+    return _without(seen, "sold", "baseline", "stores", "recent_sold", "recent_baseline")
 
 
-def _without_today(seen: Observation) -> Observation:
-    def earlier(values: np.ndarray) -> np.ndarray:
-        hidden: np.ndarray = values * (np.arange(values.shape[1]) > 0)
-        return hidden
-
-    nothing = np.zeros_like(seen.recent_hours.sold)
+def _without_today(today: SoFar) -> SoFar:
+    nothing = np.zeros_like(today.sold)
     return replace(
-        seen,
-        sold=earlier(seen.sold),
-        exposure=earlier(seen.exposure),
-        recent_hours=replace(
-            seen.recent_hours, sold=nothing, exposure=nothing, quiet_today=nothing
+        today,
+        sold=nothing,
+        exposure=nothing,
+        recent_hours=RecentHours(nothing, nothing, nothing, nothing),
+        pooled=Pooled(
+            *(values * np.array([0, 1], np.float32) for values in vars(today.pooled).values())
         ),
-        pooled=replace(seen.pooled, **{k: earlier(v) for k, v in vars(seen.pooled).items()}),
     )
 
 
 @dataclass(frozen=True)
 class Ablation:
+    """What it hides from the heavy step, and from the light one."""
+
     label: str
-    # None leaves the observation whole, and turns river off instead.
-    hide: Callable[[Observation], Observation] | None
+    hide: Callable[[Observation], Observation] | None = None
+    hide_today: Callable[[SoFar], SoFar] = lambda today: today
+    learnt: bool = True
 
 
 # By the column that holds each one's P80.
 ABLATIONS = {
-    "p80_promotion_blind": Ablation("Promotion-blind", _without_promotions),
-    "p80_no_online": Ablation("No online correction", None),
-    "p80_no_pool": Ablation("No pool", _without_pool),
-    "p80_no_today": Ablation("No sales from today", _without_today),
+    "p80_promotion_blind": Ablation(
+        "Promotion-blind", _without_promotions, _without_chain_promotions
+    ),
+    "p80_no_online": Ablation("No online correction", learnt=False),
+    "p80_no_pool": Ablation("No pool", _without_pool, _without_pool),
+    "p80_no_today": Ablation("No sales from today", hide_today=_without_today),
 }

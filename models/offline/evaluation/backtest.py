@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,8 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HISTORY_DAYS, HORIZON_DAYS
 from shelfcast.models.core.demand.observation import observe
-from shelfcast.models.core.forecasting.ensemble import Hearing
-from shelfcast.models.core.forecasting.forecast import Forecast, level_index
+from shelfcast.models.core.forecasting.forecast import level_index
 from shelfcast.models.core.forecasting.forecaster import Forecaster
-from shelfcast.models.core.forecasting.uplift import with_uplift
 from shelfcast.models.core.shard.playback import MODEL_DAYS
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.shard.shard import Shard
@@ -86,34 +85,33 @@ def backtest(
             shard.scoring.forecaster = forecaster
         if stop >= stops[0]:
             for chunk in in_chunks(rows):
-                frames += _windows(shard, forecaster, chunk, stop, trial)
+                frames += _windows(shard, chunk, stop, trial)
         on_progress((stop[0] - warming[0][0]) / (stops[-1][0] - warming[0][0]))
     if not frames:
         raise ShelfcastError(f"Nothing was on sale from {trial.first}. Choose another day.")
     return without_silent_days(with_outcomes(pl.concat(frames, how="diagonal"), history), history)
 
 
-def _windows(
-    shard: Shard, forecaster: Forecaster, rows: Array, stop: Stop, trial: Trial
-) -> list[pl.DataFrame]:
-    world, seen = shard.world, observe(shard.world, rows)
-    ensemble, p80 = shard.scoring.ensemble, level_index(0.8)
-    hearing = ensemble.hear(forecaster, rows, seen)
-
-    def served(heard: Hearing, learnt: bool = True) -> Forecast:
-        return with_uplift(world, rows, ensemble.forecast(heard, learnt))
-
-    forecast = served(hearing)
+def _windows(shard: Shard, rows: Array, stop: Stop, trial: Trial) -> list[pl.DataFrame]:
+    world, scoring, seen = shard.world, shard.scoring, observe(shard.world, rows)
+    heavy, today = cache(lambda: scoring.heavy_step(rows, seen)), scoring.today(rows)
+    base, outside = scoring.base(rows), scoring.ensemble.outside
+    forecast = scoring.light_step(rows, base, today)
     curves = {name: forecast.quantiles[..., level_index(q)] for name, q in QUANTILES.items()}
     curves["mean"] = forecast.daily.cumsum(axis=1)
-    if len(ensemble.outside.blocks):
-        theirs = ensemble.outside.ahead(rows)[0].T
+    if len(outside.blocks):
+        theirs = outside.ahead(rows)[0].T
         theirs[:, 0] *= np.maximum(1 - seen.elapsed, 0)
         curves["outside_mean"] = theirs.cumsum(axis=1)
-        curves["mean_no_outside"] = served(hearing.without_outside()).daily.cumsum(axis=1)
+        ours = scoring.light_step(rows, heavy().base(with_outside=False), today)
+        curves["mean_no_outside"] = ours.daily.cumsum(axis=1)
     for name, ablation in ABLATIONS.items() if trial.ablations else ():
-        heard = ensemble.hear(forecaster, rows, ablation.hide(seen)) if ablation.hide else hearing
-        curves[name] = served(heard, learnt=bool(ablation.hide)).quantiles[..., p80]
+        if ablation.hide:
+            other = scoring.heavy_step(rows, ablation.hide(seen)).base()
+        else:
+            other = base if ablation.learnt else heavy().base(learnt=False)
+        found = scoring.light_step(rows, other, ablation.hide_today(today))
+        curves[name] = found.quantiles[..., level_index(0.8)]
     head = pl.DataFrame(world.ids(rows))
     head = head.with_columns(as_of=pl.lit(wall_clock(stop)).cast(LOCAL_TIME))
     return [

@@ -121,7 +121,7 @@ def collect(
     closed: dict[int, list[tuple[Array, Array, Array]]] = {}
     for (day, hour), rows in replay_to_stops(shard, history, stops, start, until):
         if hour < 1:
-            closed.setdefault(day - 1, []).append((rows, *_yesterday(world, rows)))
+            closed.setdefault(day - 1, []).append((rows, *yesterday(world, rows)))
             on_progress((day - days[0]) / len(days))
         if day >= days[-1] or not len(rows):
             continue
@@ -165,7 +165,8 @@ def _stress(world: World) -> Array:
     return np.where(today & ~earlier, _PROMOTION_START_WEIGHT, 1)
 
 
-def _yesterday(world: World, rows: Array) -> tuple[Array, Array]:
+def yesterday(world: World, rows: Array) -> tuple[Array, Array]:
+    """Its demand and exposure."""
     verdict, places = world.judge(rows)
     sold, exposure = world.history(rows, verdict, places, world.today(rows, verdict, places))
     return sold[:, 1].copy(), exposure[:, 1].copy()

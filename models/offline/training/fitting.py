@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -94,24 +95,55 @@ def open_shares(examples: Examples) -> Array:
     return shares.astype(np.float32)
 
 
-def _loss(
-    outputs: Outputs, sold: Tensor, exposure: Tensor, is_open: Tensor, volume: Tensor
+def loss_of(
+    quantiles: Tensor,
+    stages: Tensor,
+    sold: Tensor,
+    exposure: Tensor,
+    is_open: Tensor,
+    volume: Tensor,
 ) -> Tensor:
     """Pinball loss on cumulative demand, and Poisson loss on each stage's days. What an empty shelf
     hid is filled in with the network's own expectation, so it pulls in neither direction."""
-    sold = torch.minimum(sold, 40 * volume) * (is_open > 0)
+    sold, horizons = torch.minimum(sold, 40 * volume) * (is_open > 0), _HORIZONS[: len(sold)]
     seen = (exposure / is_open.clamp(min=1e-4)).clamp(max=1) * (is_open > 0)
-    demand = (sold + outputs.daily[2].detach() * (1 - seen)).cumsum(0)
+    demand = (sold + stages[-1].detach() * (1 - seen)).cumsum(0)
     length = is_open.cumsum(0)
     usable = ((seen * is_open).cumsum(0) > _LEAST_SEEN * length) & (seen > 0)
-    error = demand - outputs.quantiles
+    error = demand - quantiles
     pinball = ((error * _LEVELS + (-error).relu()) * _LEVEL_WEIGHTS).sum(0)
-    pinball = pinball * (usable / _HORIZONS**0.8 / length.clamp(min=0.15) ** 0.6)
-    expected = outputs.daily * seen
-    poisson = ((expected - sold * (expected + 1e-5).log()) * _STAGE_WEIGHTS).sum(0) / _HORIZONS**0.7
+    pinball = pinball * (usable / horizons**0.8 / length.clamp(min=0.15) ** 0.6)
+    expected, weights = stages * seen, _STAGE_WEIGHTS[-len(stages) :]
+    poisson = ((expected - sold * (expected + 1e-5).log()) * weights).sum(0) / horizons**0.7
     # What is left of today would otherwise count for too little.
     poisson = poisson / length.clamp(0.15, 1) ** 0.8
     return ((pinball + poisson).sum(0) / volume).mean()
+
+
+def descend(network: torch.nn.Module, recipe: Recipe, losses: Iterable[Tensor]) -> None:
+    """Take a step on each of the recipe's `losses`, and end on an average of the last weights."""
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=recipe.decay, fused=True)
+    weights = [parameter.detach() for parameter in network.parameters()]
+    first, averages = ([each.clone() for each in weights] for _ in range(2))
+    for step, loss in enumerate(losses):
+        done = step / recipe.steps
+        rate = optimizer.param_groups[0]["lr"] = recipe.rate * min(0.05 + done * 12, 1.05 - done)
+        optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
+        optimizer.step()
+        if step % 4 == 0:
+            for weight, start, average in zip(weights, first, averages, strict=True):
+                weight.lerp_(start, 4 * rate * recipe.loyalty)
+                average.lerp_(weight, min(25 / recipe.steps, 1))
+    for weight, average in zip(weights, averages, strict=True):
+        weight.copy_(average)
+
+
+def batches(weight: Array, recipe: Recipe) -> Array:
+    """[steps, BATCH] of examples, drawn by their weight."""
+    chances, rng = weight.astype(np.float64), np.random.default_rng(recipe.seed)
+    return rng.choice(len(weight), (recipe.steps, BATCH), p=chances / chances.sum())
 
 
 def fit(
@@ -123,13 +155,8 @@ def fit(
 ) -> None:
     """Train the network in place. `teacher` is a P80 to lean towards, like `Model.p80`'s; NaN
     where it has none."""
-    network, rng = model.prepared(), np.random.default_rng(recipe.seed)
+    network = model.prepared()
     torch.manual_seed(recipe.seed)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=recipe.decay, fused=True)
-    weights = [parameter.detach() for parameter in network.parameters()]
-    first, averages = ([each.clone() for each in weights] for _ in range(2))
-    chances = examples.weight.astype(np.float64)
-    batches = rng.choice(len(examples), (recipe.steps, BATCH), p=chances / chances.sum())
     noise, is_open = _noise(examples, recipe), open_shares(examples)
     evidence = np.flatnonzero(inputs_named(examples.layout, ("given.sold", "given.chain_sold")))
     running, continues = (
@@ -138,7 +165,8 @@ def fit(
     )
     hidden = [inputs_named(examples.layout, GROUPS[name].features) for name in sorted(model.groups)]
 
-    for step, batch in enumerate(batches):
+    def loss_on(step: int, batch: Array) -> Tensor:
+        on_progress(step / recipe.steps)
         features, item, store = model.inputs(examples, batch)
         has_ended = features[running] * (features[continues] == 0)
         features[: len(noise)] += noise * torch.randn(len(noise), BATCH)
@@ -154,26 +182,15 @@ def fit(
             torch.from_numpy(np.ascontiguousarray(values[batch].T))
             for values in (examples.sold, examples.exposure, is_open, examples.volume)
         )
-        loss = _loss(outputs, days[0], days[1], days[2], volume)
+        loss = loss_of(outputs.quantiles, outputs.daily, days[0], days[1], days[2], volume)
         if recipe.discipline:
             correction = outputs.factors[3:].log().sum(0)
             loss = loss + recipe.discipline * (correction**2 * has_ended).sum(0).mean()
         if teacher is not None:
             loss = loss + _distance(outputs, torch.from_numpy(teacher[batch].T), volume)
+        return loss
 
-        done = step / recipe.steps
-        rate = optimizer.param_groups[0]["lr"] = recipe.rate * min(0.05 + done * 12, 1.05 - done)
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
-        optimizer.step()
-        if step % 4 == 0:
-            for weight, start, average in zip(weights, first, averages, strict=True):
-                weight.lerp_(start, 4 * rate * recipe.loyalty)
-                average.lerp_(weight, min(25 / recipe.steps, 1))
-        on_progress(done)
-    for weight, average in zip(weights, averages, strict=True):
-        weight.copy_(average)
+    descend(network, recipe, starmap(loss_on, enumerate(batches(examples.weight, recipe))))
 
 
 def _distance(outputs: Outputs, teacher: Tensor, volume: Tensor) -> Tensor:

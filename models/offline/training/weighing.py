@@ -3,7 +3,7 @@
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.forecasting.own_voices import Now, own_panel, prior_of
+from shelfcast.models.core.forecasting.own_voices import own_panel, prior_of
 from shelfcast.models.core.forecasting.seasonal import seasonal
 from shelfcast.models.offline.training.fitting import P80
 from shelfcast.models.offline.training.midnights import Midnights
@@ -29,8 +29,8 @@ def weigh(
 ) -> Weights:
     """The least P80 loss over one to three days, found one voice at a time. `network` and
     `trees` are as `own_panel` takes them."""
-    brief, one = held_out.brief, np.ones_like(held_out.brief.is_open)
-    panel = own_panel(brief, seasonal(brief), Now(brief.is_open, one, one), network, trees)
+    brief = held_out.brief
+    panel = own_panel(brief, seasonal(brief), network, trees)
     panel, demand = panel.first(_DAYS), held_out.sold[:_DAYS].cumsum(axis=0)
     seen, length = (values[:_DAYS].cumsum(axis=0) for values in (held_out.exposure, brief.is_open))
     counts = (seen > 0.95 * length) * held_out.weight / held_out.inputs.scale

@@ -11,7 +11,6 @@ from shelfcast.models.core.clock import DAY, HOUR, MINUTE
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.shard import slices
-from shelfcast.models.core.shard.shard import Shard
 from shelfcast.streams.kafka.checkpoints import CheckpointWriter
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.store_log import NEXT_SLICE
@@ -25,7 +24,7 @@ from shelfcast.streams.roles.updater import Updater
 from shelfcast.streams.settings import Settings, Topics
 from tests.support.events import at, event, ms, parsed, sale
 from tests.support.memory_kafka import Crash
-from tests.support.ordering import FixedForecaster, day, stock
+from tests.support.ordering import day, fixed_shard, stock
 
 TOPICS = Topics()
 LOG, FINALS = (TOPICS.store_log, 0), (TOPICS.final_orders, 0)
@@ -60,7 +59,7 @@ class Service:
         return HostedShard(host, 0, CheckpointWriter(self.cluster, 0))
 
     def _new_shard(self):
-        return Shard(FixedForecaster(), learn_online=False)
+        return fixed_shard()
 
     def deliveries(self):
         return [

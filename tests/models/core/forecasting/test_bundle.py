@@ -56,7 +56,7 @@ def test_a_damaged_network_is_refused(copy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3, "levels": 1}, "format 3.*Upgrade"),
+        ({"format": 4, "levels": 1}, "format 4.*Upgrade"),
         ({"features": {"plan.moon": 1}}, "plan.moon, which this release lacks"),
         ({"features": {"plan.age": 2}}, "plan.age, with width 2, not 1"),
         ({"levels": 1}, "levels"),

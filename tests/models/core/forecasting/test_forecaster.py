@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shelfcast.models.core.demand.observation import observe
-from shelfcast.models.core.forecasting.voices import SEASONAL
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
@@ -28,8 +27,8 @@ def afternoon():
 def served(**plan):
     shard, rows, seen = afternoon()
     seen = replace(seen, plan=replace(seen.plan, **plan))
-    ensemble = shard.scoring.ensemble
-    return ensemble.forecast(ensemble.hear(starter(), rows, seen))
+    scoring = shard.scoring
+    return scoring.light_step(rows, scoring.heavy_step(rows, seen).base(), scoring.today(rows))
 
 
 def assert_sound(forecast):
@@ -156,9 +155,8 @@ def test_a_new_item_starts_from_the_one_it_is_like():
     assert three_days(shop, "NEW") == pytest.approx(three_days(shop, "FAST"), rel=0.3)
 
 
-def test_a_busy_morning_moves_the_daily_voices_too_and_fades():
+def test_a_busy_morning_moves_tomorrow_too_and_fades():
     shop = steady_shop(*trade([21], hours=range(8, 14), A=6, B=2)).advance(21, 14)
-    heard = shop.shard.scoring.ensemble.hear(starter(), shop.rows("A", "B"), shop.observe("A", "B"))
-    busy, usual = heard.panel.others[SEASONAL].daily.T
+    busy, usual = shop.shard.forecast(shop.rows("A", "B")).daily
     assert busy[1] > 1.15 * usual[1]
     assert busy[14] == pytest.approx(usual[14], rel=0.01)

@@ -10,25 +10,22 @@ from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.schemas.history import History
-from tests.support.events import START
+from tests.support.events import START, stand_in
 
 ITEMS = 150
 SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], np.float32)
 
 
-class Stubborn:
+def stubborn(spread=10):
     """Always expects 100 a day, give or take `spread`."""
 
-    name = "stubborn"
-
-    def __init__(self, spread=10):
-        self.spread = spread
-
-    def predict(self, seen):
+    def predict(seen):
         one = np.ones_like(seen.weekday_factor)
         days = one.cumsum(axis=1)[..., None]
-        quantiles = 100 * days + self.spread * SCORES * np.sqrt(days)
+        quantiles = 100 * days + spread * SCORES * np.sqrt(days)
         return Forecast(quantiles, 100 * one, seen.baseline, one, one, one, one, one)
+
+    return stand_in(predict)
 
 
 def history_of(units, promo=False):
@@ -61,7 +58,7 @@ def drift_alerts(shard):
 
 
 def test_quantiles_that_are_too_narrow_widen_until_they_cover():
-    shard, rows = played(history_of(noise(45)), Stubborn(spread=3), 45)
+    shard, rows = played(history_of(noise(45)), stubborn(spread=3), 45)
     quantiles = shard.forecast(rows).quantiles
     for days in (1, 3):
         truth = NormalDist(100 * days, 10 * days**0.5)
@@ -73,7 +70,7 @@ def test_quantiles_that_are_too_narrow_widen_until_they_cover():
 
 def test_a_lasting_error_is_carried_over():
     units = noise(35) * np.where(np.arange(ITEMS) % 2, 1.3, 0.7)[:, None]
-    shard, rows = played(history_of(units), Stubborn(), 35)
+    shard, rows = played(history_of(units), stubborn(), 35)
     tomorrow = shard.forecast(rows).daily[:, 1]
     assert tomorrow[1::2].mean() > 112 > 88 > tomorrow[::2].mean()
 
@@ -81,7 +78,7 @@ def test_a_lasting_error_is_carried_over():
 def test_a_promotions_surprise_is_carried_until_it_ends():
     promo = (np.arange(46) + np.arange(ITEMS)[:, None]) % 12 < 6
     units = noise(46) * np.where(promo & (np.arange(ITEMS)[:, None] % 5 < 2), 2, 1)
-    shard, rows = played(history_of(units, promo), Stubborn(), 37)
+    shard, rows = played(history_of(units, promo), stubborn(), 37)
     # Item 1 is two days into a promotion that has four left.
     times = shard.forecast(rows[1:2]).daily[0] / 100
     assert times[:4].min() > 1.2
@@ -91,7 +88,7 @@ def test_a_promotions_surprise_is_carried_until_it_ends():
 def test_learning_does_no_harm_to_a_right_forecast_when_days_share_their_luck():
     luck = np.random.default_rng(1).normal(0, 8, 40)
     units = 100 + luck + (noise(40) - 100) * 0.6
-    shard, rows = played(history_of(units), Stubborn(), 40)
+    shard, rows = played(history_of(units), stubborn(), 40)
     outcomes = 100 + 10 * np.array([NormalDist().inv_cdf((n + 0.5) / 500) for n in range(500)])
 
     def loss(p80):
@@ -103,19 +100,19 @@ def test_learning_does_no_harm_to_a_right_forecast_when_days_share_their_luck():
 
 def test_a_store_whose_sales_shift_raises_one_alert():
     units = noise(32) * np.where(np.arange(32) < 24, 1, 1.5)
-    shard, _ = played(history_of(units), Stubborn(), 32)
+    shard, _ = played(history_of(units), stubborn(), 32)
     (message,) = drift_alerts(shard)
     assert "moved away" in message
 
 
 def test_one_odd_day_is_not_drift():
     units = noise(30) * np.where(np.arange(30) == 24, 1.8, 1)
-    assert drift_alerts(played(history_of(units), Stubborn(), 30)[0]) == []
+    assert drift_alerts(played(history_of(units), stubborn(), 30)[0]) == []
 
 
 def test_what_was_learnt_survives_a_restore():
-    shard, rows = played(history_of(noise(12) * 1.2), Stubborn(), 12)
-    restored = Shard(Stubborn())
+    shard, rows = played(history_of(noise(12) * 1.2), stubborn(), 12)
+    restored = Shard(stubborn())
     restored.restore({name: values.copy() for name, values in shard.export().items()})
     learnt = shard.forecast(rows).quantiles
     assert learnt[:, 0, 3].mean() > 110

@@ -4,9 +4,8 @@ import random
 
 import pytest
 
-from shelfcast.models.core.shard.shard import Shard
 from tests.support.events import at, event, sale
-from tests.support.ordering import FixedForecaster, Grocer, day
+from tests.support.ordering import Grocer, day, fixed_shard
 
 ITEMS = "ABCDEFGH"
 PARTS = ("cover_demand", "safety_stock", "presentation", "surplus", "rounding", "adjustment")
@@ -147,7 +146,7 @@ def test_drafts_keep_their_adjustment_over_a_restart():
     service.sell("G", 26)
     shop, before = service.shop, service.cases
     saved = {name: array.copy() for name, array in shop.shard.export().items()}
-    shop.shard = shop.playback.shards[0] = Shard(FixedForecaster(), learn_online=False)
+    shop.shard = shop.playback.shards[0] = fixed_shard()
     shop.shard.restore(saved)
     assert service.sell("H", 1) == 1 and service.cases == before
     assert service.drafts["H"]["supplier_adjustment"] > 0

@@ -9,10 +9,9 @@ from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.expected import ExpectedStock, LaterDemand
 from shelfcast.models.core.ordering.scenarios import Supply
 from shelfcast.models.core.shard import projector
-from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.simulation.lots import Lots
 from tests.support.events import at, encoded, event, ms, sale
-from tests.support.ordering import PER_DAY, FixedForecaster, Grocer, day, item, quantiles_of, stock
+from tests.support.ordering import PER_DAY, Grocer, day, fixed_shard, item, quantiles_of, stock
 
 
 def shop_with(*events, **terms):
@@ -139,7 +138,7 @@ def test_a_large_store_is_projected_in_slices_that_keep_each_suppliers_order_who
 def test_a_service_that_starts_or_gets_its_range_does_not_wait_for_midnight():
     shop = shop_with()
     assert [made_at(shop.shard, hour) for hour in (9, 10)] == [1, 0]
-    restarted = Shard(FixedForecaster(), learn_online=False)
+    restarted = fixed_shard()
     restarted.restore({name: values.copy() for name, values in shop.shard.export().items()})
     assert [made_at(restarted, hour) for hour in (11, 12)] == [1, 0]
     shop.playback.apply(Record(parse(encoded([sale(at(0, 10), B=1)]), "test", range(1))[0]))

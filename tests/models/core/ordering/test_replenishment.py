@@ -6,9 +6,8 @@ import pytest
 
 from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.core.ordering.replenishment import order_ids
-from shelfcast.models.core.shard.shard import Shard
 from tests.support.events import at, event, ms, sale
-from tests.support.ordering import FixedForecaster, Grocer, day, day_number, item, stock
+from tests.support.ordering import Grocer, day, day_number, fixed_shard, item, stock
 
 
 def counted(units=12, **terms):
@@ -194,7 +193,7 @@ def test_a_block_overrules_an_override():
 
 def test_a_restored_shard_issues_the_same_finals():
     shop = counted(shelf_life_days=3).feed(stock("delivery", at(0, 9), 6)).advance(0, 14)
-    copy = Shard(FixedForecaster(), learn_online=False)
+    copy = fixed_shard()
     copy.restore({name: array.copy() for name, array in shop.shard.export().items()})
     for shard in (shop.shard, copy):
         shard.apply(Record(tick=Tick(ms(3), wall=ms(3), simulated=True)))

@@ -8,10 +8,9 @@ import pytest
 
 from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.models.core.log.record import Record
-from shelfcast.models.core.shard.shard import Shard
 from tests.models.core.shard.test_determinism import outcome
 from tests.support.events import NOW, at, event, parsed, sale
-from tests.support.ordering import FixedForecaster, day
+from tests.support.ordering import day, fixed_shard
 
 
 def feed(pick):
@@ -51,7 +50,7 @@ def feed(pick):
 def test_batching_drafts_and_restarts_change_no_final(seed):
     chance = random.Random(seed)
     events = list(feed(chance.choice))
-    plain, disturbed = (Shard(FixedForecaster(), learn_online=False) for _ in range(2))
+    plain, disturbed = (fixed_shard() for _ in range(2))
     outputs = []
     for record in Pacer("replay").pace(parsed(events), NOW)[0]:
         plain.apply(record)
@@ -63,7 +62,7 @@ def test_batching_drafts_and_restarts_change_no_final(seed):
                 disturbed.recommend(2, 2)
             if chance.random() < 0.2:
                 saved = {name: array.copy() for name, array in disturbed.export().items()}
-                disturbed = Shard(FixedForecaster(), learn_online=False)
+                disturbed = fixed_shard()
                 disturbed.restore(saved)
     expected, found = outcome(plain, [plain.drain()]), outcome(disturbed, outputs)
     assert [name for name in expected[0] if expected[0][name] != found[0][name]] == []

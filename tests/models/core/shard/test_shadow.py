@@ -1,7 +1,6 @@
 from shelfcast.models.core.shard.playback import Playback
-from shelfcast.models.core.shard.shard import Shard
 from tests.support.events import Shop, at, sale
-from tests.support.ordering import FixedForecaster, Grocer, day, day_number, item, stock
+from tests.support.ordering import Grocer, day, day_number, fixed_shard, item, stock
 
 OPENING = [sale(at(0, 8), A=1), stock("count", at(0, 9), 12)]
 TERMS = {"case_size": 2, "service_level": 0.8}
@@ -9,7 +8,7 @@ TERMS = {"case_size": 2, "service_level": 0.8}
 
 class Watching(Shop):
     def __init__(self, *events, **terms):
-        self.shard, self.outputs = Shard(FixedForecaster(), learn_online=False), {}
+        self.shard, self.outputs = fixed_shard(), {}
         self.playback = Playback(self.shard, "replay")
         self.playback.pacer.shadow = True
         self.feed(item(at(0), **TERMS | terms), *OPENING, *events)

@@ -16,7 +16,7 @@ from shelfcast.models.offline.evaluation.scores import coverage, quantile_loss
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
-from tests.support.events import starter
+from tests.support.events import stand_in, starter
 
 SPEC = ChainSpec(stores=6, items=40, days=34, seed=502)
 FIRST = SPEC.start + timedelta(days=22)
@@ -111,15 +111,12 @@ def test_a_start_outside_the_history_is_refused(first):
 
 
 def test_the_better_of_two_models_has_the_lower_recent_loss():
-    class Halved:
-        name = "halved"
-
-        def predict(self, seen):
-            forecast = starter().predict(seen)
-            return replace(forecast, quantiles=forecast.quantiles / 2)
+    def halved(seen):
+        forecast = starter().predict(seen)
+        return replace(forecast, quantiles=forecast.quantiles / 2)
 
     history = simulate_chain(ChainSpec(stores=2, items=10, days=16, seed=503)).history(lines=False)
-    good, bad = recent_losses(history, [starter(), Halved()])
+    good, bad = recent_losses(history, [starter(), stand_in(halved)])
     assert good < bad
     with pytest.raises(ShelfcastError, match="takes 21 days"):
         recent_losses(history, [starter()], days=14)

@@ -11,7 +11,7 @@ from shelfcast.models.core.demand.observation import observe
 from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.bundle import TREES, Bundle
 from shelfcast.models.core.forecasting.forecaster import Forecaster
-from shelfcast.models.core.forecasting.forest import ForestCache
+from shelfcast.models.core.forecasting.heavy_step import HeavyStep
 from shelfcast.models.core.forecasting.seasonal import seasonal
 from shelfcast.models.core.forecasting.tree_inputs import TreeInputs
 from shelfcast.models.core.shard.shard import Shard
@@ -59,37 +59,19 @@ def test_onnx_gives_what_lightgbm_and_the_daily_network_give():
     expected = trees.mean.predict(lines).reshape(inputs.usual.shape) * inputs.usual
     expected = np.sqrt(expected * trees.network.predict(inputs)[0])
     assert np.ptp(expected / inputs.usual) > 0.3
-    np.testing.assert_allclose(forecaster.forest.predict(brief)[0], expected, rtol=1e-4)
-
-
-def test_trees_run_only_for_changed_rows_and_give_the_same_bits_in_any_batch():
-    (_, forecaster, _, rows, _), brief, sizes = trained(), briefing(), []
-
-    class Counted:
-        def predict(self, brief):
-            sizes.append(len(brief.today))
-            return forecaster.forest.predict(brief)
-
-    forest, piecemeal = Counted(), ForestCache()
-    for places in np.split(np.arange(len(rows)), [1, 3, 6, 11, 28]):
-        piecemeal.predict(forest, rows[places], brief.take(places))
-    sizes.clear()
-    whole = piecemeal.predict(forest, rows, brief)
-    assert sizes == []
-    np.testing.assert_array_equal(whole, ForestCache().predict(forecaster.forest, rows, brief))
-    brief.cut[2, :5] += 0.4
-    assert (piecemeal.predict(forest, rows, brief)[0][2, :5] > whole[0][2, :5]).any()
-    assert sizes == [5]
+    found = forecaster.forest.predict(brief, seasonal(brief))[0]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_with_trees_a_higher_price_or_a_smaller_display_never_raises_a_forecast(seed):
     (_, forecaster, shard, rows, _), rng = trained(), np.random.default_rng(seed)
-    seen, ensemble = observe(shard.world, rows), shard.scoring.ensemble
+    seen, scoring = observe(shard.world, rows), shard.scoring
 
     def served(**plan):
         changed = replace(seen, plan=replace(seen.plan, **plan))
-        return ensemble.forecast(ensemble.hear(forecaster, rows, changed))
+        base = HeavyStep(scoring.ensemble, forecaster, rows, changed).base()
+        return forecaster.intraday.apply(base, scoring.today(rows))
 
     rise = 1 + rng.exponential(0.2, seen.plan.price_ratio.shape) * (rng.random(15) < 0.5)
     rise = rise.astype(np.float32)
