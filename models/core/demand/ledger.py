@@ -39,8 +39,12 @@ class Lines:
     whole_day: Array
     usage: Array
 
-    def where(self, which: Array) -> "Lines":
-        return Lines(*(getattr(self, field.name)[which] for field in fields(self)))
+    @staticmethod
+    def none() -> "Lines":
+        return Lines(*(np.empty(0, np.int64) for _ in fields(Lines)))
+
+    def where(self, which: Array | slice) -> "Lines":
+        return Lines(*[values[which] for values in vars(self).values()])
 
 
 class _Sales(Columns):

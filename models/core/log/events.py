@@ -70,6 +70,11 @@ class Events:
         whole, first = self.cut_from
         return whole.lines.of(first, first + receipts.height)
 
+    def extended(self, count: int) -> "Events":
+        """So many receipts of the batch that this one was cut from, starting with its own."""
+        whole, first = self.cut_from or (self, 0)
+        return Events({"sale": whole.tables["sale"].slice(first, count)}, (whole, first))
+
     def __len__(self) -> int:
         return sum(frame.height for frame in self.tables.values())
 

@@ -1,6 +1,6 @@
 """Applies events to the state. Between two ticks, the result does not depend on batching."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -10,9 +10,11 @@ from shelfcast.models.core.alerts import alerts
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HOUR, NEVER
 from shelfcast.models.core.log.events import Events
+from shelfcast.models.core.log.record import Record
 from shelfcast.models.core.shard.admission import Admission
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.shard.labels import label_cuts
+from shelfcast.models.core.shard.lookahead import Lookahead
 from shelfcast.models.core.shard.numbering import number_stores
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.sales_intake import SalesIntake
@@ -29,8 +31,12 @@ class Intake:
         self._state, self._outbox = state, outbox
         self._world, self._orders, self._drafts = state.world, state.orders, state.drafts
         self._admission, self._sales = Admission(state.world, outbox), SalesIntake(state, outbox)
+        self._lookahead = Lookahead(state.world, self._admission)
 
-    def apply(self, events: Events) -> None:
+    def apply(self, events: Events, coming: Sequence[Record]) -> None:
+        if lines := self._lookahead.take(events, coming):
+            self._sales.take_sold(lines)
+            return
         handlers = {
             "store": self._stores,
             "supplier": self._suppliers,

@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from shelfcast.models.core.clock import DAY, EVIDENCE_DAYS, FOREVER, NEVER
+from shelfcast.models.core.clock import DAY, EVIDENCE_DAYS, FOREVER, NEVER, STEP
 from shelfcast.models.core.demand.pool import Pool
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.log.events import Events
@@ -44,21 +44,23 @@ class Playback:
     ) -> pl.DataFrame:
         """Apply a batch. Returns dead letters for events that are later than `wall`."""
         records, letters = self.pacer.pace(events, wall)
-        for record in records:
-            self.apply(record)
+        for place, record in enumerate(records, 1):
+            self.apply(record, coming=records[place : place + DAY // STEP])
             on_applied(record)
         return letters
 
     def advance(self, at: int) -> None:
         self.apply(self.pacer.advance(at))
 
-    def apply(self, record: Record, offset: int | None = None) -> None:
+    def apply(
+        self, record: Record, offset: int | None = None, coming: Sequence[Record] = ()
+    ) -> None:
         """Give each shard its part. The pacer does not see it, so its events move no clock."""
         scored = record.tick is not None and record.tick.at >= self._model_from
         for shard, part in zip(self.shards, route(record, len(self.shards)), strict=True):
             if scored and self._forecaster:
                 shard.scoring.forecaster = self._forecaster
-            shard.apply(part, offset)
+            shard.apply(part, offset, coming=coming if part is record else ())
         if scored and len(self.shards) > 1:
             self._share_evidence()
 

@@ -19,12 +19,11 @@ class SalesIntake:
         self._scoring, self._outbox = state.scoring, outbox
 
     def sales(self, batch: Admitted) -> None:
-        lines = _lines(
-            batch,
-            markdown=filled(batch.lines["markdown"], False),
-            void=stated(batch.frame["voids_event_id"]).take(batch.events),
-            whole_day=filled(batch.frame["day_total"], False).take(batch.events),
-        )
+        self.take_sold(sale_lines(batch))
+
+    def take_sold(self, lines: Lines) -> None:
+        if not len(lines.row):
+            return
         self._outbox.sold_on(lines.row, lines.local // DAY)
         self._take(lines)
 
@@ -71,6 +70,15 @@ class SalesIntake:
         world.traffic.record(lines, stores, lags, odd)
         self._scoring.outdate(rows[lags > 0])
         self._drafts.touch(rows)
+
+
+def sale_lines(batch: Admitted) -> Lines:
+    return _lines(
+        batch,
+        markdown=filled(batch.lines["markdown"], False),
+        void=stated(batch.frame["voids_event_id"]).take(batch.events),
+        whole_day=filled(batch.frame["day_total"], False).take(batch.events),
+    )
 
 
 def _lines(batch: Admitted, **flags: Array) -> Lines:

@@ -1,6 +1,6 @@
 """One shard of stores. `apply` changes its state; scoring only reads it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -68,11 +68,18 @@ class Shard:
         """Whether some stores have yet to reach the last tick."""
         return self.state.slices.tick is not None
 
-    def apply(self, record: Record, offset: int | None = None, in_slices: bool = False) -> None:
+    def apply(
+        self,
+        record: Record,
+        offset: int | None = None,
+        in_slices: bool = False,
+        coming: Sequence[Record] = (),
+    ) -> None:
         """`offset` is the record's place in the log; by default, the next one.
 
         With `in_slices`, a tick may leave stores behind. Each empty record then moves some more
-        of them, and other records are applied meanwhile.
+        of them, and other records are applied meanwhile. `coming` are the pacer's later records of
+        the same batch, which saves time. They must then all be applied before an `export`.
         """
         self._header.offset[0] = self.offset + 1 if offset is None else offset
         self._outbox.version = self.offset * STEPS_PER_OFFSET
@@ -94,7 +101,7 @@ class Shard:
             self._ticks.carry_on()
         self._outbox.version = self.offset * STEPS_PER_OFFSET + LAST_STEP
         if record.events:
-            self._intake.apply(record.events)
+            self._intake.apply(record.events, coming)
 
     def seal(self, until: int, local: bool = False) -> None:
         """Refuse sales and stock movements before `until`, which history has already supplied.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -115,6 +116,29 @@ def test_batching_scoring_and_restarts_never_change_state(events, random):
     expected, found = outcome(plain, [plain.drain()]), outcome(disturbed, outputs)
     assert [name for name in expected[0] if expected[0][name] != found[0][name]] == []
     assert expected[1] == found[1]
+
+
+@settings(max_examples=10, phases=[Phase.generate])
+@given(feeds(), st.randoms(use_true_random=True), st.sampled_from(["replay", "history"]))
+def test_looking_ahead_never_changes_state_or_outputs(events, random, mode):
+    """Among the receipts are late, repeated and mis-keyed ones, and new stores and items."""
+    timed = [(one["occurred_at"], one) for one in events]
+    for hour in sorted(random.choices(range(8, 60), k=100)):
+        when = at(0, hour - random.choice([0] * 20 + [30, 800]))
+        line = {random.choice("AB" * 20 + "CRXY"): random.choice([1] * 9 + [9000])}
+        receipt = sale(when, random.choice("st" * 20 + "u"), **line)
+        timed += [(at(0, hour + delay), receipt) for delay in range(random.choice([1] * 9 + [2]))]
+    events = parsed([one for _, one in sorted(timed, key=itemgetter(0))])
+    plain, ahead = Shard(starter()), Shard(starter())
+    for record in Pacer(mode).pace(events, NOW)[0]:
+        plain.apply(record)
+    Playback(ahead, mode).feed(events, NOW)
+
+    found, expected = ahead.drain(), plain.drain()
+    assert outcome(ahead, [found]) == outcome(plain, [expected])
+    assert {table: Counter(map(str, frame.rows())) for table, frame in found.items()} == {
+        table: Counter(map(str, frame.rows())) for table, frame in expected.items()
+    }
 
 
 @settings(max_examples=25)
