@@ -150,7 +150,7 @@ def judge_stores(
         missed_lines = missed_share = 0.0
         missed_days, patience, has_reported = 0, 1, False
         for day in range(HISTORY_DAYS):
-            usual = np.float64(all_usual_lines[store, day] * ~closed[day])
+            usual = all_usual_lines[store, day] * (1.0 - closed[day])
             seen = 1.0
             # A day with its usual lines was not cut short, and an earlier gap is over.
             if not has_reported or lines[day] < usual:
@@ -169,10 +169,10 @@ def judge_stores(
                 all_usual_units[store, day + 1] * ~closed[day + 1],
             )
             if not has_reported:
-                missed = max((1 if day else due) - seen, 0)
+                missed = max((1.0 if day else float(due)) - seen, 0.0)
                 missed_lines += missed * usual
                 missed_share += missed * (usual > 0)
-                missed_days += day > 0 and missed >= 1 and not closed[day]
+                missed_days += 1 if day > 0 and missed >= 1 and not closed[day] else 0
                 has_reported = lines[day] > 0
             # With no usual day to go by, a whole open day without a sale is silence too.
             patience = 7 if day < 8 and usual != 0 else patience

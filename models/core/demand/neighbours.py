@@ -48,8 +48,8 @@ class Neighbours(Columns):
         )
         places, days = np.nonzero(planned)
         counts = np.bincount(cell[places] * HORIZON_DAYS + days, minlength=size.size * HORIZON_DAYS)
-        counts = np.minimum(counts, 256).astype(np.int16).reshape(-1, HORIZON_DAYS)
-        self.promoted[rows] = np.minimum(counts.take(cell, axis=0) - planned, 255)
+        by_cell = np.minimum(counts, 256).astype(np.int16).reshape(-1, HORIZON_DAYS)
+        self.promoted[rows] = np.minimum(by_cell.take(cell, axis=0) - planned, 255)
         recent = prices.were_promoted(rows)[:, 1 : RECENT_DAYS + 1].mean(axis=1)
         self.promoted_recently[rows] = np.clip(np.bincount(cell, recent)[cell] - recent, 0, 255)
 

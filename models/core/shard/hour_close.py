@@ -1,18 +1,15 @@
-"""What happens as an hour ends: feeds are judged, empty shelves noted and evidence summed."""
+"""What happens as an hour ends: feeds are judged, empty shelves noted and evidence given."""
 
 import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
-from shelfcast.models.core.demand.evidence import DayOffers
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
-from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.state.codes import FeedStatus
-from shelfcast.models.core.state.prices import is_named, price_ratio
 
 # Nobody bought it while this many would have. Real demand varies too much for a lower bar.
 UNLIKELY_MISSED_PURCHASES = 15
@@ -57,24 +54,6 @@ def close_hour(
     return new_status
 
 
-class ItemTotals:
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._offers: Memo[DayOffers] = Memo()
-
-    def total(self, days: Array, through: int) -> None:
-        """Sum each item's evidence over the whole shard."""
-        world, evidence = self._world, self._world.evidence
-        changes = (world.rows.revision, world.prices.spans.revision, world.stores.today.tobytes())
-        offers = self._offers.given(*changes)
-        for day in sorted(set(days.tolist())):
-            if day not in offers:
-                offers[day] = _offers_on(world, day)
-            evidence.total_items(day, through, offers[day])
-        if len(evidence.untotalled):
-            evidence.untotalled.load({})
-
-
 def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) -> None:
     for kind, message in _MESSAGES.items():
         which = stores[status == kind]
@@ -111,15 +90,3 @@ def _hide_empty_shelves(
     start = np.where(unlikely, since, np.maximum(since, previous_hour[places]))
     hidden = unlikely | empty
     world.shelves.hide(rows[hidden], start[hidden], verdict.hour[places[hidden]])
-
-
-def _offers_on(world: World, day: int) -> DayOffers:
-    rows, lags = world.evidence.rows_on(day)
-    history = world.prices.history
-    price, offer = history.price[rows, lags], history.offer[rows, lags]
-    reference, current = history.reference[rows], lags == 0
-    offers = world.prices.plan(rows[current], 1)
-    price[current], offer[current] = offers.price[:, 0], offers.offer[:, 0]
-    reference[current] = world.prices.reference(rows[current], offers)
-    discount = 1 - np.minimum(price_ratio(price, offer, reference), 2)
-    return DayOffers(rows, lags, is_named(offer), discount)

@@ -1,5 +1,7 @@
 """Outputs that wait to be taken. They are not saved: take them before every checkpoint."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 import polars as pl
 
@@ -13,9 +15,10 @@ from shelfcast.schemas.outputs import OUTPUT_TABLES
 # A version is the log offset times this, plus how many days the record's tick had closed by then.
 STEPS_PER_OFFSET = 64
 LAST_STEP = STEPS_PER_OFFSET - 1
+_Finish = Callable[[Mapping[str, Array]], Mapping[str, Array | pl.Series]]
 
 
-def conform(table: str, frame: pl.DataFrame, version: int) -> pl.DataFrame:
+def conform(table: str, frame: pl.DataFrame, version: int | Array) -> pl.DataFrame:
     columns = {column.name: column for column in frame.get_columns()}
     columns["version"] = pl.Series("version", np.full(frame.height, version))
     return pl.DataFrame(
@@ -31,12 +34,22 @@ class Outbox:
         self._world, self.enabled = world, enabled
         self.version = 0
         self._frames: dict[str, list[pl.DataFrame]] = {}
+        self._arrays: dict[tuple[str, _Finish], list[dict[str, Array]]] = {}
         self._sold: list[Array] = []
         self._health_is_due = False
 
     def add(self, table: str, frame: pl.DataFrame | None) -> None:
         if frame is not None and frame.height and (self.enabled or table == "dead_letters"):
             self._frames.setdefault(table, []).append(conform(table, frame, self.version))
+
+    def add_rows(
+        self, table: str, rows: Array, columns: dict[str, Array], finish: _Finish = dict
+    ) -> None:
+        """Arrays about store-items, which nothing may change later. A small frame costs as much as
+        a large one, so they wait for `take`, where `finish` makes the table's columns of them."""
+        if len(rows) and self.enabled:
+            own = {"row": rows, "version": np.full(len(rows), self.version)}
+            self._arrays.setdefault((table, finish), []).append(columns | own)
 
     def alert(self, kind: str, rows: Array, at: Array, message: str | pl.Series) -> None:
         if len(rows) and self.enabled:
@@ -65,7 +78,7 @@ class Outbox:
         world, rows, days = self._world, keys >> 32, keys & 0xFFFFFFFF
         today = world.today_of(rows)
         units = world.ledger.net_on(rows, days, today) / 1000
-        self.add("daily_sales", pl.DataFrame(self._world.ids(rows) | {"day": days, "units": units}))
+        self.add_rows("daily_sales", rows, {"day": days, "units": units})
 
     def take(self) -> dict[str, pl.DataFrame]:
         self.total_sales()
@@ -73,6 +86,12 @@ class Outbox:
             self._health_is_due = False
             self.add("store_health", self._health())
         frames, self._frames = self._frames, {}
+        while self._arrays:
+            (table, finish), pieces = self._arrays.popitem()
+            columns = {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
+            ids, versions = self._world.ids(columns.pop("row")), columns.pop("version")
+            frame = conform(table, pl.DataFrame({**ids, **finish(columns)}), versions)
+            frames.setdefault(table, []).append(frame)
         return {table: pl.concat(parts) for table, parts in frames.items()}
 
     def _health(self) -> pl.DataFrame:

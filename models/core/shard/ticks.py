@@ -8,13 +8,14 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, FOREVER, HISTORY_DAYS, HOUR, NEVER
 from shelfcast.models.core.log.record import Tick
 from shelfcast.models.core.ordering.gaps import costly_waits, uncovered_days
-from shelfcast.models.core.shard.day_close import close_day, end_shard_day, open_day
+from shelfcast.models.core.shard.day_close import close_day, open_day
 from shelfcast.models.core.shard.describing import describe
-from shelfcast.models.core.shard.hour_close import ItemTotals, close_hour
+from shelfcast.models.core.shard.hour_close import close_hour
 from shelfcast.models.core.shard.intake import Intake
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import CHUNK_ROWS
 from shelfcast.models.core.shard.shadow import rehearse
+from shelfcast.models.core.shard.shard_wide import AfterSlices, AtOnce
 from shelfcast.models.core.shard.slices import (
     DAY_WORK,
     FREEZE_WORK,
@@ -39,7 +40,8 @@ class TickHandler:
     def __init__(self, state: State, intake: Intake, outbox: Outbox) -> None:
         self._world, self._orders, self._scoring = state.world, state.orders, state.scoring
         self._state, self._drafts, self._intake, self._outbox = state, state.drafts, intake, outbox
-        self._slices, self._totals = state.slices, ItemTotals(state.world)
+        self._slices, self._at_once = state.slices, AtOnce(state)
+        self._after_slices = AfterSlices(state, self._at_once)
 
     def advance(self, tick: Tick, in_slices: bool) -> None:
         """A store that has sold never goes back, so an old or repeated tick changes nothing.
@@ -84,9 +86,9 @@ class TickHandler:
             stores, is_last = stores[chosen], bool(chosen.all())
         if not is_last:
             self._slices.put_off(tick)
-        self._bring(stores, tick)
+        self._bring(stores, tick, self._after_slices if self._slices.tick else self._at_once)
         if is_last and self._slices.tick:
-            self._finish_slices()
+            self._after_slices.finish()
         if self._freezes(tick):
             self._orders.timetable.watch()
 
@@ -97,16 +99,6 @@ class TickHandler:
             return False
         now = max(tick.at, tick.wall or NEVER)
         return now - int(self._next_freeze(stores, tick).min()) <= LONGEST_WAIT
-
-    def _finish_slices(self) -> None:
-        world, clocks = self._world, self._world.stores.clocks
-        hour_ended, day_ended = self._slices.finish()
-        if hour_ended:
-            days = np.append(clocks.today - day_ended, clocks.today)
-            self._totals.total(days, int(clocks.hours_through.max()))
-            self._drafts.mark_moved(world, np.arange(len(world.rows)))
-        if day_ended:
-            end_shard_day(self._state)
 
     def _work(self, stores: Array, tick: Tick) -> Array:
         world = self._world
@@ -122,7 +114,7 @@ class TickHandler:
             work += HEAVY_WORK * np.bincount(outdated, minlength=len(world.stores))[stores]
         return work
 
-    def _bring(self, stores: Array, tick: Tick) -> None:
+    def _bring(self, stores: Array, tick: Tick, wide: AtOnce | AfterSlices) -> None:
         world, clocks = self._world, self._world.stores.clocks
         first_version, first_day, moving = self._outbox.version, clocks.today.copy(), stores
         hour = tick.at // HOUR * HOUR
@@ -135,12 +127,12 @@ class TickHandler:
             days_closed = int((clocks.today - first_day).max())
             self._outbox.version = first_version + min(days_closed, HISTORY_DAYS + 2)
             hour_ended = clocks.hours_through[stores] < stop // HOUR * HOUR
-            self._close_hour(stores[hour_ended | (midnight <= stop)])
+            self._close_hour(stores[hour_ended | (midnight <= stop)], wide)
             if self._renews(tick) and len(due := stores[hour_ended & (stop < midnight)]):
                 self._scoring.renew(world.rows.of_stores(due))
             if stop < next_stop:
                 continue
-            self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP)
+            self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP, wide)
             self._freeze(stores[freeze <= stop], stop, tick)
             # Once a store's history has run out, closing more empty days changes nothing.
             drained = (clocks.today - first_day > HISTORY_DAYS) & (tick.at - clocks.as_of > DAY)
@@ -192,26 +184,22 @@ class TickHandler:
         after = np.maximum(self._world.stores.as_of[stores], self._freezes_from(tick))
         return self._orders.next_freeze(stores, after)
 
-    def _close_hour(self, stores: Array) -> None:
+    def _close_hour(self, stores: Array, wide: AtOnce | AfterSlices) -> None:
         if not len(stores):
             return
         world, clocks = self._world, self._world.stores.clocks
         since = clocks.hours_through[stores]
         rows = world.rows.of_stores(stores)
-        if self._slices.tick:
-            world.evidence.total_later()
+        wide.hour_ends()
         new_status = close_hour(world, stores, rows, self._orders.empty_shelves(rows), self._outbox)
-        if self._slices.tick:
-            self._slices.unfinished.hour_ended[0] = True
-        else:
-            self._totals.total(clocks.today[stores], int(clocks.as_of[stores].max()))
+        wide.hour_ended(clocks.today[stores], int(clocks.as_of[stores].max()))
         if self._scoring.forecaster:
             self._drafts.mark_moved(world, rows)
             if new_status.any():
                 self._drafts.mark_stale(world.rows.of_stores(stores[new_status]))
             self._drafts.touch(world.prices.changing(stores, since))
 
-    def _turn_day(self, stores: Array, with_model: bool) -> None:
+    def _turn_day(self, stores: Array, with_model: bool, wide: AtOnce | AfterSlices) -> None:
         if not len(stores):
             return
         world, rows = self._world, self._world.rows.of_stores(stores)
@@ -219,10 +207,7 @@ class TickHandler:
         self._outbox.add("alerts", overdue)
         close_day(self._state, stores, waste, self._outbox)
         open_day(world, stores)
-        if self._slices.tick:
-            self._slices.unfinished.day_ended[0] = True
-        else:
-            end_shard_day(self._state)
+        wide.day_ended()
         self._scoring.open_day(rows, with_model)
         self._intake.book_due_sales()
         self._drafts.mark_stale(rows)

@@ -59,7 +59,7 @@ class Columns:
         self.stored_as, self.per = stored_as, per
         self.capacity = 0
         # Changes whenever rows come or go, for those who cache what they derive.
-        self.revision = 0
+        self.generation = 0
         self.buffers = {
             name: np.empty((0, *column.shape), column.dtype)
             for name, column in self.declared.items()
@@ -69,7 +69,7 @@ class Columns:
         self.restored()
 
     def _resize(self, size: int) -> None:
-        self.size, self.revision = size, self.revision + 1
+        self.size, self.generation = size, self.generation + 1
         self._views = {name: buffer[:size] for name, buffer in self.buffers.items()}
         vars(self).update(self._views)
 

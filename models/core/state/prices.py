@@ -157,7 +157,7 @@ class Prices(Schedule[_PriceSpans]):
         if started_by is not None:
             return self._plan(rows, days, first, started_by)
         # At midnight several parts ask for the same rows in turn.
-        asked = (rows.dtype, rows.tobytes(), self._stores.today.tobytes(), self.spans.revision)
+        asked = (rows.dtype, rows.tobytes(), self._stores.today.tobytes(), self.spans.generation)
         plans = self._last_plan.given(*asked)
         if (days, first) not in plans:
             plans[days, first] = self._plan(rows, days, first, None)

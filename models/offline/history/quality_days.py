@@ -51,8 +51,8 @@ def judge_days(totals: pl.DataFrame, calendar: pl.DataFrame) -> pl.DataFrame:
         values[store, age] = days[name].to_numpy()
         return values
 
-    units, usual = matrix("units"), matrix("usual_units")
-    lumped = is_lumped((units - usual)[:, :-1], units[:, 1:], usual[:, 1:])
+    units, usual_units = matrix("units"), matrix("usual_units")
+    lumped = is_lumped((units - usual_units)[:, :-1], units[:, 1:], usual_units[:, 1:])
     thin = is_low_traffic(matrix("lines"), matrix("usual_lines"))
     for place in np.flatnonzero(thin.any(axis=1)):
         clear_lasting(thin[place])
