@@ -59,9 +59,9 @@ class Drift(Part):
             (watched.bias, watched.error), shares, ("both", "up"), _MESSAGES, strict=True
         ):
             shift_days(series, judged, np.log(share + 0.1))
-            for store, days, last in zip(judged.tolist(), series[judged], share, strict=True):
-                if store not in found and _has_drifted(days[~np.isnan(days)][::-1], mode):
-                    found[store] = message.format(last) + " If it lasts, train a new model."
+            for place in _drifted(series[judged, ::-1], mode):
+                advice = message.format(share[place]) + " If it lasts, train a new model."
+                found.setdefault(int(judged[place]), advice)
         if not found:
             return None
         drifted = np.array(list(found))
@@ -74,17 +74,25 @@ class Drift(Part):
         return alerts("drift", pl.DataFrame(subjects))
 
 
-def _has_drifted(days: Array, mode: str) -> bool:
-    if len(days) < _LEAST_DAYS:
-        return False
-    earlier = days[:-_NEWEST_DAYS]
-    scores = (days - earlier.mean()) / max(earlier.std(), _LEAST_VARIATION)
+def _drifted(days: Array, mode: str) -> list[int]:
+    """Places in [stores, days], which has the oldest first."""
+    places = np.flatnonzero(~np.isnan(days[:, -_LEAST_DAYS]))
+    days = days[places]
+    known = ~np.isnan(days)
+    earlier, usual = days[:, :-_NEWEST_DAYS], known[:, :-_NEWEST_DAYS]
+    mean = earlier.mean(axis=1, keepdims=True, where=usual)
+    variation = earlier.std(axis=1, keepdims=True, where=usual, mean=mean)
+    scores = np.where(known, days - mean, 0) / np.maximum(variation, _LEAST_VARIATION)
     # One odd day, such as a holiday, is not drift.
     scores = scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
     # The test adds up what lies beyond the tolerance on one side. Mostly all of that is too little.
-    apart = scores - scores.cumsum() / np.arange(1, len(scores) + 1)
-    if np.maximum(np.outer([1, -1], apart) - _TOLERANCE, 0).sum(axis=1).max() < _THRESHOLD - 1:
-        return False
+    apart = scores - scores.cumsum(axis=1) / np.maximum(known.cumsum(axis=1), 1)
+    beyond = np.maximum(np.stack([apart, -apart]) - _TOLERANCE, 0).sum(axis=2).max(axis=0)
+    doubtful = np.flatnonzero(beyond >= _THRESHOLD - 1)
+    return [int(places[n]) for n in doubtful if _test_fires(scores[n, known[n]], mode)]
+
+
+def _test_fires(scores: Array, mode: str) -> bool:
     from river.drift import PageHinkley  # Most of a second, so only when it is needed.
 
     test = PageHinkley(_LEAST_DAYS, _TOLERANCE, _THRESHOLD, mode=mode)

@@ -23,7 +23,7 @@ class AtOnce:
     def hour_ended(self, days: Array, through: int) -> None:
         """Sum each item's evidence on those days."""
         world = self._state.world
-        changes = (world.rows.generation, world.prices.spans.generation)
+        changes = (len(world.rows), world.prices.revision)
         evidence, offers = (
             world.evidence,
             self._offers.given(*changes, world.stores.today.tobytes()),

@@ -58,8 +58,6 @@ class Columns:
     def __init__(self, stored_as: str, per: Per = Per.ENTRY, size: int = 0) -> None:
         self.stored_as, self.per = stored_as, per
         self.capacity = 0
-        # Changes whenever rows come or go, for those who cache what they derive.
-        self.generation = 0
         self.buffers = {
             name: np.empty((0, *column.shape), column.dtype)
             for name, column in self.declared.items()
@@ -69,7 +67,7 @@ class Columns:
         self.restored()
 
     def _resize(self, size: int) -> None:
-        self.size, self.generation = size, self.generation + 1
+        self.size = size
         self._views = {name: buffer[:size] for name, buffer in self.buffers.items()}
         vars(self).update(self._views)
 

@@ -111,10 +111,10 @@ class Prices(Schedule[_PriceSpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
         super().__init__("price", _PriceSpans, stores, rows)
         self.history = _PastPrices("price_history", Per.STORE_ITEM)
-        self._last_plan: Memo[Offers] = Memo()
         self.restored()
 
     def restored(self) -> None:
+        self._last_plan: Memo[Offers] = Memo()
         layers = (table.layer for table in (self.spans, self.chain_wide))
         self._had_markdowns = any((each == PriceLayer.MARKDOWN.value).any() for each in layers)
 
@@ -157,7 +157,7 @@ class Prices(Schedule[_PriceSpans]):
         if started_by is not None:
             return self._plan(rows, days, first, started_by)
         # At midnight several parts ask for the same rows in turn.
-        asked = (rows.dtype, rows.tobytes(), self._stores.today.tobytes(), self.spans.generation)
+        asked = (rows.dtype, rows.tobytes(), self._stores.today.tobytes(), self.revision)
         plans = self._last_plan.given(*asked)
         if (days, first) not in plans:
             plans[days, first] = self._plan(rows, days, first, None)

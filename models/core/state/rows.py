@@ -66,7 +66,7 @@ class Rows(Keyed):
 
     def of_stores(self, stores: Array) -> Array:
         """In the table's order. Do not change the result: the next caller may be given the same."""
-        memo = self._last_asked.given(self.generation, np.asarray(stores, np.intp).tobytes())
+        memo = self._last_asked.given(self.size, np.asarray(stores, np.intp).tobytes())
         if not memo:
             memo[None] = self._of_stores(stores)
         return memo[None]

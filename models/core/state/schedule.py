@@ -75,6 +75,7 @@ class Schedule(Part, Generic[S]):
         self._stores, self._rows = stores, rows
         self.spans, self.chain_wide = table(f"{stored_as}_spans"), table(f"{stored_as}_chain_spans")
         self.amendments = _Amendments(f"{stored_as}_amendments", Per.STORE_ITEM)
+        self.revision = 0  # counts the statements, for what is derived from them
 
     def __len__(self) -> int:
         return len(self.spans) + len(self.chain_wide)
@@ -109,6 +110,7 @@ class Schedule(Part, Generic[S]):
         placed = {"start": start, "end": end, "first_day": first_day, "end_day": end_day}
         self.spans.append(**(spans | placed | {"owner": rows, "local": 0, "cancelled": cancelled}))
         _drop_replaced(self.spans, len(rows))
+        self.revision += 1
         late = np.clip(self._stores.today[stores] - first_day, 0, AMEND_DAYS) * ~cancelled
         np.maximum.at(self.amendments.days, rows, late.astype(np.uint8))
 
