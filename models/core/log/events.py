@@ -1,6 +1,6 @@
 """Validated events as columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import pairwise
@@ -58,22 +58,37 @@ class Events:
     """One frame per event type, none empty, each sorted by `seq`: the order across types."""
 
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
-    # The batch that this one was cut from, and the place there of its first receipt.
-    cut_from: "tuple[Events, int] | None" = field(default=None, compare=False, repr=False)
+    # The batch that this one was cut from, and the place there of its first event of each type.
+    # Slicing what was worked out for that batch costs far less than working it out for a few.
+    cut_from: "tuple[Events, dict[str, int]] | None" = field(
+        default=None, compare=False, repr=False
+    )
+    _derived: dict[object, Array] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @cached_property
     def lines(self) -> Members:
-        """Of the receipts. Slicing a larger batch's costs far less than unpacking a few."""
+        """Of the receipts."""
         receipts = self.tables["sale"]
         if self.cut_from is None:
             return members(receipts["lines"])
-        whole, first = self.cut_from
-        return whole.lines.of(first, first + receipts.height)
+        whole, firsts = self.cut_from
+        return whole.lines.of(firsts["sale"], firsts["sale"] + receipts.height)
+
+    def derived(self, kind: str, rule: Callable[[str, pl.DataFrame], Array]) -> Array:
+        """A value for each event of a type, by a rule that reads nothing but the event."""
+        if self.cut_from:
+            whole, firsts = self.cut_from
+            return whole.derived(kind, rule)[firsts[kind] :][: self.tables[kind].height]
+        if (kind, rule) not in self._derived:
+            self._derived[kind, rule] = rule(kind, self.tables[kind])
+        return self._derived[kind, rule]
 
     def extended(self, count: int) -> "Events":
         """So many receipts of the batch that this one was cut from, starting with its own."""
-        whole, first = self.cut_from or (self, 0)
-        return Events({"sale": whole.tables["sale"].slice(first, count)}, (whole, first))
+        whole, firsts = self.cut_from or (self, {"sale": 0})
+        return Events({"sale": whole.tables["sale"].slice(firsts["sale"], count)}, (whole, firsts))
 
     def __len__(self) -> int:
         return sum(frame.height for frame in self.tables.values())
@@ -142,15 +157,15 @@ class Events:
 
     def split_at(self, cuts: Array) -> list["Events"]:
         """One more batch than `cuts`; each cut is the first `seq` of the next batch."""
-        pieces: list[dict[str, pl.DataFrame]] = [{} for _ in range(len(cuts) + 1)]
-        firsts = [0] * len(pieces)
+        pieces: list[tuple[dict[str, pl.DataFrame], dict[str, int]]] = [
+            ({}, {}) for _ in range(len(cuts) + 1)
+        ]
         for kind, frame in self.tables.items():
             edges = [0, *frame["seq"].to_numpy().searchsorted(cuts).tolist(), frame.height]
-            for piece, (first, end) in zip(pieces, pairwise(edges), strict=True):
+            for (tables, firsts), (first, end) in zip(pieces, pairwise(edges), strict=True):
                 if first < end:
-                    piece[kind] = frame.slice(first, end - first)
-            firsts = edges[:-1] if kind == "sale" else firsts
-        return [Events(piece, (self, first)) for piece, first in zip(pieces, firsts, strict=True)]
+                    tables[kind], firsts[kind] = frame.slice(first, end - first), first
+        return [Events(tables, (self, firsts)) for tables, firsts in pieces]
 
     def json_lines(self) -> pl.DataFrame:
         """The wire form, in order: `type`, `store_id` and `json` (bytes)."""

@@ -12,7 +12,7 @@ from shelfcast.models.core.log.events import ADDITIVE_TYPES, Events
 from shelfcast.models.core.log.letters import refuse
 from shelfcast.models.core.series import Members, stated
 from shelfcast.models.core.shard.admitted import Admitted
-from shelfcast.models.core.shard.contents import contents_of, void_keys
+from shelfcast.models.core.shard.contents import moved_contents, stated_contents, void_keys
 from shelfcast.models.core.shard.labels import NO_PRICE, with_label_quantities
 from shelfcast.models.core.shard.numbering import number_items, number_rows
 from shelfcast.models.core.shard.outbox import Outbox
@@ -88,6 +88,8 @@ class Admission:
             at = world.stores.resolve(stores, said, is_local.to_numpy())
         batch = Admitted.unnumbered(frame, stores, at, _mentions(kind, events))
         batch.at = said if kind == "store" else at
+        if kind not in ADDITIVE_TYPES:
+            batch.contents = events.derived(kind, stated_contents)
 
         def without(faulty: Array, reason: str) -> Admitted:
             if not faulty.any():
@@ -121,7 +123,9 @@ class Admission:
         return batch
 
     def _first_seen(self, kind: str, batch: Admitted) -> Admitted:
-        seen, batch.contents = self._world.seen, contents_of(kind, batch)
+        seen = self._world.seen
+        if kind in ADDITIVE_TYPES:
+            batch.contents = moved_contents(kind, batch)
         new, differs = seen.compare(batch.keys, batch.contents)
         if kind not in ADDITIVE_TYPES:
             # These state a value, so taking another under the same id can count nothing twice.

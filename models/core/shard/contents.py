@@ -1,6 +1,5 @@
 """Short hashes of what events say. They are stored, so their recipe must never change."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.kernels import Doubles, Ints, OutHashes, kernel, step
-from shelfcast.models.core.log.events import ADDITIVE_TYPES, field_schema
+from shelfcast.models.core.log.events import field_schema
 from shelfcast.models.core.shard.admitted import Admitted
 from shelfcast.models.core.state.dedup import UNKNOWN_CONTENT
 
@@ -46,14 +45,14 @@ def _goods(batch: Admitted) -> Array:
     return sums
 
 
-@cache
-def _as_json(kind: str) -> pl.Expr:
-    return pl.struct(field_schema(kind).names()).struct.json_encode()
+def stated_contents(kind: str, frame: pl.DataFrame) -> Array:
+    """Of events that state a value."""
+    stated = pl.struct(field_schema(kind).names()).struct.json_encode()
+    return _short(stable_hashes(frame.select(stated).to_series()))
 
 
-def contents_of(kind: str, batch: Admitted) -> Array:
-    if kind not in ADDITIVE_TYPES:
-        return _short(stable_hashes(batch.frame.select(_as_json(kind)).to_series()))
+def moved_contents(kind: str, batch: Admitted) -> Array:
+    """Of events that add up. Their items must have their numbers."""
     goods, when = _goods(batch), _mixed(batch.at.view(np.uint64))
     if kind == "inventory":
         what = pl.concat_str("kind", "item_id", "delivery_date", ignore_nulls=True)
