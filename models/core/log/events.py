@@ -90,6 +90,10 @@ class Events:
         whole, firsts = self.cut_from or (self, {"sale": 0})
         return Events({"sale": whole.tables["sale"].slice(firsts["sale"], count)}, (whole, firsts))
 
+    def __reduce__(self) -> tuple[type["Events"], tuple[dict[str, pl.DataFrame]]]:
+        """A piece is pickled without the batch that it was cut from."""
+        return Events, (self.tables,)
+
     def __len__(self) -> int:
         return sum(frame.height for frame in self.tables.values())
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -49,3 +51,14 @@ def test_a_checkpoint_rewrites_only_changed_chunks_and_notices_damage():
         chunks.from_chunks(manifest, stored.__getitem__)
     restored = chunks.from_chunks(manifest, (stored | changed).__getitem__)
     assert all(np.array_equal(restored[name], array) for name, array in arrays.items())
+
+
+def test_a_piece_has_its_own_lines_and_is_pickled_without_its_batch():
+    events = parsed(
+        [sale(at(0, n / 10), **dict.fromkeys("ABC"[: n % 3 + 1], n)) for n in range(200)]
+    )
+    piece = events.split_at(np.array([50, 60]))[1].split_at(np.array([53]))[1]
+    alone = pickle.loads(pickle.dumps(piece))
+    assert alone.cut_from is None
+    assert piece.lines.frame.equals(alone.lines.frame)
+    assert piece.lines.places.tolist() == alone.lines.places.tolist()
