@@ -23,6 +23,9 @@ WEEKDAY_SHAPE = np.log([0.88, 0.84, 0.9, 1.0, 1.2, 1.32, 0.95])
 OPENS_AT = 7
 HOURLY_SHAPE = np.array([2, 4, 6, 8, 9, 9, 8, 7, 7, 9, 10, 9, 6, 4, 2])
 SHELF_DAYS_OF_SALES = 1.5
+# Shocks to an item in every store, each as a spread and a memory: its few days (quality, rivals,
+# news) and its season.
+ITEM_NEWS, ITEM_SEASON = (0.13, 0.6), (0.18, 0.98)
 
 
 @dataclass(frozen=True)
@@ -127,8 +130,8 @@ def _shocks(rng: np.random.Generator, stores: int, items: int, days: int) -> Arr
         for shape, spread, memory in (
             ((1, 1), 0.05, 0.3),  # the whole chain's day
             ((stores, 1), 0.06, 0.3),  # one store's day
-            ((1, items), 0.13, 0.6),  # an item's few days in every store: quality, rivals, news
-            ((1, items), 0.18, 0.98),  # an item's season
+            ((1, items), *ITEM_NEWS),
+            ((1, items), *ITEM_SEASON),
             ((stores, items), 0.12, 0.95),  # local taste
             ((stores, items), 0.12, 0.0),  # overdispersion
         )

@@ -45,12 +45,16 @@ SUPPLIERS = {
 }
 
 
-def supplied_market(stores: int, items: int, scored_days: int, seed: int, mess: Mess) -> Market:
+def supplied_spec(stores: int, items: int, scored_days: int, seed: int) -> ChainSpec:
     days = WARM_UP_DAYS + SETTLING_DAYS + scored_days
-    check_size(stores * items, days)
-    spec = ChainSpec(
+    return ChainSpec(
         stores, items, days, seed, closed_weekdays=(6,), closed_on_holidays=True, holidays=_HOLIDAYS
     )
+
+
+def supplied_market(stores: int, items: int, scored_days: int, seed: int, mess: Mess) -> Market:
+    spec = supplied_spec(stores, items, scored_days, seed)
+    check_size(stores * items, spec.days)
     history, department = simulate_chain(spec).history(), pl.col("department")
     catalog = history.items.with_columns(
         order_cutoff=department.replace_strict({name: t.cutoff for name, t in SUPPLIERS.items()}),
