@@ -112,7 +112,10 @@ class World(Part):
 
     def is_ordered(self, rows: Array) -> Array:
         """False for a barcode that sells as another item, and for an item with ingredients."""
-        stores, items = self.rows.store[rows], self.rows.item[rows]
+        return self.are_ordered(self.rows.store[rows], self.rows.item[rows])
+
+    def are_ordered(self, stores: Array, items: Array) -> Array:
+        """The same for pairs, where a store of -1 is the chain."""
         own: Array = self.catalog.sold_as(stores, items)[0] == items
         return own & ~self.recipes.has_recipe(stores, items)
 

@@ -135,6 +135,11 @@ class Intake:
         self._outbox.add(
             "alerts", alerts("unknown_category", unknown.with_columns(message=message))
         )
+        named = np.flatnonzero((batch.items >= 0) & (frame["factor"].to_numpy() != 1))
+        idle = named[~world.are_ordered(batch.stores[named], batch.items[named])]
+        message = pl.lit("An uplift has no effect on a pack or recipe. Name the ordered item.")
+        ignored = frame[idle].with_columns(at=batch.at[idle], message=message)
+        self._outbox.add("alerts", alerts("ignored_uplift", ignored))
 
     def _forecasts(self, batch: Admitted) -> None:
         self._state.scoring.ensemble.outside.record(batch.rows, batch.at, batch.frame)

@@ -50,6 +50,17 @@ def test_a_category_that_no_item_has_raises_an_alert():
     assert shop(uplift(2, 22, 24, category="Berries")).alerts() == ["unknown_category"]
 
 
+@pytest.mark.parametrize("scope", [{}, {"store_id": "s"}])
+@pytest.mark.parametrize(
+    "link", [{"sells_as": "A", "factor": 6}, {"ingredients": [{"item_id": "A", "factor": 2}]}]
+)
+def test_one_on_an_item_that_is_never_ordered_raises_an_alert(link, scope):
+    chain = shop(event("item", at(20, 20), item_id="P", **link), uplift(2, 22, 23, item_id="B"))
+    assert chain.feed(uplift(1, 23, 24, item_id="P", **scope)).alerts() == []
+    assert chain.feed(uplift(5, 22, 24, item_id="P", **scope)).alerts() == ["ignored_uplift"]
+    assert factors(chain, "A") == [1, 1, 1, 1]
+
+
 @pytest.mark.parametrize(("sold", "tolerance"), [(6, 0.01), (3, 0.03)])
 def test_it_is_not_learnt_whether_the_planner_was_right_or_wrong(sold, tolerance):
     chain = shop(uplift(2, 21, 28, category="b"))
