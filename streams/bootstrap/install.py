@@ -6,23 +6,20 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from shelfcast.models.core.clock import NEVER
 from shelfcast.models.core.log.pacer import Pacer
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.chunks import to_chunks
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.bootstrap.issued import Issued
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.checkpoints import Checkpoint, CheckpointWriter
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.outputs import publish_evidence
-from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.kafka.topics import create_topics, delete_topics, planned_topics
 
 _FIRST_GENERATION = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
 _OFFSETS_PER_SECOND = 2**16
-# More than the last one, since a replay publishes older orders again.
-_FINALS_READ = 20_000
 
 
 def generation_base() -> int:
@@ -46,18 +43,6 @@ def check_may_install(cluster: Cluster, replace: bool) -> None:
             "The service already has state. Add --replace to discard it and start again from "
             "this history; stock and open orders then come from --counts and --orders."
         )
-
-
-def last_final_order(cluster: Cluster) -> int:
-    """The latest instant at which the service has made orders final, or NEVER."""
-    messages: list[str] = []
-    for partition in cluster.partitions([cluster.settings.topics.final_orders]):
-        with PartitionReader(cluster, *partition) as reader:
-            tail = reader.read(max(reader.start, reader.end - _FINALS_READ), reader.end)
-            messages += [(message.value() or b"").decode(errors="replace") for message in tail]
-    texts = pl.Series(messages, dtype=pl.String).str.json_path_match("$.as_of")
-    instants = texts.str.to_datetime("%+", strict=False).dt.epoch("ms").drop_nulls()
-    return int(instants.to_numpy().max(initial=NEVER))
 
 
 def install(
@@ -94,11 +79,11 @@ def install(
         publish_evidence(writer, topics, number, frame)
     writer.confirm()
 
-    log_id, issued_through = cluster.topic_id(topics.store_log), last_final_order(cluster)
+    log_id, issued = cluster.topic_id(topics.store_log), Issued(cluster)
 
     def write(number: int, shard: Shard) -> None:
         # A final order never changes, and the new state would come to other quantities.
-        shard.skip_finals_through(issued_through)
+        shard.skip_finals_through(issued.latest, issued.of)
         state, chunks = to_chunks(shard.export())
         base = max(generation_base(), shard.offset)
         checkpoint = Checkpoint(log_id, settings.shards, next_offset=1, base=base, state=state)

@@ -111,9 +111,12 @@ class Shard:
         self.world.progress.sealed_locally[0] = local
         self.world.progress.sealed_until[0] = until
 
-    def skip_finals_through(self, at: int) -> None:
-        """Issue no final order that froze by `at`: the state that this one replaces did."""
+    def skip_finals_through(self, at: int, of_stores: Callable[[pl.Series], pl.Series]) -> None:
+        """Issue no final order that froze by `at`: the state that this one replaces did.
+        `of_stores` gives the ids of stores an earlier instant where that state fell behind."""
+        stores = self.world.stores
         self.world.progress.finals_through[0] = at
+        stores.clocks.finals_through[:] = of_stores(stores.ids_of(np.arange(len(stores))))
 
     def drain(self) -> dict[str, pl.DataFrame]:
         """The outputs of `apply` since the last call, by table. Its recommendations are finals."""

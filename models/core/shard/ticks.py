@@ -175,13 +175,16 @@ class TickHandler:
         """Only on a live feed is a row scored often enough to repay keeping its heavy step."""
         return self._freezes(tick) and not tick.simulated
 
-    def _freezes_from(self, tick: Tick) -> int:
-        return max(tick.at - _LONG_GAP, int(self._world.progress.finals_through[0]))
+    def _freezes_from(self, tick: Tick) -> Array:
+        """Per store."""
+        world = self._world
+        issued = np.minimum(world.stores.clocks.finals_through, world.progress.finals_through[0])
+        return np.maximum(issued, np.int64(tick.at - _LONG_GAP))
 
     def _next_freeze(self, stores: Array, tick: Tick) -> Array:
         if not self._freezes(tick):
             return np.full(len(stores), FOREVER)
-        after = np.maximum(self._world.stores.as_of[stores], self._freezes_from(tick))
+        after = np.maximum(self._world.stores.as_of, self._freezes_from(tick))[stores]
         return self._orders.next_freeze(stores, after)
 
     def _close_hour(self, stores: Array, wide: AtOnce | AfterSlices) -> None:

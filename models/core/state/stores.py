@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, HOUR, MINUTE, NEVER, utc_offsets
+from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, FOREVER, HOUR, MINUTE, NEVER, utc_offsets
 from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.state.columns import Column, Columns, Per
@@ -29,6 +29,8 @@ class Clocks(Columns):
     last_sale = Column("last_sale", np.int64, fill=NEVER)
     # The end of the last hour that was closed.
     hours_through = Column("hours_through", np.int64, fill=NEVER)
+    # A state that a bootstrap has replaced issued none of the store's final orders after this.
+    finals_through = Column("finals_through", np.int64, fill=FOREVER)
     zone = Column("zone", np.int32)
     country = Column("country", np.int32, fill=-1)
 

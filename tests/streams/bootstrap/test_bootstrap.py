@@ -12,7 +12,6 @@ from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.offline.history.folder import write_history
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.bootstrap.install import last_final_order
 from shelfcast.streams.bootstrap.seeding import Request, bootstrap
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
@@ -166,19 +165,25 @@ def test_each_rollback_goes_one_model_further_back():
 
 
 @pytest.mark.kafka
-def test_a_new_state_does_not_issue_again_what_the_old_one_made_final(kafka_settings, folder):
-    cluster, day = prepare_cluster(kafka_settings), datetime.combine(CUT, time(), UTC)
-    issued, writer = day + timedelta(hours=23), Writer(kafka_settings)
-    (earlier,) = to_json("recommendations", pl.DataFrame({"as_of": [issued]}))
-    writer.write(kafka_settings.topics.final_orders, earlier)
-    writer.write(kafka_settings.topics.final_orders, b"not ours")
-    writer.confirm()
-    assert last_final_order(cluster) == issued.timestamp() * 1000
-    bootstrap(kafka_settings, Request(folder, day), lambda share: None)
+def test_a_new_state_issues_the_final_orders_that_the_old_one_did_not(kafka_settings, folder):
+    """The old one stopped in the second day's last freeze, and never gave S004 an order."""
+    prepare_cluster(kafka_settings)
+    day, writer = datetime.combine(CUT, time(), UTC), Writer(kafka_settings)
 
-    now, times = int((day + timedelta(hours=47)).timestamp() * 1000), []
-    for shard in restore_shards(kafka_settings):
-        shard.scoring.forecaster = starter()
-        shard.apply(Record(tick=Tick(now, now, simulated=True)))
-        times.extend(shard.drain().get("recommendations", {"as_of": []})["as_of"])
-    assert times and min(times) > issued
+    def finals_after_bootstrap():
+        bootstrap(kafka_settings, Request(folder, day, replace=True), lambda share: None)
+        now, finals = int((day + timedelta(hours=71)).timestamp() * 1000), []
+        for shard in restore_shards(kafka_settings):
+            shard.scoring.forecaster = starter()
+            shard.apply(Record(tick=Tick(now, now, simulated=True)))
+            finals += shard.drain().get("recommendations", pl.DataFrame()).to_dicts()
+        return pl.DataFrame(finals).select("store_id", "order_id", "as_of").sort("order_id")
+
+    every, store, frozen = finals_after_bootstrap(), pl.col("store_id"), pl.col("as_of")
+    stop = every.filter(frozen < day + timedelta(2))["as_of"].max()
+    was_issued = (frozen < stop) & (store != "S004") | (frozen == stop) & (store == "S001")
+    for message in [*to_json("recommendations", every.filter(was_issued)), b"not ours"]:
+        writer.write(kafka_settings.topics.final_orders, message)
+    writer.confirm()
+    owed = every.filter(~was_issued, frozen > stop - timedelta(1))
+    assert owed.filter(frozen == stop).height and finals_after_bootstrap().equals(owed)
