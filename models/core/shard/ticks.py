@@ -179,7 +179,8 @@ class TickHandler:
         """Per store."""
         world = self._world
         issued = np.minimum(world.stores.clocks.finals_through, world.progress.finals_through[0])
-        return np.maximum(issued, np.int64(tick.at - _LONG_GAP))
+        since: Array = np.maximum(issued, tick.at - _LONG_GAP)
+        return since
 
     def _next_freeze(self, stores: Array, tick: Tick) -> Array:
         if not self._freezes(tick):
