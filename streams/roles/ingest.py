@@ -36,7 +36,9 @@ from shelfcast.streams.roles.transactions import OpenTransactions
 logger = logging.getLogger(__name__)
 
 _BATCH_MESSAGES = 8_000
-_BATCH_SECONDS = 0.1
+_BATCH_SECONDS = 0.08
+# Records are batches already, so they need not wait for more.
+_WRITER = {"linger.ms": 2}
 # With this many unread messages a backlog begins, and with this few it is over.
 _BACKLOG_BEGINS, _BACKLOG_ENDS = 2 * _BATCH_MESSAGES, _BATCH_MESSAGES // 8
 # Reading further ahead than this only takes memory.
@@ -247,7 +249,7 @@ def run(cluster: Cluster, health: Health) -> None:
         elections.append(leader_partition in partitions)
 
     consumer = new_consumer(settings, "ingest", **_CONSUMER)
-    writer = Writer(settings)
+    writer = Writer(settings, **_WRITER)
     consumer.subscribe(list(settings.topics.feeds), on_assign, lambda *_: elections.append(None))
     active: ActiveIngest | None = None
     joined = False
