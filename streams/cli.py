@@ -12,7 +12,7 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams import commands
 from shelfcast.streams.imports import defer_unused, hide_pandas_from_pyarrow
 
-_MAKE_ARROW_ARRAYS = frozenset({"bootstrap", "demo", "map", "replay", "run", "send", "simulate"})
+_MAKE_ARROW_ARRAYS = frozenset({"bootstrap", "demo", "map", "replay", "send", "simulate"})
 
 
 def build_app() -> typer.Typer:

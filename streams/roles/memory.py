@@ -22,7 +22,7 @@ _SOME_WORK, _MUCH_WORK = 1, 60
 
 
 def keep_freed_memory(role: str) -> None:
-    """Call it before polars is imported."""
+    """Call it before polars or pyarrow is imported, and before any thread has started."""
     # The updater's large blocks are its state. Those of the other roles are batches.
     large_batches = role != "updater"
     for name in _JEMALLOC_VARIABLES if large_batches else ():

@@ -113,7 +113,7 @@ class Sink:
         ClickHouse has fewer parts to merge."""
         parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
         seconds = _BACKLOG_SECONDS if self._lag > _BACKLOG_MESSAGES else _BATCH_SECONDS
-        size, deadline = 0, time.monotonic() + seconds
+        size, deadline = 0.0, time.monotonic() + seconds
         if not (values := self._take(deadline)):
             return None
         while values:
