@@ -92,5 +92,7 @@ def warm_shards(chain: Chain, shards: int, days: int, now: int) -> Playback:
         playback.feed(day_of_sales(chain, midnight, list_all=midnight == first))
     playback.advance(now)
     playback.apply(Record(counts(chain, now)))
+    for shard in playback.shards:
+        shard.scoring.renew()  # as `bootstrap` does, and a live service each hour
     playback.drain()
     return playback

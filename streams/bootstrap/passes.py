@@ -113,6 +113,7 @@ def learn(
     opening = Events.from_frames({"inventory": stock})
     shard.apply(Record(opening, model=bundle.name if named else None))
     shard.seal(sealed_until, sealed_locally)
+    shard.scoring.renew()
     _save(stash, shard)
     return len(shard.world.stores), len(shard.world.rows)
 

@@ -73,8 +73,9 @@ class Scoring(Part):
         differs: Array = self.bases.stamp[rows] != stamps(self._world, rows, self.model_name)
         return differs
 
-    def renew(self, rows: Array) -> None:
-        """Store a new base forecast for those of `rows` that need one."""
+    def renew(self, rows: Array | None = None) -> None:
+        """Store a new base forecast for those of `rows`, by default of all, that need one."""
+        rows = np.arange(len(self.bases)) if rows is None else rows
         for chunk in in_chunks(rows[self.are_outdated(rows)]):
             self._keep(chunk, self._new_base(chunk))
 
