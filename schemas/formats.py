@@ -25,7 +25,7 @@ class Format:
 
 
 LOG_RECORD = Format("The store log", 1)
-STATE = Format("The saved state", 4)
+STATE = Format("The saved state", 5)
 CHUNKS = Format("The checkpoint's list of chunks", 1)
 CHECKPOINT = Format("The checkpoint", 1)
 PACER = Format("The ingest's saved clock", 2)

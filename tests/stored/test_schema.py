@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.log.events import Events
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.core.shard.shard import Shard
@@ -122,6 +123,16 @@ def test_migrations_run_in_order_and_the_new_format_is_written(monkeypatch):
     shop = restored(arrays)
     assert shop.shard.orders.inventory.position(shop.rows("A")).book == 64
     assert shop.shard.export()["header.format"] == now + 2
+
+
+def test_format_4s_display_history_keeps_the_rows_that_had_a_display():
+    arrays = saved_shop() | {"header.format": np.array([4])}
+    del arrays["display_history.key"]
+    units = arrays["display_history.units"] = np.zeros((2, HISTORY_DAYS), np.float16)
+    units[1, [1, 30]] = 12, 40
+    displays = restored(arrays).shard.world.displays
+    assert len(displays.history) == 1
+    np.testing.assert_equal(displays.past(np.arange(2)), units)
 
 
 def logged(tables):

@@ -6,8 +6,9 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HISTORY_DAYS
 from shelfcast.models.core.hashing import stable_hashes
-from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
+from shelfcast.models.core.state.columns import Column, shift_days
 from shelfcast.models.core.state.loops import widened
+from shelfcast.models.core.state.names import Keyed
 from shelfcast.models.core.state.part import ClosingRows
 from shelfcast.models.core.state.rows import Rows
 from shelfcast.models.core.state.schedule import AMEND_DAYS, Schedule, Spans, span_columns
@@ -20,14 +21,16 @@ class _DisplaySpans(Spans):
     units = Column("units", np.float32)
 
 
-class _PastDisplays(Columns):
+class _PastDisplays(Keyed):
+    """By row, for the few that have had a display."""
+
     units = Column("units", np.float16, HISTORY_DAYS)
 
 
 class Displays(Schedule[_DisplaySpans]):
     def __init__(self, stores: Stores, rows: Rows) -> None:
         super().__init__("display", _DisplaySpans, stores, rows)
-        self.history = _PastDisplays("display_history", Per.STORE_ITEM)
+        self.history = _PastDisplays("display_history")
 
     def update(self, rows: Array, items: Array, at: Array, events: pl.DataFrame) -> Array:
         """Returns the rows reached."""
@@ -55,7 +58,8 @@ class Displays(Schedule[_DisplaySpans]):
 
     def past(self, rows: Array) -> Array:
         """[rows, HISTORY_DAYS] in lag order. Today's column is for the caller to fill."""
-        units = widened(self.history.units, rows)
+        units, entries = np.zeros((len(rows), HISTORY_DAYS), np.float32), self.history.find(rows)
+        units[entries >= 0] = widened(self.history.units, entries[entries >= 0])
         late = np.flatnonzero(self.amendments.days[rows])
         if len(late):
             amended = np.arange(AMEND_DAYS) < self.amendments.days[rows[late], None]
@@ -66,9 +70,19 @@ class Displays(Schedule[_DisplaySpans]):
         return units
 
     def age_rows(self, day: ClosingRows) -> None:
-        rows = day.rows
-        late = rows[self.amendments.days[rows] > 0]
-        self.history.units[late] = np.minimum(self.past(late), _LARGEST)
-        self.history.units[rows, 0] = np.minimum(self.capacity(rows, 1)[:, 0], _LARGEST)
-        shift_days(self.history.units, rows)
+        rows, history = day.rows, self.history
+        today = self.capacity(rows, 1)[:, 0]
+        kept = (today > 0) | (self.amendments.days[rows] > 0) | (history.find(rows) >= 0)
+        if kept.any():
+            units = self.past(rows[kept])
+            units[:, 0] = today[kept]
+            entries = history.add(rows[kept].astype(np.int64))
+            history.units[entries] = np.minimum(units, _LARGEST)
+            shift_days(history.units, entries)
         super().age_rows(day)
+
+    def forget_old(self, today: int) -> None:
+        super().forget_old(today)
+        # In the rows' order, so that it does not show which store turned first.
+        shown = np.flatnonzero(self.history.units.any(axis=1))
+        self.history.keep(shown[np.argsort(self.history.key[shown])])

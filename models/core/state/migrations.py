@@ -126,11 +126,20 @@ def _add_a_sixth_voice(old: Arrays) -> Arrays:
     return new
 
 
+def _key_display_history(old: Arrays) -> Arrays:
+    """Format 4 had one for every store-item, nearly all of them zeros."""
+    if (units := old.get("display_history.units")) is None:
+        return old
+    rows = np.flatnonzero(units.any(axis=1)).astype(np.int64)
+    return old | {"display_history.key": rows, "display_history.units": units[rows]}
+
+
 # By the format that each one reads.
 MIGRATIONS: dict[int, Callable[[Arrays], Arrays]] = {
     1: _name_tables_and_fields,
     2: _drop_old_corrections,
     3: _add_a_sixth_voice,
+    4: _key_display_history,
 }
 
 

@@ -103,6 +103,16 @@ def test_displays_add_up_and_zero_removes_one():
     assert shop.observe("A").plan.display[0, :5].tolist() == [10, 40, 30, 0, 0]
 
 
+def test_past_displays_are_kept_while_they_can_be_seen_and_late_ones_amend_them():
+    shop = stocked(display(at(3), 10, valid_from=at(4), valid_to=at(6))).advance(7)
+    displays, rows = shop.shard.world.displays, shop.rows("A")
+    assert displays.past(rows)[0, :5].tolist() == [0, 0, 10, 10, 0]
+    shop.feed(display(at(7), 5, display_id="end", valid_from=at(5), valid_to=at(7))).advance(8)
+    assert displays.past(rows)[0, :6].tolist() == [0, 0, 5, 15, 10, 0]
+    shop.advance(40).advance(70)
+    assert not len(displays.history)
+
+
 def test_markdown_sales_are_not_demand():
     marked = sale(at(3, 10), lines=[{"item_id": "A", "quantity": 9, "markdown": True}])
     shop = stocked(
