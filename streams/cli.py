@@ -10,7 +10,7 @@ import typer
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams import commands
-from shelfcast.streams.imports import defer_unused, hide_pandas_from_pyarrow
+from shelfcast.streams.startup import prepare_process
 
 _MAKE_ARROW_ARRAYS = frozenset({"bootstrap", "demo", "map", "replay", "send", "simulate"})
 
@@ -34,15 +34,11 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Like onnxruntime, MLflow would report its use to its makers.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    # By default the collector walks the libraries' million objects many times as they load.
-    gc.set_threshold(50_000)
-    defer_unused()
-    if _MAKE_ARROW_ARRAYS.intersection(sys.argv[1:2]):
-        hide_pandas_from_pyarrow()
+    prepare_process(not _MAKE_ARROW_ARRAYS.isdisjoint(sys.argv[1:2]))
     try:
         build_app()(prog_name="shelfcast")
     except (ShelfcastError, OSError) as error:
         sys.exit(f"Error: {error}")
     finally:
-        # Or the collector would walk them all again on the way out.
+        # Or the collector would walk every object on the way out.
         gc.freeze()

@@ -13,6 +13,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, Self, TypeVar, cast
 
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.startup import prepare_process
 
 _Result = TypeVar("_Result")
 _UNCHANGED = "Nothing was installed, and the service's state is as it was."
@@ -94,6 +95,7 @@ class Workers:
 def _serve(pipe: Connection, threads: int) -> None:
     # Before polars is imported, which the first task does.
     os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+    prepare_process(makes_arrow_arrays=True)
     # Ctrl-C reaches every process, and the parent answers for all.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -31,3 +31,25 @@ def test_commands_that_score_nothing_do_not_load_numba(tmp_path):
     command = [sys.executable, "-c", SCRIPT, *statuses]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines() == [f"{status} False" for status in statuses.values()]
+
+
+REPLAY = """
+import sys
+from contextlib import suppress
+from shelfcast.streams.cli import main
+
+with suppress(SystemExit):
+    main()
+import river.drift
+print(sorted({"pandas", "scipy.linalg", "scipy.stats.distributions"} & sys.modules.keys()))
+from scipy import stats
+print(stats.norm.cdf(0))
+"""
+
+
+def test_a_replay_loads_no_library_that_it_does_not_use_until_one_is_read(tmp_path):
+    write_history(simulate_chain(ChainSpec(1, 2, 10)).history(), tmp_path / "history")
+    command = [sys.executable, "-c", REPLAY, "replay", "history", "--out", "db"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "holds 2 store-items" in done.stdout
+    assert done.stdout.splitlines()[-2:] == ["[]", "0.5"]

@@ -1,8 +1,10 @@
-"""Spares a command the libraries that its own libraries import, but never use on its behalf.
+"""Makes a process of our own start quickly. It changes the whole process, so the Python API does
+without it.
 
-Together they take over a second. It changes the whole process, so it is not for the Python API.
+Our libraries import others that they never use on our behalf, which takes over a second.
 """
 
+import gc
 import importlib
 import sys
 from importlib.abc import MetaPathFinder
@@ -37,12 +39,17 @@ class _NoPandas(MetaPathFinder):
             raise ModuleNotFoundError(name=fullname)
 
 
-def defer_unused() -> None:
+def prepare_process(makes_arrow_arrays: bool) -> None:
+    """Call it before the libraries are imported."""
+    # By default the collector walks their million objects many times as they load.
+    gc.set_threshold(50_000)
     for name in _UNUSED:
         sys.modules.setdefault(name, _Deferred(name))
+    if makes_arrow_arrays:
+        _hide_pandas_from_pyarrow()
 
 
-def hide_pandas_from_pyarrow() -> None:
+def _hide_pandas_from_pyarrow() -> None:
     """For its first array pyarrow looks for pandas, only to ask whether a list is a Series."""
     import pyarrow
 
