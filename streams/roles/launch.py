@@ -5,13 +5,13 @@ import sys
 from pathlib import Path
 
 from shelfcast.schemas.errors import ShelfcastError
-from shelfcast.streams.imports import hide_pandas_from_pyarrow
 from shelfcast.streams.kafka.clients import plain_errors
 from shelfcast.streams.kafka.topics import prepare_cluster
 from shelfcast.streams.roles.memory import keep_freed_memory
 from shelfcast.streams.roles.process import run_role
 from shelfcast.streams.roles.supervisor import supervise
 from shelfcast.streams.settings import Settings
+from shelfcast.streams.startup import prepare_process
 from shelfcast.streams.warehouse.settings import WarehouseSettings
 
 
@@ -23,7 +23,7 @@ def launch(roles: list[str], model: Path | None, shadow: bool, child: bool) -> N
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if len(roles) == 1:
         keep_freed_memory(roles[0])
-        hide_pandas_from_pyarrow()
+        prepare_process(makes_arrow_arrays=True)
     settings = Settings.load(model=model, shadow=shadow or None)
     if shadow and "ingest" not in roles:
         raise ShelfcastError(

@@ -94,9 +94,43 @@ def _is_cut_short(lines: int, usual: float, share_seen: float) -> bool:
 
 
 @step
-def _is_silent(missed_lines: float, missed_days: float) -> bool:
-    gap = missed_lines > _MISSING_LINES and missed_days > _MISSING_SHARE
-    return gap or missed_days > _MISSING_DAYS
+def _see_days(
+    shapes: Array, weekday: int, until: Array, lines: Array, ends: Array, seen: Array
+) -> None:
+    """The share of each day's trade that usually lies before its hour `until`. `shapes` holds a
+    week's hours, and `ends` is room for their running totals."""
+    for start in range(0, len(shapes), 24):
+        so_far = np.float32(0)
+        for cell in range(start, start + 24):
+            so_far += shapes[cell]
+            ends[cell] = so_far
+    for day in range(HISTORY_DAYS):
+        hour = min(int(until[day]), 23)
+        cell = weekday * 24 + hour
+        seen[day] = (ends[cell] - shapes[cell] * max(hour + 1 - until[day], 0)) * (lines[day] > 0)
+        weekday = weekday - 1 if weekday else 6
+
+
+@step
+def _is_silent(
+    lines: Array, usual: Array, closed: Array, seen: Array, due: float, has_sold: bool
+) -> bool:
+    """By the trade that is missing since the last report. `due` is the share of today so far."""
+    missed_lines = missed_share = 0.0
+    missed_days = 0
+    for day in range(HISTORY_DAYS):
+        missed = max((1.0 if day else due) - seen[day], 0.0)
+        missed_lines += missed * usual[day]
+        missed_share += missed * (usual[day] > 0)
+        missed_days += 1 if day and missed >= 1 and not closed[day] else 0
+        if lines[day] > 0:
+            break
+    # With no usual day to go by, a whole open day without a sale is silence too.
+    patience = 1
+    for day in range(8):
+        patience = 7 if usual[day] else patience
+    gap = missed_lines > _MISSING_LINES and missed_share > _MISSING_SHARE
+    return gap or missed_share > _MISSING_DAYS or (has_sold and missed_days >= patience)
 
 
 @kernel
@@ -125,65 +159,47 @@ def judge_stores(
     findings: OutInts,
 ) -> None:
     """`observed` comes as the hour up to which the tills have reported, and is corrected."""
-    ends = np.empty(shapes.shape[1], np.float32)
-    closed, low = np.empty(HISTORY_DAYS, np.bool_), np.empty(HISTORY_DAYS, np.bool_)
-    lumped = np.empty(HISTORY_DAYS, np.bool_)
+    ends, until = np.empty(shapes.shape[1], np.float32), np.empty(HISTORY_DAYS, np.float32)
+    numbers, flags = np.empty((4, HISTORY_DAYS)), np.zeros((3, HISTORY_DAYS), np.bool_)
+    seen, units, usual_lines, usual_units = numbers[0], numbers[1], numbers[2], numbers[3]
+    closed, low, lumped = flags[0], flags[1], flags[2]
     for n in range(len(stores)):
         store = stores[n]
-        lines, whole, shape = all_lines[store], all_whole[store], shapes[store]
-        for start in range(0, len(shape), 24):
-            so_far = np.float32(0)
-            for cell in range(start, start + 24):
-                so_far += shape[cell]
-                ends[cell] = so_far
-        observed[n] = 24 if whole[0] else observed[n] * (lines[0] > 0)
-        # A store that sends day totals owes nothing until its day is over.
-        due = np.float32(0)
-        for hour in range(0 if whole[1] or whole[2] or whole[3] else 24):
-            due += shape_today[store, hour] * np.float32(min(max(now[n] - hour, 0), 1))
+        lines, whole = all_lines[store], all_whole[store]
         typical = typical_lines[store], typical_units[store]
         for day in range(HISTORY_DAYS):
             nothing = sold_nothing(lines[day], thousandths[store, day], *typical)
             is_over = day > 0 or last_minute[store, 0] == DAY_END
             closed[day] = calendar_closed[n, day] or (nothing and is_over)
+            units[day], until[day] = (
+                thousandths[store, day] / 1000,
+                (last_minute[store, day] + 30) / 60,
+            )
+            usual_lines[day] = all_usual_lines[store, day] * ~closed[day]
+            usual_units[day] = all_usual_units[store, day] * ~closed[day]
+        until[0] = observed[n] = 24 if whole[0] else observed[n] * (lines[0] > 0)
+        _see_days(shapes[store], weekdays[n], until, lines, ends, seen)
 
-        missed_lines = missed_share = 0.0
-        missed_days, patience, has_reported = 0, 1, False
         for day in range(HISTORY_DAYS):
-            usual = all_usual_lines[store, day] * (1.0 - closed[day])
-            seen = 1.0
-            # A day with its usual lines was not cut short, and an earlier gap is over.
-            if not has_reported or lines[day] < usual:
-                until = np.float32((last_minute[store, day] + 30) / 60) if day else observed[n]
-                hour = min(int(until), 23)
-                cell = (weekdays[n] - day) % 7 * 24 + hour
-                seen = (ends[cell] - shape[cell] * max(hour + 1 - until, 0)) * (lines[day] > 0)
-            share = seen if day == 0 or _is_cut_short(lines[day], usual, seen) else 1.0
-            exposure[n, day], low[day] = (
-                share if day else 1,
-                is_low_traffic(lines[day], usual * share),
-            )
-            lumped[day] = day + 1 < HISTORY_DAYS and is_lumped(
-                thousandths[store, day] / 1000 - all_usual_units[store, day] * ~closed[day] * share,
-                thousandths[store, day + 1] / 1000,
-                all_usual_units[store, day + 1] * ~closed[day + 1],
-            )
-            if not has_reported:
-                missed = max((1.0 if day else float(due)) - seen, 0.0)
-                missed_lines += missed * usual
-                missed_share += missed * (usual > 0)
-                missed_days += 1 if day > 0 and missed >= 1 and not closed[day] else 0
-                has_reported = lines[day] > 0
-            # With no usual day to go by, a whole open day without a sale is silence too.
-            patience = 7 if day < 8 and usual != 0 else patience
-
+            is_part = day == 0 or _is_cut_short(lines[day], usual_lines[day], seen[day])
+            share = seen[day] if is_part else 1.0
+            exposure[n, day] = share if day else 1
+            low[day] = is_low_traffic(lines[day], usual_lines[day] * share)
+            if day + 1 < HISTORY_DAYS:
+                surplus = units[day] - usual_units[day] * share
+                lumped[day] = is_lumped(surplus, units[day + 1], usual_units[day + 1])
         clear_lasting(low)
         for day in range(HISTORY_DAYS):
             low[day] &= ~whole[day]
             odd = closed[day] or low[day] or lumped[day] or (day > 0 and lumped[day - 1])
             exposure[n, day] *= lines[day] > 0 and not odd
-        due_lines[n] = all_usual_lines[store, 0] * ~closed[0] * due
-        silent = _is_silent(missed_lines, missed_share) or (missed_days >= patience and has_sold[n])
+
+        # A store that sends day totals owes nothing until its day is over.
+        due = np.float32(0)
+        for hour in range(0 if whole[1] or whole[2] or whole[3] else 24):
+            due += shape_today[store, hour] * np.float32(min(max(now[n] - hour, 0), 1))
+        due_lines[n] = usual_lines[0] * due
+        silent = _is_silent(lines, usual_lines, closed, seen, float(due), has_sold[n])
         findings[n] = (
             0 if silent else 1 if not is_open[n] else 2 if lumped[0] else 3 if low[0] else 4
         )
