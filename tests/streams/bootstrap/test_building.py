@@ -81,6 +81,7 @@ def test_the_state_is_that_of_one_process_with_a_pool(tmp_path, monkeypatch):
     assert days.drop("version").sort(key).equals(expected_days)
     for stash, shard in zip(built.stashes, together.shards, strict=True):
         shard.seal(end)
+        shard.scoring.renew()
         found, expected = passes.restored(stash).export(), shard.export()
         assert found.keys() == expected.keys()
         for name in expected.keys() - {"header.offset"}:
