@@ -1,6 +1,7 @@
 """The measurements of docs/accuracy.md.
 
 python benchmarks/accuracy.py peers WINDOWS.parquet FORECASTS.parquet
+python benchmarks/accuracy.py origins HISTORY 2024-05-29 --days 10
 python benchmarks/accuracy.py promotions
 python benchmarks/accuracy.py lost-sales HISTORY STOCKOUTS.parquet 2024-05-29
 python benchmarks/accuracy.py new-stores HISTORY 2024-05-29
@@ -8,6 +9,7 @@ python benchmarks/accuracy.py new-stores HISTORY 2024-05-29
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +31,8 @@ app = typer.Typer(help=__doc__, add_completion=False)
 DAY_KEY = [*STORE_ITEM, "date"]
 
 
-def show(table: pl.DataFrame) -> None:
-    print(table.write_csv(separator="\t", float_precision=3))
+def show(table: pl.DataFrame, digits: int = 3) -> None:
+    print(table.write_csv(separator="\t", float_precision=digits))
 
 
 @app.command()
@@ -66,6 +68,44 @@ def peers(windows: Path, forecasts: Path) -> None:
         for case, (chosen, peer) in cases.items()
     )
     show(pl.concat(rows).filter(pl.col("windows") > 0))
+
+
+@app.command()
+def origins(
+    history: Path, before: datetime, days: int = 56, count: int = 2, seeds: int = 1
+) -> None:
+    """Midnight 3-day windows in COUNT spans of DAYS, the last of which ends at BEFORE. Each span
+    has a model that was trained on the days before it, and nothing from BEFORE on is read."""
+    from shelfcast.models.offline.training.train import train
+
+    past, tables = read_history(history), []
+    for back, seed in product(range(count, 0, -1), range(seeds)):
+        origin = before.date() - timedelta(days=back * days)
+        end = origin + timedelta(days=days)
+        known = replace(
+            past,
+            sales=past.sales.filter(pl.col("date") < end),
+            lines=past.lines.filter(pl.col("ts").dt.date() < end),
+        )
+        forecaster = Forecaster(train(known, origin, seed=seed))
+        windows = backtest(known, forecaster, Trial(origin, hours=(0,), days=(3,)))
+        windows = windows.drop_nulls("actual")
+        cases = {"all": windows} | {
+            f"promotion day {n}": windows.filter(promo_day=n) for n in (1, 2)
+        }
+        tables += [
+            chosen.select(
+                origin=origin,
+                seed=seed,
+                case=pl.lit(case),
+                windows=pl.len(),
+                loss=quantile_loss(),
+                coverage=coverage(),
+            )
+            for case, chosen in cases.items()
+            if chosen.height
+        ]
+    show(pl.concat(tables), digits=4)
 
 
 @app.command()
