@@ -53,8 +53,9 @@ def stored_observation():
         )
 
 
-def tree_inputs():
-    """Of the stored observation, with a made-up memory that differs in every place."""
+def all_inputs():
+    """The network's and the trees', of the stored observation, with a made-up
+    memory that differs in every place."""
 
     def made_up(seed, width):
         return (np.arange(ROWS * width).reshape(ROWS, -1) * 0.618 + seed * 0.37) ** 2 % 1
@@ -65,10 +66,12 @@ def tree_inputs():
     recall = Recall(*(np.float32(values.T) for values in (*kinds, *years, to_holiday)))
     brief = Briefing.of(stored_observation(), recall).packed()
     brief.on_ad[:], brief.is_open[:] = (made_up(seed, HORIZON_DAYS).T > 0.3 for seed in (10, 11))
+    brief.past_on_ad[:] = made_up(12, 7).T > 0.5
     inputs = TreeInputs(brief, seasonal(brief))
     named = inputs.named | {"usual": inputs.usual}
     # The first and the last day stand for all.
-    return {f"trees.{n}": v[None] if v.ndim == 1 else v[[0, -1]] for n, v in named.items()}
+    trees = {f"trees.{n}": v[None] if v.ndim == 1 else v[[0, -1]] for n, v in named.items()}
+    return by_name(Features(stored_observation(), recall=recall)) | trees
 
 
 def by_name(features):
@@ -101,7 +104,7 @@ def add_missing():
     if (simulated := _simulated()).keys() - arrays.keys() - {"store"}:
         np.savez_compressed(OBSERVATION, **simulated | arrays)
     values = golden()
-    for name, found in (by_name(Features(stored_observation())) | tree_inputs()).items():
+    for name, found in all_inputs().items():
         values.setdefault(name, [[float(f"{x:.6g}") for x in line] for line in found])
     lines = (f'"{name}": {json.dumps(values[name], separators=(",", ":"))}' for name in values)
     GOLDEN.write_text("{\n" + ",\n".join(lines) + "\n}\n")

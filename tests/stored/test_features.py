@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from shelfcast.models.core.forecasting.features import Features, known_features
+from shelfcast.models.core.forecasting.features import known_features
 from tests.stored import features as stored
-from tests.stored.features import by_name, golden, stored_observation, tree_inputs
+from tests.stored.features import all_inputs, golden
 
 ADD = "Run `python -m tests.stored.features`, and commit what it adds."
 
@@ -13,13 +13,13 @@ ADD = "Run `python -m tests.stored.features`, and commit what it adds."
 @pytest.fixture(scope="module")
 def computed():
     try:
-        return by_name(Features(stored_observation())) | tree_inputs()
+        return all_inputs()
     except (TypeError, AttributeError, KeyError) as error:
         raise AssertionError(f"A feature may read a field that is not stored yet. {ADD}") from error
 
 
 def test_every_feature_has_golden_values():
-    missing = (known_features() | tree_inputs()).keys() - golden().keys()
+    missing = (known_features() | all_inputs()).keys() - golden().keys()
     assert not missing, f"No golden values for {sorted(missing)}. {ADD}"
 
 
@@ -38,5 +38,5 @@ def test_adding_golden_values_rewrites_none(tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "GOLDEN", tmp_path / "golden")
     monkeypatch.setattr(stored, "_simulated", dict)
     stored.add_missing()
-    assert golden().keys() == (known_features() | tree_inputs()).keys()
+    assert golden().keys() == (known_features() | all_inputs()).keys()
     assert golden()["plan.volume"] == [[7]]

@@ -73,7 +73,8 @@ def starter():
 def stand_in(predict):
     """A model whose network is this function, and speaks alone until learning says otherwise."""
     model = copy(starter())
-    model.name, model.predict, model.voices = "stand-in", predict, {}
+    model.name, model.voices = "stand-in", {}
+    model.predict = lambda seen, recall=None: predict(seen)
     return model
 
 

@@ -34,16 +34,6 @@ _Record = Any  # one row of the summary
 _Summaries = Annotated[Array, Of(_SUMMARY, written=True)]
 
 
-def days_first(values: Array, days: int | None = None) -> Array:
-    return np.ascontiguousarray(values[:, :days].T, np.float32)
-
-
-def dot(left: Array, right: Array) -> Array:
-    """Per row, the sum of products over days."""
-    total: Array = np.einsum("dn,dn->n", left, right)
-    return total
-
-
 def log_ratio(sold: Array, expected: Array, prior: Array | float) -> Array:
     """Shrunk towards 0 by `prior` units on both sides."""
     ratio: Array = np.log((sold + prior) / (expected + prior))

@@ -36,6 +36,7 @@ class Briefing:
     # Trees read all the rest and the plain voices little, so it stays views until `packed`.
     # [7, rows] from yesterday back: the item in other stores, and all items in this one.
     past_holiday: Array
+    past_on_ad: Array
     past_display: Array
     chain_sold: Array
     chain_usual: Array
@@ -60,7 +61,7 @@ class Briefing:
             seen.neighbours["rivals"],
         )
         before = (seen.sold, seen.exposure, _cut(past.price_ratio), past.promo > 0)
-        week = [past.holiday, past.display, pooled.sold, pooled.baseline]
+        week = [past.holiday, past.on_ad, past.display, pooled.sold, pooled.baseline]
         week += [pooled.store_sold, pooled.store_baseline]
         ahead = (_cut(plan.price_ratio), plan.promo > 0, seen.is_open, seen.weekday_factor)
         arrays = [

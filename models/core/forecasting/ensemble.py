@@ -55,7 +55,8 @@ class Ensemble(Part):
     def hear(self, forecaster: Forecaster, rows: Array, seen: Observation) -> Hearing:
         """Today's sales are hidden from every voice."""
         seen = without_spikes(self._world, seen.as_at_midnight())
-        network, brief = forecaster.predict(seen), Briefing.of(seen, self.memory.recall(rows))
+        recall = self.memory.recall(rows)
+        network, brief = forecaster.predict(seen, recall), Briefing.of(seen, recall)
         simple = seasonal(brief)
         trees = forecaster.forest.predict(brief.packed(), simple) if forecaster.forest else None
         panel = own_panel(brief, simple, (network.quantiles.T, network.daily.T), trees)

@@ -16,8 +16,10 @@ from shelfcast.models.core.clock import EVIDENCE_DAYS, HORIZON_DAYS, weekday
 from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting import levers
-from shelfcast.models.core.forecasting.anchor import ANCHOR_DAYS, Anchor, days_first, log_ratio
+from shelfcast.models.core.forecasting.anchor import ANCHOR_DAYS, Anchor, log_ratio
+from shelfcast.models.core.forecasting.lags import by_day
 from shelfcast.models.core.forecasting.levers import PAST_DAYS, Levers
+from shelfcast.models.core.forecasting.memory import FIRST, PROMOTED, Recall
 from shelfcast.models.core.state.prices import is_named
 
 LARGEST_INPUT = 1_000
@@ -35,18 +37,20 @@ class _ByStore:
 
 class Features:
     """`layout` gives each name's number of inputs, in order: that of `names`, or else of all
-    features. The network forecasts in multiples of `level`."""
+    features. The network forecasts in multiples of `level`. No `recall` is an empty long memory."""
 
-    def __init__(self, seen: Observation, names: Iterable[str] | None = None) -> None:
-        anchor = Anchor(seen)
+    def __init__(
+        self, seen: Observation, names: Iterable[str] | None = None, recall: Recall | None = None
+    ) -> None:
+        anchor, recall = Anchor(seen), recall or Recall.empty(len(seen.today))
         _, firsts, self._store = np.unique(seen.store, return_index=True, return_inverse=True)
-        is_open = days_first(seen.is_open)
+        is_open = by_day(seen.is_open)
         is_open[0] *= np.maximum(1 - seen.elapsed, 0)
         before = _named(
-            plan=_plan(seen, anchor),
+            plan=_plan(seen, anchor) | _remembered(recall, anchor.level),
             own=_own(seen, anchor, is_open[0]),
             chain=_chain(seen, anchor),
-            day=_days(seen, anchor, firsts, self._store),
+            day=_days(seen, anchor, firsts, self._store) | _last_year(recall, firsts),
         )
         after = _named(given=_given(seen, anchor) | {"open": is_open})
         self.level, self._levers = anchor.level, Levers(seen, anchor)
@@ -143,15 +147,39 @@ def _plan(seen: Observation, anchor: Anchor) -> dict[str, Array]:
     }
 
 
+def _remembered(recall: Recall, level: Array) -> dict[str, Array]:
+    """What promoted and plain days have sold, however long ago."""
+
+    def pace(kinds: slice) -> Array:
+        return log_ratio(recall.sold[kinds].sum(axis=0) / level, recall.days[kinds].sum(axis=0), 1)
+
+    promoted = recall.lift(PROMOTED, 1, 4 * level) + 0.05
+    return {
+        "long_lift": np.log(promoted) / 1.5,
+        "long_first_day": np.log(recall.lift(FIRST, promoted, 4 * level) / promoted + 0.05),
+        "long_promoted": pace(slice(PROMOTED, PROMOTED + 1)) / 1.5,
+        "long_plain": pace(slice(7)),
+    }
+
+
+def _last_year(recall: Recall, firsts: Array) -> dict[str, Array | _ByStore]:
+    """How each day of the plan went a year before. The past week gets 0."""
+    past = ((PAST_DAYS, 0), (0, 0))
+    return {
+        "item_last_year": np.pad(recall.item_day, past),
+        "store_last_year": _ByStore(np.pad(recall.store_day[:, firsts], past)),
+    }
+
+
 def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, Array]:
     """What this store has sold lately."""
-    sold, exposure = days_first(seen.sold, 2), days_first(seen.exposure, 2)
+    sold, exposure = by_day(seen.sold, end=2), by_day(seen.exposure, end=2)
     level, past, recent = anchor.level, anchor.summary, seen.recent_hours
     pace = (sold[0] + 0.1 * level) / (exposure[0] + 0.1)
-    week_2 = [days_first(values[:, 8:15]) for values in (seen.sold, seen.exposure)]
-    own_share = seen.baseline * exposure * days_first(seen.weekday_factor[:, :7:6])
-    rest_sold = np.maximum(days_first(seen.pooled.store_sold, 2) - sold, 0)
-    rest_usual = np.maximum(days_first(seen.pooled.store_baseline, 2) - own_share, 0)
+    week_2 = [by_day(values[:, 8:15]) for values in (seen.sold, seen.exposure)]
+    own_share = seen.baseline * exposure * by_day(seen.weekday_factor[:, :7:6])
+    rest_sold = np.maximum(by_day(seen.pooled.store_sold, end=2) - sold, 0)
+    rest_usual = np.maximum(by_day(seen.pooled.store_baseline, end=2) - own_share, 0)
     return {
         "days_3": np.log(past["days_3"]),
         "days_7": np.log(past["days_7"]),
@@ -179,12 +207,12 @@ def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, A
 def _chain(seen: Observation, anchor: Anchor) -> dict[str, Array]:
     """The same item in the other stores. All 0 where there are none."""
     pooled = seen.pooled
-    sold, usual, stores = (days_first(v) for v in (pooled.sold, pooled.baseline, pooled.stores))
+    sold, usual, stores = (by_day(v) for v in (pooled.sold, pooled.baseline, pooled.stores))
     others = stores.max(axis=0)
     prior = 0.3 * anchor.level + 0.02 * usual.max(axis=0)
     pace = (sold[:2] + prior) / (usual[:2] + prior)
     recent_sold, recent_usual = (
-        days_first(v, 2) for v in (pooled.recent_sold, pooled.recent_baseline)
+        by_day(v, end=2) for v in (pooled.recent_sold, pooled.recent_baseline)
     )
     return {
         "known": others > 0,  # The network looks for it in first place.
@@ -193,7 +221,7 @@ def _chain(seen: Observation, anchor: Anchor) -> dict[str, Array]:
         "yesterday": log_ratio(sold[1], usual[1], prior),
         "week": log_ratio(sold[1:].sum(axis=0), usual[1:].sum(axis=0), prior),
         "last_hours": log_ratio(recent_sold, recent_usual * pace, prior / 2),
-        "promotion_gap": days_first(pooled.promoted[:, :2] - is_named(seen.past.promo[:, :2]))
+        "promotion_gap": by_day(pooled.promoted[:, :2] - is_named(seen.past.promo[:, :2]))
         * (stores[:2] > 0),
         "cut_gap": (pooled.discount[:, 1] - 1 + np.exp(-anchor.past_cut[:, 1]))
         * (stores[1] > 0)
@@ -205,13 +233,13 @@ def _given(seen: Observation, anchor: Anchor) -> dict[str, Array]:
     """Sold and its exposure over the past week and today, here and elsewhere, in levels. The
     network sets them against what it would have expected of those days."""
     pooled, week = seen.pooled, slice(PAST_DAYS, None, -1)
-    sold, usual = days_first(pooled.sold)[week], days_first(pooled.baseline)[week]
+    sold, usual = by_day(pooled.sold)[week], by_day(pooled.baseline)[week]
     # A day of the whole chain counts for as much as this many days of one store.
     weight = 1 / (anchor.level + usual.max(axis=0) / 15)
-    factor = days_first(seen.weekday_factor, EVIDENCE_DAYS)
+    factor = by_day(seen.weekday_factor, end=EVIDENCE_DAYS)
     return {
-        "sold": days_first(seen.sold, EVIDENCE_DAYS)[week] / anchor.level,
-        "exposure": days_first(seen.exposure, EVIDENCE_DAYS)[week],
+        "sold": by_day(seen.sold, end=EVIDENCE_DAYS)[week] / anchor.level,
+        "exposure": by_day(seen.exposure, end=EVIDENCE_DAYS)[week],
         "chain_sold": sold * weight * (seen.baseline / anchor.level),
         "chain_exposure": usual * weight / factor,
         "weekday": weekday(seen.today) == np.arange(7)[:, None],
@@ -225,8 +253,8 @@ def _days(
 
     `firsts` has a row of each store, and `store` each row's place in that.
     """
-    past_holiday = days_first(seen.past.holiday[firsts], ANCHOR_DAYS)
-    holiday = np.concatenate([past_holiday[PAST_DAYS:0:-1], days_first(seen.plan.holiday[firsts])])
+    past_holiday = by_day(seen.past.holiday[firsts], end=ANCHOR_DAYS)
+    holiday = np.concatenate([past_holiday[PAST_DAYS:0:-1], by_day(seen.plan.holiday[firsts])])
     # Some calendars call every weekend a holiday, and the weekday factors already know those.
     usually_off = (past_holiday[1:].reshape(4, 7, -1).sum(axis=0) >= 2)[_SAME_WEEKDAY]
     special = holiday - usually_off
@@ -238,20 +266,20 @@ def _days(
     around = seen.neighbours
     rivals: Array | _ByStore = nothing
     if around["promoted"].any() or around["promoted_recently"].any():
-        more = days_first(around["promoted"]) - around["promoted_recently"].astype(np.float32)
+        more = by_day(around["promoted"]) - around["promoted_recently"].astype(np.float32)
         more /= np.sqrt(around["rivals"] + np.float32(1))
         rivals = np.concatenate([np.zeros_like(more[:PAST_DAYS]), more])
-    rain = np.sqrt(np.abs(days_first(seen.precipitation[firsts])))
+    rain = np.sqrt(np.abs(by_day(seen.precipitation[firsts])))
     return {
-        "own_weekday": np.log(days_first(anchor.weekdays))[_SAME_WEEKDAY],
+        "own_weekday": np.log(by_day(anchor.weekdays))[_SAME_WEEKDAY],
         "store_weekday": _ByStore(
-            2 * np.log(days_first(seen.weekday_factor[firsts], 7))[_OFFSETS % 7]
+            2 * np.log(by_day(seen.weekday_factor[firsts], end=7))[_OFFSETS % 7]
         ),
         "holiday": _ByStore(special),
         "holiday_eve": _ByStore(eve),
         "own_holiday": holiday_lift * (holiday[:, store] - share) if share.any() else nothing,
         "rivals": rivals,
-        "temperature": _ByStore(_unusual(days_first(seen.temperature[firsts])) / 5),
+        "temperature": _ByStore(_unusual(by_day(seen.temperature[firsts])) / 5),
         "precipitation": _ByStore(_unusual(rain) / 2),
         **_dates(seen.today[firsts]),
     }

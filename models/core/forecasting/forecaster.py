@@ -13,6 +13,7 @@ from shelfcast.models.core.forecasting.features import Features
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.forest import Forest
 from shelfcast.models.core.forecasting.intraday import Intraday
+from shelfcast.models.core.forecasting.memory import Recall
 from shelfcast.schemas.errors import ShelfcastError
 
 # The network's intermediate results for this many rows stay in the processor's cache. With a power
@@ -59,9 +60,9 @@ class Forecaster:
         """The packaged starter by default."""
         return cls(Bundle.read(path))
 
-    def predict(self, seen: Observation) -> Forecast:
+    def predict(self, seen: Observation, recall: Recall | None = None) -> Forecast:
         """The network's forecast, which is one voice of the ensemble."""
-        features, count = Features(seen, self.bundle.manifest.features), len(seen.today)
+        features, count = Features(seen, self.bundle.manifest.features, recall), len(seen.today)
         item, store = (
             id_numbers(self._items, seen.item_key),
             id_numbers(self._stores, seen.store_key),

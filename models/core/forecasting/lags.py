@@ -9,9 +9,9 @@ from shelfcast.models.core.kernels import FlagTable, FloatTable, OutFloats, OutT
 _BLOCK = 64
 
 
-def by_day(values: Array, first: int = 0) -> Array:
-    """[rows, days] from a day on, as single-precision [days, rows]."""
-    out = np.empty((values.shape[1] - first, len(values)), np.float32)
+def by_day(values: Array, first: int = 0, end: int | None = None) -> Array:
+    """[rows, days] from day `first` up to `end`, as single-precision [days, rows]."""
+    out = np.empty(values[:, first:end].shape[::-1], np.float32)
     _transpose(values, first, out)
     return out
 

@@ -11,6 +11,7 @@ from shelfcast.models.core.demand.world import Today, World
 from shelfcast.models.core.forecasting.lags import by_day
 from shelfcast.models.core.kernels import HALVES, Ints, Of, OutTable, kernel
 from shelfcast.models.core.state.columns import Column, Columns, Per
+from shelfcast.models.core.state.named_days import NO_HOLIDAY
 from shelfcast.models.core.state.part import Part
 
 # Kinds of day. The seven before these are plain Mondays to Sundays.
@@ -95,6 +96,18 @@ class Recall:
     store_day: Array
     store_week: Array
     to_holiday: Array  # as `a_year_before` gives it
+
+    @classmethod
+    def empty(cls, rows: int) -> "Recall":
+        kinds, days, week = (np.zeros((n, rows), np.float32) for n in (KINDS, HORIZON_DAYS, 7))
+        return cls(kinds, kinds, kinds, kinds, kinds, days, week, days, week, days + NO_HOLIDAY)
+
+    def lift(self, kind: int, otherwise: Array | float, prior: Array) -> Array:
+        """Sales over the baseline on days of a kind. The store-item's own are weighed against the
+        item's everywhere, and those against `otherwise`, as if that had held for `prior` units."""
+        of_item = (self.item_sold[kind] + prior * otherwise) / (self.item_usual[kind] + prior)
+        own: Array = (self.sold[kind] + prior * of_item) / (self.usual[kind] + prior)
+        return own
 
 
 class Memory(Part):

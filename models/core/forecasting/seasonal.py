@@ -143,16 +143,10 @@ def _offers(
 
 
 def _lifts(brief: Briefing) -> tuple[Array, Array, Array]:
-    """What a promotion adds in all and beyond its price cut, and its first day beyond its others.
-    A store-item's own promotions are weighed against the item's everywhere."""
+    """What a promotion adds in all and beyond its cut, and its first day beyond its others."""
     prior, recall = 2 * brief.baseline + 2 * brief.purchase, brief.recall
-
-    def remembered(kind: int, otherwise: Array | float) -> Array:
-        of_item = (recall.item_sold[kind] + prior * otherwise) / (recall.item_usual[kind] + prior)
-        own: Array = (recall.sold[kind] + prior * of_item) / (recall.usual[kind] + prior)
-        return own
-
-    lift = remembered(PROMOTED, _USUAL_LIFT)
+    lift = recall.lift(PROMOTED, _USUAL_LIFT, prior)
+    first_day = recall.lift(FIRST, lift, prior) / lift
     cuts, days = summed(brief.past_promoted, brief.past_cut), brief.past_promoted.sum(axis=0)
     cut = (cuts + 0.1 * _USUAL_CUT) / (days + 0.1)
-    return lift, np.maximum(lift / np.exp(_ELASTICITY * cut), 1), remembered(FIRST, lift) / lift
+    return lift, np.maximum(lift / np.exp(_ELASTICITY * cut), 1), first_day

@@ -6,6 +6,7 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast, level_index
+from shelfcast.models.core.forecasting.lags import running_sum
 
 # The share of outcomes that each of the model's quantiles stands for.
 _WEIGHTS = np.diff([0, *(LEVELS[1:] + LEVELS[:-1]) / 2, 1]).astype(np.float32)
@@ -26,9 +27,7 @@ def single_days(
     # With rows last, numpy works along long lines.
     rows = np.arange(len(forecast.daily))[places]
     mean = np.maximum(forecast.daily.T.take(rows, axis=1), 0)
-    totals = mean.copy()
-    for day in range(1, len(mean)):
-        totals[day] += totals[day - 1]
+    totals = running_sum(mean.copy())
     window = np.minimum((totals < totals[-1] / (2 * len(mean))).sum(axis=0), len(mean) - 1)
     total = totals[window, np.arange(len(rows))] + _TINY
     variance = (forecast.quantiles[rows, window] - total[:, None]) ** 2 @ _WEIGHTS

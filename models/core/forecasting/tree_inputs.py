@@ -4,7 +4,7 @@ Bundles ask for inputs by name, so a name's meaning never changes. Sales are in 
 `scale`. No input is NaN.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -33,6 +33,7 @@ RISING = (
     "cut_effect",
     "step_effect",
     "cut_over_deepest",
+    "displayed",
 )
 _UNKNOWN = np.float32(-1)
 _KINDS = {"promoted": PROMOTED, "first": FIRST, "after": AFTER, "holiday": HOLIDAY, "eve": EVE}
@@ -50,6 +51,7 @@ class TreeInputs:
         self.usual = scale * (weekdays + of_store) / 2
         ahead = {name: values[:TREE_DAYS] for name, values in _ahead(brief, scale).items()}
         self.named = _past(brief, scale) | _remembered(brief, scale) | ahead | _alike(brief, scale)
+        self.named |= _past_offers(brief) | _promotions(brief, scale) | _elsewhere(brief, scale)
         self.named |= {
             "level": simple.level / scale,
             "weekly": simple.weekly,
@@ -60,11 +62,12 @@ class TreeInputs:
             "offer": simple.offer[:TREE_DAYS],
         }
 
-    def matrix(self, names: Iterable[str], days: Array, rows: Array) -> Array:
-        """[lines, inputs], for pairs of a day and a row."""
-        columns = (self.named[name] for name in names)
-        lines = [values[rows] if values.ndim == 1 else values[days, rows] for values in columns]
-        return np.ascontiguousarray(np.array(lines, np.float32).T)
+    def matrix(self, names: Sequence[str], days: Array | slice, rows: Array | slice) -> Array:
+        """[lines, inputs]: for pairs of a day and a row, or for some rows on each of some days."""
+        columns = np.empty((len(names), *self.usual[days, rows].shape), np.float32)
+        for column, values in zip(columns, map(self.named.__getitem__, names), strict=True):
+            column[:] = values[rows] if values.ndim == 1 else values[days, rows]
+        return np.ascontiguousarray(columns.reshape(len(names), -1).T)
 
 
 def _ratio(sold: Array, usual: Array) -> Array:
@@ -103,8 +106,7 @@ def _alike(brief: Briefing, scale: Array) -> dict[str, Array]:
     elasticity = np.clip((excess + 0.15) / (summed(trade, change**2) + 0.1), 0, 8)
     kinds = brief.recall.sold / scale, brief.recall.days
     of_late = same_kind(faded(0.05))
-    names = weekday(brief.today.astype(np.int64) + np.arange(TREE_DAYS)[:, None])
-    long_weekday = np.take_along_axis(_ratio(*(v[:7] for v in kinds)), names, axis=0)
+    long_weekday = _coming(brief, _ratio(*(v[:7] for v in kinds)))
     return {
         "alike_weekday": same_kind(by_weekday),
         "alike_lately": same_kind(faded(0.3)),
@@ -137,7 +139,7 @@ def _past(brief: Briefing, scale: Array) -> dict[str, Array]:
         "volume": scale / brief.purchase,
         "baseline": brief.baseline / scale,
         "long_baseline": brief.long_baseline / scale,
-        **{f"lag_{lag + 1}": _ratio(sold[lag], exposure[lag]) for lag in range(2)},
+        **{f"lag_{lag + 1}": _ratio(sold[lag], exposure[lag]) for lag in range(4)},
         **{f"mean_{days}": pace(days) for days in (3, 7, 14, 28, 56)},
         **{f"plain_{days}": pace(days, 1 - promoted) for days in (7, 56)},
         **{f"promoted_{days}": pace(days, promoted) for days in (14, 56)},
@@ -146,12 +148,73 @@ def _past(brief: Briefing, scale: Array) -> dict[str, Array]:
         "zero_run": leading(sold <= 0),
         "scatter": np.sqrt(np.maximum(pace(28, sold), 0)),
         "peak": sold[:14].max(axis=0),
+        "peak_56": sold.max(axis=0),
+        "seen_28": brief.exposure[:28].mean(axis=0),
         "promotion_share": promoted[:28].mean(axis=0),
         "usual_cut": brief.past_cut[:28].mean(axis=0),
         "last_cut": brief.past_cut[0],
         **{f"chain_{n}": around(brief.chain_sold, brief.chain_usual, n) for n in (1, 3, 7)},
         **{f"store_{n}": around(brief.store_sold, brief.store_usual, n) for n in (1, 7)},
     }
+
+
+def _past_offers(brief: Briefing) -> dict[str, Array]:
+    """The offers under which the last days' sales were made."""
+    cut, displayed = brief.past_cut, np.minimum(brief.past_display, 1)
+    return {
+        "cut_2": cut[1],
+        "cut_3": cut[2],
+        "deepest_cut": cut[:28].max(axis=0),
+        "cut_week_ago": cut[6::-1],
+        "promoted_week_ago": brief.past_promoted[6::-1],
+        "last_on_ad": brief.past_on_ad[0],
+        "last_displayed": displayed[0],
+        "week_cut": cut[:7].mean(axis=0),
+        "week_promoted": brief.past_promoted[:7].mean(axis=0),
+        "week_on_ad": brief.past_on_ad.mean(axis=0),
+        "week_displayed": displayed.mean(axis=0),
+    }
+
+
+def _promotions(brief: Briefing, scale: Array) -> dict[str, Array]:
+    """What the running promotion has sold, and the earlier ones of the last eight weeks."""
+    sold, trade, promoted = brief.sold / scale, _trade(brief), brief.past_promoted
+    running = promoted * (np.arange(len(promoted))[:, None] < leading(promoted > 0))
+    starts = promoted * (1 - np.vstack([promoted[1:], promoted[-1:]]))
+    days = {
+        "run_pace": running,
+        "run_first": running * starts,
+        "earlier_pace": promoted - running,
+        "earlier_first": starts * (1 - running),
+    }
+    paces = {name: _ratio(summed(each, sold), summed(each, trade)) for name, each in days.items()}
+    return paces | {"run_peak": (sold * running).max(axis=0), "starts": starts.sum(axis=0)}
+
+
+def _elsewhere(brief: Briefing, scale: Array) -> dict[str, Array]:
+    """The item in the other stores, whose days hold less chance than one store's. A `chain_pace`
+    is what this store would have sold, had it moved with them."""
+    sold, usual = brief.chain_sold * (brief.baseline / scale), brief.chain_usual
+    paces, recall = _ratio(sold, usual), brief.recall
+    plain = _ratio(recall.item_sold[:7].sum(axis=0), recall.item_usual[:7].sum(axis=0))
+    weekdays = _ratio(recall.item_sold[:7], recall.item_usual[:7] * plain)
+    return {
+        **{f"chain_pace_{n}": _ratio(sold[:n].sum(0), usual[:n].sum(0)) for n in (1, 3, 7)},
+        "chain_pace_week_ago": paces[::-1],
+        "chain_lag_2": paces[1],
+        "chain_lag_3": paces[2],
+        "chain_peak": paces.max(axis=0),
+        "chain_low": paces.min(axis=0),
+        "chain_size": _ratio(usual.mean(axis=0), brief.baseline),
+        "item_plain": plain,
+        "item_weekday": _coming(brief, weekdays),
+    }
+
+
+def _coming(brief: Briefing, by_weekday: Array) -> Array:
+    """From Monday to Sunday, to today and the days after."""
+    days = brief.today.astype(np.int64) + np.arange(TREE_DAYS)[:, None]
+    return np.take_along_axis(by_weekday, weekday(days), axis=0)
 
 
 def _remembered(brief: Briefing, scale: Array) -> dict[str, Array]:
@@ -164,7 +227,7 @@ def _remembered(brief: Briefing, scale: Array) -> dict[str, Array]:
         **{f"lift_{name}": _ratio(sold[kind], usual[kind]) for name, kind in _KINDS.items()},
         **{
             f"item_lift_{name}": _ratio(brief.recall.item_sold[kind], brief.recall.item_usual[kind])
-            for name, kind in (("promoted", PROMOTED), ("first", FIRST))
+            for name, kind in _KINDS.items()
         },
     }
 
@@ -181,14 +244,15 @@ def _ahead(brief: Briefing, scale: Array) -> dict[str, Array]:
 
     # Promoted days count up from 1, and other days down from -1.
     ages, age = [], leading(brief.past_promoted > 0) - leading(brief.past_promoted == 0)
-    for promoted in brief.promoted[:TREE_DAYS]:
-        age = np.where(promoted > 0, np.maximum(age, 0) + 1, np.minimum(age, 0) - 1)
+    for is_promoted in brief.promoted[:TREE_DAYS] > 0:
+        age = np.where(is_promoted, np.maximum(age, 0) + 1, np.minimum(age, 0) - 1)
         ages.append(age)
     # From a week ago. A day off that came a week earlier too is part of the weekly round.
     shut = np.vstack([brief.exposure[6::-1] == 0, brief.is_open == 0])
     off = shut | (np.vstack([brief.past_holiday[::-1], brief.holiday]) > 0)
     special = np.vstack([off[:7] & ~off[7:14], off[7:] & ~off[:-7]])
-    cut = brief.cut[:TREE_DAYS]
+    cut, promoted = brief.cut[:TREE_DAYS], brief.promoted
+    left = np.array([leading(promoted[d:]) for d in range(TREE_DAYS)])
     return {
         "lead": leads + np.zeros_like(days),
         "weekday": weekday(days),
@@ -197,10 +261,11 @@ def _ahead(brief: Briefing, scale: Array) -> dict[str, Array]:
         "day_of_year": (dates - dates.astype("datetime64[Y]")).astype(np.int64),
         "own_weekday": brief.weekday_factor,
         "week_ago": _ratio(sold[0], exposure[0]),
+        "two_weeks_ago": _ratio(sold[1], exposure[1]),
         "same_weekday": _ratio(sold[:4].sum(axis=0), exposure[:4].sum(axis=0)),
         "plain_weekday": _ratio((sold * plain).sum(axis=0), (exposure * plain).sum(axis=0)),
         "long_weekday": _ratio(
-            np.take_along_axis(by_weekday, weekday(days), axis=0),
+            _coming(brief, by_weekday),
             own_mean * brief.weekday_factor[:TREE_DAYS],
         ),
         "cut": cut,
@@ -210,7 +275,14 @@ def _ahead(brief: Briefing, scale: Array) -> dict[str, Array]:
         "on_ad": brief.on_ad,
         "display": (brief.display + scale / 2) / (brief.past_display.mean(axis=0) + scale / 2),
         "promotion_day": np.array(ages),
-        "promoted_for": np.array([leading(brief.promoted[d : d + 8]) for d in range(TREE_DAYS)]),
+        "promoted": promoted,
+        "promoted_for": np.minimum(left, 8),
+        # A retailer's kinds of promotion often differ in length.
+        "promoted_left": left,
+        "promotion_length": left + np.maximum(np.array(ages) - 1, 0),
+        "to_promotion": np.array([leading(promoted[d : d + 8] == 0) for d in range(TREE_DAYS)]),
+        "displayed": np.minimum(brief.display, 1),
+        "open_days": np.array([brief.is_open[d : d + 3].mean(axis=0) for d in range(TREE_DAYS)]),
         "rivals": brief.rivals_promoted / (brief.rivals + 1),
         "holiday": brief.holiday,
         "shut_before": shut[6:],

@@ -1,22 +1,27 @@
 """Trains the daily models on midnight briefings, and writes them as one ONNX graph."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import lightgbm
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
+import torch
+from onnx import NodeProto, helper
+from torch import Tensor, nn
 
 from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.forecasting.forest import SPREAD_PER_ERROR
 from shelfcast.models.core.forecasting.tree_inputs import RISING, TREE_DAYS, TreeInputs
 from shelfcast.models.offline.training.daily_network import DailyNetwork, fit_daily_network
-from shelfcast.models.offline.training.midnights import VOLUME_POWER, Midnights
+from shelfcast.models.offline.training.midnights import Midnights
+from shelfcast.models.offline.training.tracing import traced
 
 LEAST_MIDNIGHTS, LEAST_DAYS = 2_000, 28
-# Near days decide most orders, so more of them are learnt from.
-_SHARE_BY_DAY = np.array([0.7, 0.6, 0.5, 0.2, 0.15, 0.15, 0.15])[:, None]
-_MOST_FOR_ERRORS = 30_000
-_LEAST_SEEN, _MOST_TIMES_USUAL = 0.7, 50
+# Trees are slow to serve, so they speak only of the near days, which decide most orders.
+NEAR_DAYS = 3
+_SHARE_BY_DAY = np.array([0.7, 0.6, 0.5])[:, None]
+_LEAST_SEEN, _MOST_TIMES_GUESS = 0.7, 50
 # These name a day, and are only memorised until their cycle has come round a few times.
 _LEAST_DAYS_FOR = {"day_of_year": 450} | dict.fromkeys(
     ("day_of_month", "to_month_end", "store_1", "store_7"), 120
@@ -24,11 +29,14 @@ _LEAST_DAYS_FOR = {"day_of_year": 450} | dict.fromkeys(
 _SETTINGS = {
     "objective": "poisson",
     "poisson_max_delta_step": 0.1,
-    "learning_rate": 0.08,
+    "learning_rate": 0.1,
     "num_leaves": 48,
     "min_data_in_leaf": 60,
     "lambda_l2": 20,
     "feature_fraction": 0.22,
+    # Thresholds drawn by lot cannot single out the few days of one promotion.
+    "extra_trees": True,
+    "monotone_constraints_method": "intermediate",
     "max_bin": 63,
     "use_missing": False,
     "num_threads": 1,
@@ -36,35 +44,53 @@ _SETTINGS = {
     "force_col_wise": True,
     "verbose": -1,
 }
-_TREES, _ERROR_TREES = 220, 40
+_TREES = 170
+# The trees' share in the mean of the logs. The daily network has the rest.
+OF_TREES = 0.35
+_Values = TypeVar("_Values", Array, Tensor)
 
 
 @dataclass(frozen=True)
 class Boosted:
     inputs: list[str]
-    mean: lightgbm.Booster
-    error: lightgbm.Booster
+    trees: lightgbm.Booster
     network: DailyNetwork
     # What the spread is multiplied by, since new days are less like the old than those each other.
     widening: float
 
     def to_onnx(self) -> bytes:
-        """The trees and the daily network count alike, in logs."""
-        graph = self.network.to_onnx(self.inputs)
-        del graph.output[:]
-        for name, booster, factor in (("mean", self.mean, 1), ("error", self.error, self.widening)):
-            shift = helper.make_tensor(f"{name}_shift", TensorProto.FLOAT, [], [np.log(factor)])
-            graph.initializer.append(shift)
-            graph.node.append(_node(booster, f"trees_{name}"))
-            both = [f"trees_{name}", f"network_{name}"]
-            graph.node.append(helper.make_node("Mean", both, [f"both_{name}"]))
-            graph.node.append(helper.make_node("Add", [f"both_{name}", shift.name], [name]))
-            graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, 1]))
-        versions = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]
-        content: bytes = helper.make_model(
-            graph, opset_imports=versions, ir_version=8
-        ).SerializeToString()
+        """From `inputs` to the logs `mean` and `error`, as `Forest` reads them."""
+        sample = torch.zeros(2 * TREE_DAYS, len(self.inputs)), torch.zeros(2 * NEAR_DAYS, 1)
+        names = {"inputs": 0, "trees": 0}, {"mean": 0, "error": 0, "near": 0}
+        model = traced(_Together(self), sample, *names)
+        # PyTorch knows no trees, so their lines went out of its graph and their result came in.
+        graph = model.graph
+        del graph.input[1], graph.output[2]
+        place = next(n for n, node in enumerate(graph.node) if "near" in node.output)
+        graph.node.insert(place + 1, _node(self.trees, "near", "trees"))
+        model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
+        content: bytes = model.SerializeToString()
         return content
+
+
+class _Together(nn.Module):
+    def __init__(self, models: Boosted) -> None:
+        super().__init__()
+        self.models, self.network = models, models.network
+
+    def forward(self, lines: Tensor, trees: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        names, to_error = self.models.inputs, math.log(self.models.widening / SPREAD_PER_ERROR)
+        near = lines.reshape(TREE_DAYS, -1)[:NEAR_DAYS].reshape(-1, len(names))
+        guess = _first_guess(near[:, names.index("seasonal"), None])
+        trees = (trees + guess.log()).reshape(NEAR_DAYS, -1)
+        mean, spread = self.network.of_lines(lines, names).unbind()
+        mean = torch.cat([OF_TREES * trees + (1 - OF_TREES) * mean[:NEAR_DAYS], mean[NEAR_DAYS:]])
+        return mean.reshape(-1, 1), spread.reshape(-1, 1) + to_error, near
+
+
+def _first_guess(seasonal: _Values) -> _Values:
+    """Trees correct this. From a flat start they would be slow to reach a promotion's lift."""
+    return (seasonal + 0.1) ** 0.6
 
 
 def can_boost(midnights: Midnights, days: int) -> bool:
@@ -76,8 +102,8 @@ def can_boost(midnights: Midnights, days: int) -> bool:
     )
 
 
-def daily_network(midnights: Midnights, days: int, seed: int, effort: float = 1) -> DailyNetwork:
-    return fit_daily_network(midnights, _names(midnights.inputs, days), seed, effort)
+def daily_network(midnights: Midnights, days: int, seed: int) -> DailyNetwork:
+    return fit_daily_network(midnights, _names(midnights.inputs, days), seed)
 
 
 def _names(inputs: TreeInputs, days: int) -> list[str]:
@@ -90,54 +116,28 @@ def widening(days: int) -> float:
 
 
 def boost(midnights: Midnights, days: int, seed: int = 0) -> Boosted:
-    count, brief, inputs = len(midnights), midnights.brief, midnights.inputs
-    sold, exposure, chance = midnights.sold, midnights.exposure, midnights.chance
-    names, rng = _names(inputs, days), np.random.default_rng(seed)
-    per_unit = inputs.scale ** (VOLUME_POWER - 1) / chance
+    names, trees = _names(midnights.inputs, days), _trees(midnights, days, seed)
+    return Boosted(names, trees, daily_network(midnights, days, seed), widening(days))
 
-    def fitted(
-        lines: Array, target: Array, weight: Array, trees: int, **settings: Any
-    ) -> lightgbm.Booster:
-        data = lightgbm.Dataset(lines, target, weight=weight / weight.mean())
-        return lightgbm.train(_SETTINGS | settings | {"seed": seed}, data, trees)
 
-    day, row = np.nonzero((exposure > _LEAST_SEEN) & (rng.random(sold.shape) < _SHARE_BY_DAY))
-    usual = (inputs.usual * exposure)[day, row]
-    mean = fitted(
+def _trees(midnights: Midnights, days: int, seed: int) -> lightgbm.Booster:
+    inputs = midnights.inputs
+    sold, exposure = midnights.sold[:NEAR_DAYS], midnights.exposure[:NEAR_DAYS]
+    names, drawn = _names(inputs, days), np.random.default_rng(seed).random(sold.shape)
+    day, row = np.nonzero((exposure > _LEAST_SEEN) & (drawn < _SHARE_BY_DAY))
+    guess = (inputs.usual * _first_guess(inputs.named["seasonal"]))[day, row] * exposure[day, row]
+    weight = (midnights.weight / inputs.scale)[row] * guess
+    data = lightgbm.Dataset(
         inputs.matrix(names, day, row),
-        np.minimum(sold[day, row] / usual, _MOST_TIMES_USUAL),
-        per_unit[row] * usual,
-        int(np.clip(count / 100, _TREES / 4, _TREES)),
-        monotone_constraints=[int(name in RISING) for name in names],
-        monotone_constraints_method="intermediate",
+        np.minimum(sold[day, row] / guess, _MOST_TIMES_GUESS),
+        weight=weight / weight.mean(),
     )
-
-    some = rng.permutation(count)[:_MOST_FOR_ERRORS]
-    day, place = np.indices((TREE_DAYS, len(some))).reshape(2, -1)
-    lines = inputs.matrix(names, day, some[place])
-    times = np.reshape(np.asarray(mean.predict(lines, num_threads=1)), (TREE_DAYS, -1))
-    expected = (times * (inputs.usual * exposure)[:, some]).cumsum(axis=0).ravel() + 1e-6
-    errors = np.abs(sold[:, some].cumsum(axis=0).ravel() / expected - 1)
-    seen, due = (
-        values[:TREE_DAYS, some].cumsum(axis=0).ravel() for values in (exposure, brief.is_open)
-    )
-    whole = (seen > 0.9 * due) & (seen > 0)
-    # A spread that is blind to prices keeps every quantile rising as the price falls.
-    lines[:, [name in RISING for name in names]] = 0
-    weight = per_unit[some[place]] * expected / (day + 1) ** 2
-    error = fitted(
-        lines[whole],
-        errors[whole].clip(1e-3, 10),
-        weight[whole],
-        _ERROR_TREES,
-        num_leaves=24,
-        learning_rate=0.15,
-        feature_fraction=0.4,
-    )
-    return Boosted(names, mean, error, daily_network(midnights, days, seed), 1.05 * widening(days))
+    settings = {"seed": seed, "monotone_constraints": [int(name in RISING) for name in names]}
+    count = int(np.clip(len(midnights) / 100, _TREES / 4, _TREES))
+    return lightgbm.train(_SETTINGS | settings, data, count)
 
 
-def _node(booster: lightgbm.Booster, output: str) -> NodeProto:
+def _node(booster: lightgbm.Booster, lines: str, output: str) -> NodeProto:
     """The sum of the trees' leaves, which is a log."""
     nodes: list[list[Any]] = []
     leaves: list[tuple[int, int, float]] = []
@@ -171,5 +171,5 @@ def _node(booster: lightgbm.Booster, output: str) -> NodeProto:
     ):
         columns |= {f"{kind}_{name}": [each[n] for each in table] for n, name in enumerate(names)}
     return helper.make_node(
-        "TreeEnsembleRegressor", ["inputs"], [output], domain="ai.onnx.ml", **columns
+        "TreeEnsembleRegressor", [lines], [output], domain="ai.onnx.ml", **columns
     )

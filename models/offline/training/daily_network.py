@@ -1,28 +1,25 @@
-"""A small network on the trees' inputs. It errs otherwise than they do, and is served with them.
+"""Small networks on the trees' inputs. They err otherwise than trees do, and are served with them.
 
-Trees learn each day's mean and then their own past errors. This learns both at once from the
-quantile loss of whole windows. Tensors are [inputs, days, rows].
+They learn each day's mean and the spread of whole windows from the quantile loss. A history holds
+few promotions and holidays, so one fit owes much to its seed: several members are fitted side by
+side, each on its own batches, and averaged. Tensors are [members, inputs, days, rows].
 """
 
-import io
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
 
 from shelfcast.models.core.arrays import Array
-from shelfcast.models.core.forecasting.forest import SPREAD_PER_ERROR
 from shelfcast.models.core.forecasting.tree_inputs import RISING, TREE_DAYS, TreeInputs
 from shelfcast.models.offline.training.midnights import Midnights
 from shelfcast.models.offline.training.network import Dense, positive
 
-_WIDTH, _BATCH, _MOST_STEPS, _PASSES = 96, 256, 2_000, 12
-_RATE, _DECAY, _NOISE, _OF_POISSON = 4e-3, 0.1, 0.16, 0.15
+_MEMBERS, _WIDTH, _BATCH, _MOST_STEPS, _PASSES = 4, 128, 256, 1_400, 10
+_RATE, _DECAY, _NOISE, _OF_POISSON = 4e-3, 0.4, 0.16, 0.15
 _LEAST_SEEN, _MOST_TIMES_USUAL = 0.7, 40
-_LEVELS = torch.tensor([0.2, 0.5, 0.8, 0.8, 0.95])[:, None, None]
+_LEVELS = torch.tensor([0.2, 0.5, 0.8, 0.8, 0.95])[:, None, None, None]
 _SCORES = torch.special.ndtri(_LEVELS)
 _LEADS = torch.arange(1.0, TREE_DAYS + 1)[:, None]
 # An input is read in logs, unless it is named here. These become bumps: centre and half-width.
@@ -37,6 +34,16 @@ _BUMPS: dict[str, list[tuple[int, int]]] = {
 _AS_THEY_ARE = (
     *("item_day", "item_week", "store_day", "store_week", "usual_cut", "last_cut", "holiday"),
     *("shut_before", "shut_after", "rivals", "weekly", "promotion_share", "zeros_7", "zeros_28"),
+    *("cut_2", "cut_3", "deepest_cut", "cut_week_ago", "promoted_week_ago", "promoted"),
+    *("last_on_ad", "last_displayed", "week_cut", "week_promoted", "week_on_ad", "week_displayed"),
+    *("seen_28", "open_days"),
+)
+# Each is a guess at a day's sales that no planned price moves.
+_PACES = (
+    *("lag_1", "lag_2", "mean_3", "mean_7", "mean_14", "mean_28", "mean_56", "plain_7", "plain_56"),
+    *("alike", "alike_lately", "alike_long", "alike_weekday", "week_ago", "same_weekday"),
+    *("mean_plain", "mean_promoted", "mean_first", "level", "long_baseline", "run_pace"),
+    *("chain_pace_1", "chain_pace_3", "chain_pace_7", "chain_pace_week_ago"),
 )
 _RATIOS = ("seasonal", "offer", "display")
 
@@ -57,16 +64,17 @@ class _Reader(nn.Module):
         self.mean, self.scale = torch.zeros(()), torch.ones(())
 
     def forward(self, inputs: Tensor) -> Tensor:
-        logged, plain, bumped = (inputs.index_select(0, places) for places in self.places)
+        logged, plain, bumped = (inputs.index_select(1, places) for places in self.places)
         # A ratio that is unknown is negative.
         read = [(logged.abs() + 0.15).log() * (logged >= 0), plain.clamp(-1, 1)]
         if len(self.centres):
             read.append((1 - (bumped - self.centres).abs() / self.widths).relu())
-        return (torch.cat(read) - self.mean) * self.scale
+        return (torch.cat(read, 1) - self.mean) * self.scale
 
     def adapt(self, inputs: Tensor) -> None:
-        read = self(inputs)
-        self.mean, self.scale = read.mean((1, 2), True), 1 / (read.std((1, 2), keepdim=True) + 0.15)
+        """An input that never varied has taught nothing, so it stays silent when it does."""
+        spread, self.mean = torch.std_mean(self(inputs), (2, 3), keepdim=True)
+        self.scale = (spread > 1e-4) / (spread + 0.15)
 
 
 def _places(names: Sequence[str], among: Sequence[str]) -> Tensor:
@@ -78,13 +86,29 @@ def _stacked(inputs: TreeInputs, names: Sequence[list[str]], *more: list[Array])
     return [torch.from_numpy(np.array(each, np.float32)) for each in (*columns, *more)]
 
 
-def _through(layers: nn.Module, values: Tensor) -> Tensor:
-    found: Tensor = layers(values.flatten(1))
-    return found.reshape(found.shape[0], values.shape[1], -1)
+class _Dense(nn.Module):
+    """A layer of each member: [members, inputs, lines] to [members, outputs, lines]."""
+
+    def __init__(self, inputs: int, outputs: int, start_small: bool = False) -> None:
+        super().__init__()
+        layers = [Dense(inputs, outputs, start_small) for _ in range(_MEMBERS)]
+        self.weight = nn.Parameter(torch.stack([each.weight.data for each in layers]))
+        self.bias = nn.Parameter(torch.stack([each.bias.data[:, None] for each in layers]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.weight @ x + self.bias
+
+
+def _through(layers: nn.Module, values: Tensor, days: int) -> Tensor:
+    found: Tensor = layers(values.flatten(2))
+    return found.reshape(_MEMBERS, found.shape[1], days, -1)
 
 
 class DailyNetwork(nn.Module):
-    """A rising input only ever meets a positive weight, and the spread does not see it."""
+    """A day's mean is a weighted mean of past paces, times a correction, times the offer's lift.
+
+    A rising input only ever meets a positive weight, and the spread does not see it.
+    """
 
     def __init__(self, of_row: list[str], of_day: list[str]) -> None:
         super().__init__()
@@ -93,65 +117,57 @@ class DailyNetwork(nn.Module):
         self.day_reader = _Reader([name for name in of_day if name not in RISING], of_day)
         self.ratios = _places(_RATIOS, of_day)
         self.levers = _places([name for name in RISING if name not in _RATIOS], of_day)
+        self.paces = [_places([n for n in _PACES if n in part], part) for part in self.names]
         rows, days = self.row_reader.width, self.day_reader.width
-        outputs = 2 + len(self.ratios) + 2 * len(self.levers)
-        self.of_row = nn.Sequential(Dense(rows, _WIDTH), nn.ReLU(), Dense(_WIDTH, _WIDTH))
-        self.of_day = Dense(days, _WIDTH)
-        self.head = nn.Sequential(nn.ReLU(), Dense(_WIDTH, 48), nn.ReLU(), Dense(48, outputs, True))
+        self.outputs = [2, len(self.ratios) + 2 * len(self.levers), len(_PACES)]
+        self.of_row = nn.Sequential(_Dense(rows, _WIDTH), nn.ReLU(), _Dense(_WIDTH, _WIDTH))
+        self.of_day = _Dense(days, _WIDTH)
+        self.head = nn.Sequential(
+            nn.ReLU(), _Dense(_WIDTH, 48), nn.ReLU(), _Dense(48, sum(self.outputs), True)
+        )
         # A straight path to the mean and the spread.
-        self.from_row, self.from_day = Dense(rows, 2, True), Dense(days, 2, True)
+        self.from_row, self.from_day = _Dense(rows, 2, True), _Dense(days, 2, True)
 
-    def forward(self, of_row: Tensor, of_day: Tensor, noise: float = 0) -> tuple[Tensor, Tensor]:
-        """Logs of each day's mean in usual days, and of the spread of the sum up to that day."""
+    def forward(self, of_row: Tensor, of_day: Tensor, noise: float = 0) -> Tensor:
+        """[members, 2, days, rows]: logs of each day's mean in usual days, and of the spread of
+        the sum up to that day. Inputs have a first axis of one place, or one for each member."""
         row, day = self.row_reader(of_row), self.day_reader(of_day)
         if noise:
-            row, day = (each + noise * torch.randn_like(each[:, :1]) for each in (row, day))
-        found = _through(self.head, _through(self.of_row, row) + _through(self.of_day, day))
-        logs = found[:2] + 0.3 * (_through(self.from_row, row) + _through(self.from_day, day))
-        ratios, levers = (of_day.index_select(0, each) for each in (self.ratios, self.levers))
-        rising = torch.cat([(ratios.relu() + 0.1).log(), levers, 3 * levers.clamp(-0.1, 0.1)])
-        lift = (positive(found[2:] - 2.5) * rising).sum(0)
-        return (logs[0] + lift).clamp(-6, 6), (logs[1] - 1).clamp(-5, 1)
+            row, day = (each + noise * torch.randn_like(each[:, :, :1]) for each in (row, day))
+        hidden = _through(self.of_row, row, 1) + _through(self.of_day, day, TREE_DAYS)
+        logs, responses, trust = torch.split(
+            _through(self.head, hidden, TREE_DAYS), self.outputs, 1
+        )
+        straight = _through(self.from_row, row, 1) + _through(self.from_day, day, TREE_DAYS)
+        correction, spread = (logs + 0.3 * straight).unbind(1)
+
+        past = of_row.index_select(1, self.paces[0]).expand(-1, -1, TREE_DAYS, -1)
+        paces = torch.cat([past, of_day.index_select(1, self.paces[1])], 1)
+        weights = trust.clamp(-15, 15).exp() * (paces >= 0)
+        pace = ((weights * paces).sum(1) + 1e-3) / (weights.sum(1) + 1e-3)
+
+        ratios, levers = (of_day.index_select(1, each) for each in (self.ratios, self.levers))
+        rising = torch.cat([(ratios.relu() + 0.1).log(), levers, 3 * levers.clamp(-0.1, 0.1)], 1)
+        mean = (pace + 0.02).log() + correction + (positive(responses - 2.5) * rising).sum(1)
+        return torch.stack([mean.clamp(-6, 6), (spread - 1).clamp(-5, 1)], 1)
+
+    def of_lines(self, lines: Tensor, names: Sequence[str]) -> Tensor:
+        """[2, days, rows]: the members' mean, from the lines that `Forest` makes of these names."""
+        inputs = lines.T.reshape(1, len(names), TREE_DAYS, -1)
+        of_row, of_day = (inputs.index_select(1, _places(part, names)) for part in self.names)
+        logs: Tensor = self(of_row[:, :, :1], of_day).mean(0)
+        return logs
 
     @torch.no_grad()
     def predict(self, inputs: TreeInputs) -> tuple[Array, Array]:
         """As `Forest.predict`."""
-        mean, spread = (logs.exp().numpy() for logs in self(*_stacked(inputs, self.names)))
+        parts = (torch.split(each[None], _BATCH, -1) for each in _stacked(inputs, self.names))
+        logs = torch.cat([self(*part).mean(0) for part in zip(*parts, strict=True)], -1)
+        mean, spread = logs.exp().numpy()
         return mean * inputs.usual, spread
 
-    def to_onnx(self, names: Sequence[str]) -> onnx.GraphProto:
-        """From `inputs` as the trees take them, to `network_mean` and `network_error`."""
-        packed, outputs = io.BytesIO(), ["network_mean", "network_error"]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            torch.onnx.export(
-                _ByLine(self, names),
-                (torch.zeros(3, len(names)),),
-                packed,  # type: ignore[arg-type]
-                dynamo=False,
-                opset_version=18,
-                input_names=["inputs"],
-                output_names=outputs,
-                dynamic_axes={name: {0: "lines"} for name in ("inputs", *outputs)},
-            )
-        return onnx.load_from_string(packed.getvalue()).graph
 
-
-class _ByLine(nn.Module):
-    def __init__(self, network: DailyNetwork, names: Sequence[str]) -> None:
-        super().__init__()
-        self.network, self.places = network, [_places(part, names) for part in network.names]
-
-    def forward(self, lines: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = lines.T[:, None]
-        mean, spread = self.network(*(inputs.index_select(0, each) for each in self.places))
-        return mean.reshape(-1, 1), spread.reshape(-1, 1) - float(np.log(SPREAD_PER_ERROR))
-
-
-def fit_daily_network(
-    midnights: Midnights, names: Sequence[str], seed: int, effort: float = 1
-) -> DailyNetwork:
-    """`effort` is the share of the usual number of steps."""
+def fit_daily_network(midnights: Midnights, names: Sequence[str], seed: int) -> DailyNetwork:
     torch.manual_seed(seed)
     inputs, weight, sold = midnights.inputs, midnights.weight, midnights.sold
     parts = [[name for name in names if inputs.named[name].ndim == ndim] for ndim in (1, 2)]
@@ -162,14 +178,15 @@ def fit_daily_network(
     tables = [each.permute(2, 0, 1).contiguous() for each in _stacked(inputs, parts, amounts)]
 
     def taken(rows: Array) -> list[Tensor]:
-        return [table[rows].permute(1, 2, 0).contiguous() for table in tables]
+        """`rows` is [members, rows]."""
+        return [table[rows].permute(0, 2, 3, 1).contiguous() for table in tables]
 
-    steps = round(effort * min(_MOST_STEPS, _PASSES * len(weight) / _BATCH))
+    steps = round(min(_MOST_STEPS, _PASSES * len(weight) / _BATCH))
     chances = weight / weight.sum(dtype=np.float64)
     batches = np.random.default_rng(seed).choice(
-        len(weight), (steps, _BATCH), p=chances / chances.sum()
+        len(weight), (steps, _MEMBERS, _BATCH), p=chances / chances.sum()
     )
-    sample = taken(batches[:80].ravel())
+    sample = taken(batches[:40].reshape(1, -1))
     network.row_reader.adapt(sample[0])
     network.day_reader.adapt(sample[1])
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)
@@ -177,8 +194,9 @@ def fit_daily_network(
         of_row, of_day, came = taken(batch)
         optimizer.param_groups[0]["lr"] = _RATE * min(0.05 + 12 * step / steps, 1 - step / steps)
         optimizer.zero_grad()
-        _loss(*network(of_row, of_day, _NOISE), *came).backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
+        logs = network(of_row, of_day, _NOISE)
+        _loss(*logs.unbind(1), *came.unbind(1)).backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), _MEMBERS**0.5, foreach=True)
         optimizer.step()
     return network
 
@@ -186,11 +204,12 @@ def fit_daily_network(
 def _loss(
     mean: Tensor, spread: Tensor, sold: Tensor, usual: Tensor, exposure: Tensor, is_open: Tensor
 ) -> Tensor:
-    """Pinball loss on the quantiles that a `Voice` gives, and Poisson loss on each day."""
+    """Pinball loss on the quantiles that a `Voice` gives, and Poisson loss on each day. Each
+    member answers for itself."""
     expected, third = mean.exp() * usual * exposure, (spread.exp() / 3).clamp(max=0.75)
-    error = sold.cumsum(0) - (1 + (_SCORES - third) * third).relu() ** 3 * expected.cumsum(0)
-    usable = (exposure.cumsum(0) > _LEAST_SEEN * is_open.cumsum(0)) & (exposure > 0)
+    error = sold.cumsum(1) - (1 + (_SCORES - third) * third).relu() ** 3 * expected.cumsum(1)
+    usable = (exposure.cumsum(1) > _LEAST_SEEN * is_open.cumsum(1)) & (exposure > 0)
     pinball = (error * _LEVELS + (-error).relu()).mean(0) * usable / _LEADS**1.4
     poisson = (expected - sold * (expected + 1e-5).log()) / _LEADS**0.7
-    loss: Tensor = (pinball + _OF_POISSON * poisson).sum(0).mean()
+    loss: Tensor = (pinball + _OF_POISSON * poisson).sum() / _BATCH
     return loss

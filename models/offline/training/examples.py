@@ -1,4 +1,4 @@
-"""Training rows, taken from the same core that serves: features now, demand as it then came."""
+"""Training rows, from the same core that serves: features at midnight, demand as it then came."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -13,6 +13,7 @@ from shelfcast.models.core.demand.observation import Observation, observe
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.features import Features
+from shelfcast.models.core.forecasting.memory import Recall
 from shelfcast.models.core.forecasting.spikes import without_spikes
 from shelfcast.models.core.forecasting.tree_inputs import TREE_DAYS
 from shelfcast.models.core.shard.shard import Shard
@@ -22,9 +23,8 @@ from shelfcast.models.offline.training.midnights import VOLUME_POWER, Midnights,
 from shelfcast.schemas.history import History
 
 MAX_EXAMPLES = 450_000
-_MAX_MIDNIGHTS = 160_000
+_MAX_MIDNIGHTS = 240_000
 _PROMOTION_START_WEIGHT = 3
-_TRADING_HOURS = ((7, 13), (12, 16), (14, 22))
 
 
 @dataclass(frozen=True)
@@ -67,16 +67,16 @@ class MidnightSample:
     def __init__(self, paired_from: int) -> None:
         self._paired_from = paired_from
         self._taken: list[tuple[Briefing, Array, Array, Array]] = []
-        self._pairs: list[tuple[Array, Examples, Array]] = []
+        self._pairs: list[tuple[Array, Examples]] = []
         self.midnights: Midnights | None = None
         self.paired: Examples | None = None
 
     def add(self, shard: Shard, rows: Array, day: int, chance: Array) -> None:
-        seen = _observed(shard.world, rows)
-        brief = Briefing.of(seen, shard.scoring.ensemble.memory.recall(rows)).packed()
+        seen, recall = _observed(shard, rows)
+        brief = Briefing.of(seen, recall).packed()
         self._taken.append((brief, rows, chance, seen.item_key))
         if day >= self._paired_from:
-            self._pairs.append((rows, *_unlabelled(seen, chance)))
+            self._pairs.append((rows, _unlabelled(seen, recall, chance)))
 
     def label(self, outcomes: Array, first_day: int) -> None:
         if self._taken:
@@ -90,8 +90,9 @@ class MidnightSample:
         self._taken, self._pairs = [], []
 
 
-def _observed(world: World, rows: Array) -> Observation:
-    return without_spikes(world, observe(world, rows))
+def _observed(shard: Shard, rows: Array) -> tuple[Observation, Recall]:
+    seen = without_spikes(shard.world, observe(shard.world, rows).as_at_midnight())
+    return seen, shard.scoring.ensemble.memory.recall(rows)
 
 
 def collect(
@@ -109,36 +110,28 @@ def collect(
     rng, start = np.random.default_rng(seed), start or history.first_day
     days = np.arange(day_number(start), day_number(until) + 1)
     # A day's weather arrives as it begins, and daily totals only as it ends.
-    hours = np.full((len(days), 1), 0.25 * history.lines.is_empty())
-    if not history.lines.is_empty():
-        drawn = [rng.integers(*span, len(days)) for span in _TRADING_HOURS]
-        hours = np.sort(np.column_stack([hours, *drawn]), axis=1)
-    stops = sorted({(int(d), float(h)) for d, each in zip(days, hours, strict=True) for h in each})
-    stops = [stop for stop in stops if stop < (days[-1], 1)]
+    stops = [(int(day), 0.25 * history.lines.is_empty()) for day in days]
 
     shard = Shard(outputs=False)
     world, taken, learnt = shard.world, [], len(days)
     closed: dict[int, list[tuple[Array, Array, Array]]] = {}
-    for (day, hour), rows in replay_to_stops(shard, history, stops, start, until):
-        if hour < 1:
-            closed.setdefault(day - 1, []).append((rows, *yesterday(world, rows)))
-            on_progress((day - days[0]) / len(days))
+    for (day, _), rows in replay_to_stops(shard, history, stops, start, until):
+        closed.setdefault(day - 1, []).append((rows, *yesterday(world, rows)))
+        on_progress((day - days[0]) / len(days))
         if day >= days[-1] or not len(rows):
             continue
-        # Midnight is one stop in four, but as important as the rest together.
-        share = 1 if hours.shape[1] == 1 else 0.4 if hour < 1 else 0.2
         stress = _stress(world)
         appeal = np.sqrt(world.baseline.usual_level(slice(None)) + 0.2) * stress
-        if midnights is not None and hour < 1:
+        if midnights is not None:
             chance = np.minimum(_MAX_MIDNIGHTS / learnt * appeal[rows] / appeal.sum(), 1)
             if (chosen := rng.random(len(rows)) < chance).any():
                 midnights.add(shard, rows[chosen], day, (chance / stress[rows])[chosen])
-        chance = np.minimum(most * share / learnt * appeal[rows] / appeal.sum(), 1)
+        chance = np.minimum(most / learnt * appeal[rows] / appeal.sum(), 1)
         chosen = rng.random(len(rows)) < chance
         if chosen.any():
-            seen = _observed(world, rows[chosen])
+            seen, recall = _observed(shard, rows[chosen])
             seen = replace(seen, pooled=_thinned(seen, rng))
-            taken.append((rows[chosen], *_unlabelled(seen, (chance / stress[rows])[chosen])))
+            taken.append((rows[chosen], _unlabelled(seen, recall, (chance / stress[rows])[chosen])))
     if not taken:
         return None
 
@@ -173,15 +166,14 @@ def yesterday(world: World, rows: Array) -> tuple[Array, Array]:
 
 
 def _thinned(seen: Observation, rng: np.random.Generator) -> Pooled:
-    """The chain's evidence with stores dropped and today's part held up, at random, so that the
-    network serves one store as well as a thousand, and survives a slow pool."""
+    """The chain's evidence with stores dropped at random, so that the network serves one store as
+    well as a thousand, and survives a pool that is down."""
     pooled, count = seen.pooled, len(seen.today)
     others = np.maximum(pooled.stores.max(axis=1), 1)
     left = np.where(rng.random(count) < 0.25, np.rint(others ** rng.random(count)), others)
     left *= rng.random(count) > 0.06
     share = np.repeat((left / others)[:, None], pooled.sold.shape[1], axis=1)
     stores = np.rint(pooled.stores * share)
-    share[:, 0] *= np.where(rng.random(count) < 0.08, rng.choice([0, 0.5, 0.8], count), 1)
     # A purchase stays with the chance of its store; the stores that stay differ from the rest too.
     size = np.minimum(np.nan_to_num(seen.line_size, nan=1), 2)[:, None]
     spread = 0.2 * np.sqrt((1 - share) / np.maximum(left, 1)[:, None])
@@ -202,18 +194,17 @@ def _thinned(seen: Observation, rng: np.random.Generator) -> Pooled:
     )
 
 
-def _unlabelled(seen: Observation, chance: Array) -> tuple[Examples, Array]:
-    """Examples that hold what had been seen of today, and the share of today that was left."""
-    features = Features(seen)
+def _unlabelled(seen: Observation, recall: Recall, chance: Array) -> Examples:
+    features, unknown = Features(seen, recall=recall), np.empty((len(chance), 0))
     recent = (seen.sold[:, :3].sum(axis=1) + features.level) / (
         seen.exposure[:, :3].sum(axis=1) + 1
     )
     volume = np.maximum(recent / features.level, 1)
-    examples = Examples(
+    return Examples(
         features.layout,
         np.ascontiguousarray(features.matrix.T, np.float16),
-        seen.sold[:, 0].copy(),
-        seen.exposure[:, 0].copy(),
+        unknown,
+        unknown,
         features.level,
         volume,
         ((features.level * volume + 0.1) ** VOLUME_POWER / chance).astype(np.float32),
@@ -221,16 +212,9 @@ def _unlabelled(seen: Observation, chance: Array) -> tuple[Examples, Array]:
         seen.item_key,
         seen.store_key,
     )
-    return examples, np.maximum(1 - seen.elapsed, 0)
 
 
-def _labelled(
-    rows: Array, examples: Examples, left_of_today: Array, outcomes: Array, first_day: int
-) -> Examples:
+def _labelled(rows: Array, examples: Examples, outcomes: Array, first_day: int) -> Examples:
     days = (examples.day - first_day)[:, None] + np.arange(HORIZON_DAYS)
     sold, exposure = outcomes[:, rows[:, None], days]
-    rest = np.maximum(exposure[:, 0] - examples.exposure, 0)
-    exposure[:, 0] = np.minimum(rest, left_of_today)
-    # A day's total also covers hours that were already gone.
-    sold[:, 0] = np.maximum(sold[:, 0] - examples.sold, 0) * exposure[:, 0] / np.maximum(rest, 1e-6)
     return replace(examples, sold=sold / examples.level[:, None], exposure=exposure)

@@ -1,7 +1,5 @@
 """A trained model as a bundle, and a bundle as a model to train further."""
 
-import io
-import warnings
 from collections.abc import Collection, Mapping
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
@@ -16,6 +14,7 @@ from shelfcast.models.offline.training.examples import Examples
 from shelfcast.models.offline.training.fitting import Model
 from shelfcast.models.offline.training.groups import GROUPS, IDS
 from shelfcast.models.offline.training.network import Network, Outputs
+from shelfcast.models.offline.training.tracing import traced
 from shelfcast.models.offline.training.weighing import WITHOUT_TREES, Weights
 
 # Ids with the most sales get an embedding; this keeps a bundle to a few megabytes.
@@ -49,23 +48,9 @@ def to_bundle(
     network = model.prepared().pruned()
     ids = torch.zeros(3, dtype=torch.int64)
     sample = (torch.zeros(sum(network.layout.values()), 3), ids, ids.clone())
-    packed = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but needs no further package and takes a second.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network,
-            sample,
-            packed,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=18,
-            input_names=["features", "item", "store"],
-            output_names=list(Outputs._fields),
-            dynamic_axes={"features": {1: "rows"}, "item": {0: "rows"}, "store": {0: "rows"}}
-            | {name: {2: "rows"} for name in Outputs._fields},
-        )
+    axes = {"features": 1, "item": 0, "store": 0}, dict.fromkeys(Outputs._fields, 2)
     return Bundle.build(
-        packed.getvalue(),
+        traced(network, sample, *axes).SerializeToString(),
         {name: values.numpy() for name, values in network.state_dict().items()},
         trees.to_onnx() if trees else None,
         tree_inputs=trees.inputs if trees else [],

@@ -29,6 +29,14 @@ GROUPS = {
     "stockpiling": Group(("plan.stockpiled",)),
     "day_of_month": Group(("day.month_sin", "day.month_cos"), particular=True, least_days=120),
     "week_of_year": Group(("day.year_sin", "day.year_cos"), particular=True, least_days=450),
+    "long_memory": Group(
+        ("plan.long_lift", "plan.long_first_day", "plan.long_promoted", "plan.long_plain"),
+        particular=True,
+        least_days=120,
+    ),
+    "last_year": Group(
+        ("day.item_last_year", "day.store_last_year"), particular=True, least_days=450
+    ),
     "weather": Group(("day.temperature", "day.precipitation"), particular=True),
     IDS: Group((), particular=True),
 }

@@ -4,8 +4,6 @@ Before anything of today has passed or sold, it changes nothing. What it multipl
 not depend on that day's planned price, so the base forecast's response to prices carries over.
 """
 
-import io
-import warnings
 from collections.abc import Sequence
 
 import onnx
@@ -17,6 +15,7 @@ from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.forecasting.intraday import INPUTS_KEY
 from shelfcast.models.core.forecasting.intraday_inputs import CHAIN_SURPRISES, OWN_SURPRISES
 from shelfcast.models.offline.training.network import Dense
+from shelfcast.models.offline.training.tracing import traced
 
 _WIDTH, _OWN_WIDTH = 48, 16
 # How much of each part of a surprise is left after a day. One more part stays, for an item in its
@@ -111,21 +110,8 @@ class IntradayNetwork(nn.Module):
             "lasts": (2,),
         }
         outputs = {"later_steps": 2, "daily": 1, "surprises": 2}
-        axes = {name: len(shape) for name, shape in shapes.items()} | outputs
-        packed = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            torch.onnx.export(
-                self,
-                tuple(torch.zeros(*shape, 3) for shape in shapes.values()),
-                packed,  # type: ignore[arg-type]
-                dynamo=False,
-                opset_version=18,
-                input_names=list(shapes),
-                output_names=list(outputs),
-                dynamic_axes={name: {axis: "rows"} for name, axis in axes.items()},
-            )
-        model = onnx.load_from_string(packed.getvalue())
+        sample = (torch.zeros(*shape, 3) for shape in shapes.values())
+        model = traced(self, sample, {name: len(shape) for name, shape in shapes.items()}, outputs)
         onnx.helper.set_model_props(model, {INPUTS_KEY: ",".join(self.names)})
         return model.SerializeToString()  # type: ignore[no-any-return]
 

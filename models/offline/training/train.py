@@ -119,7 +119,7 @@ def _has_learnt(start: Bundle, examples: Examples, day: int) -> bool:
 def _voices(
     sample: MidnightSample, start: Bundle, trial: Model | None, days: int, seed: int
 ) -> Weights:
-    """A quick daily network stands in for itself and the trees."""
+    """The daily network stands in for itself and the trees."""
     midnights, paired = sample.midnights, sample.paired
     assert midnights
     usual = usual_weights(len(midnights), days)
@@ -132,7 +132,7 @@ def _voices(
         return usual
     later = midnights.take(np.arange(len(midnights) - len(paired), len(midnights)))
     quantiles, daily = (values * paired.level for values in trial.predict(paired))
-    trees = daily_network(earlier, days, seed, effort=0.5).predict(later.inputs)
+    trees = daily_network(earlier, days, seed).predict(later.inputs)
     return weigh(later, (quantiles, daily), trees, usual)
 
 

@@ -23,7 +23,7 @@ from tests.models.core.forecasting.test_forecaster import assert_not_below, asse
 
 pytest.importorskip("torch", reason="needs the train extra")
 
-from shelfcast.models.offline.training.boosting import boost
+from shelfcast.models.offline.training.boosting import NEAR_DAYS, OF_TREES, boost
 from shelfcast.models.offline.training.examples import MidnightSample, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.groups import GENERAL
@@ -55,12 +55,27 @@ def briefing():
 def test_onnx_gives_what_lightgbm_and_the_daily_network_give():
     (trees, forecaster, *_), brief = trained(), briefing()
     inputs = TreeInputs(brief, seasonal(brief))
-    lines = inputs.matrix(trees.inputs, *np.indices(inputs.usual.shape).reshape(2, -1))
-    expected = trees.mean.predict(lines).reshape(inputs.usual.shape) * inputs.usual
-    expected = np.sqrt(expected * trees.network.predict(inputs)[0])
+    lines = inputs.matrix(trees.inputs, *np.indices(inputs.usual[:NEAR_DAYS].shape).reshape(2, -1))
+    guess = inputs.usual * (inputs.named["seasonal"] + 0.1) ** 0.6
+    near = trees.trees.predict(lines).reshape(NEAR_DAYS, -1) * guess[:NEAR_DAYS]
+    expected, spread = trees.network.predict(inputs)
+    expected[:NEAR_DAYS] *= (near / expected[:NEAR_DAYS]) ** OF_TREES
     assert np.ptp(expected / inputs.usual) > 0.3
-    found = forecaster.forest.predict(brief, seasonal(brief))[0]
-    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    # One row alone, and more rows than one run takes.
+    for rows in (np.array([3]), np.arange(700) % len(brief.today)):
+        some = brief.take(rows)
+        found = forecaster.forest.predict(some, seasonal(some))
+        np.testing.assert_allclose(found[0], expected[:, rows], rtol=1e-4)
+        np.testing.assert_allclose(found[1], spread[:, rows] * trees.widening, rtol=1e-4)
+
+
+def test_an_input_that_never_varied_in_training_moves_nothing():
+    network, brief = trained()[0].network, briefing()
+    inputs = TreeInputs(brief, seasonal(brief))
+    before = network.predict(inputs)
+    assert not inputs.named["store_day"].any()
+    inputs.named["store_day"] = inputs.named["store_day"] + 0.5
+    np.testing.assert_array_equal(network.predict(inputs), before)
 
 
 @pytest.mark.parametrize("seed", range(5))

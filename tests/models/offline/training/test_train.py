@@ -49,12 +49,13 @@ def test_onnx_gives_what_pytorch_gives_for_known_and_unknown_ids():
     shard = Shard()
     ((_, rows),) = replay_to_stops(shard, chain(), [(day_number(END) - 2, 14)])
     seen = observe(shard.world, rows)
-    features = Features(seen)
+    recall = shard.scoring.ensemble.memory.recall(rows)
+    features = Features(seen, recall=recall)
     ids = [id_numbers(model.item_keys, seen.item_key), id_numbers(model.store_keys, seen.store_key)]
     assert set(ids[1]) == {0, 1}
     with torch.no_grad():
         expected = model.prepared()(*map(torch.from_numpy, (features.matrix, *ids)))
-    served = Forecaster(to_bundle(model, {}, {})).predict(seen)
+    served = Forecaster(to_bundle(model, {}, {})).predict(seen, recall)
     for ours, theirs in ((served.quantiles, expected.quantiles), (served.daily, expected.daily[2])):
         np.testing.assert_allclose(ours, (theirs.numpy() * features.level).T, rtol=1e-3, atol=1e-5)
 
