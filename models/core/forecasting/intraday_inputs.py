@@ -19,6 +19,7 @@ CHAIN_SURPRISES = ("chain", "chain_on_yesterday", "chain_last_hours")
 def intraday_inputs(base: BaseForecast, today: SoFar) -> dict[str, Array]:
     trait, pooled, recent = base.trait(), today.pooled, today.recent_hours
     sold, exposure, elapsed = today.sold, today.exposure, np.minimum(today.elapsed, 1)
+    left, spread = np.maximum(1 - elapsed, 0.01), np.log(trait["spread"].clip(0.05, 4))
     opening = trait["opening_units"] * scale_of(base.baseline)
     later = np.maximum(exposure - trait["opening_share"], 0) * (trait["opening_share"] > 0)
     expected = opening * (exposure - later) + base.mean_today() * later
@@ -41,22 +42,24 @@ def intraday_inputs(base: BaseForecast, today: SoFar) -> dict[str, Array]:
     return {
         "own": log_ratio(sold, expected, 0.3 * opening + small),
         "own_plain": log_ratio(sold, expected, 0.03 * opening + 0.5 * small),
-        "last_hours": log_ratio(recent.sold / pace, recent.exposure, 0.1),
+        "last_hours": log_ratio(recent.sold, pace * recent.exposure, 0.1 * pace + 0.5 * small),
         # In a store of few items, the rest of the store says little about its footfall.
         "footfall": 2 * log_ratio(rest_sold, rest_usual, 10 * usual + 5 * small),
         "elapsed": elapsed,
         "exposure": exposure,
         "recent_exposure": recent.exposure,
-        "left": np.log(np.maximum(1 - elapsed, 0.01)) / 2,
+        "left": np.log(left) / 2,
         "purchases": np.log(purchases.clip(0.02, 300)) / 2,
         "purchases_so_far": np.log1p(np.minimum(expected / size, 300)) / 2,
         "purchases_left": np.log((purchases * (1 - elapsed)).clip(0.02, 300)) / 3,
         "quiet": recent.quiet_today,
         "missed": np.log1p(np.minimum(recent.quiet_today * pace / size, 30)),
-        "spread": np.log(trait["spread"].clip(0.05, 4)),
+        "spread": spread,
+        "spread_left": spread - np.log(left) / 2,
         # How far the spread is from that of counting purchases alone.
         "doubt": np.log((trait["spread"] ** 2 * purchases / 2.8).clip(0.1, 100)) / 2,
         "times_usual": np.log(times_usual).clip(-3, 3),
+        "telling": np.minimum(2 * opening / base.baseline, 1) ** 2,
         "own_before": causes[2],
         "chain_before": causes[3],
         "cut": trait["cut"] * 2,

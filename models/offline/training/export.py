@@ -44,6 +44,7 @@ def to_bundle(
     metrics: Mapping[str, float],
     trees: Boosted | None = None,
     voices: Weights = WITHOUT_TREES,
+    intraday: bytes | None = None,
 ) -> Bundle:
     network = model.prepared().pruned()
     ids = torch.zeros(3, dtype=torch.int64)
@@ -53,6 +54,7 @@ def to_bundle(
         traced(network, sample, *axes).SerializeToString(),
         {name: values.numpy() for name, values in network.state_dict().items()},
         trees.to_onnx() if trees else None,
+        intraday,
         tree_inputs=trees.inputs if trees else [],
         voices=voices,
         features=network.layout,

@@ -102,12 +102,14 @@ def _labelled(
     inputs = intraday_inputs(base, today)
     rest = np.maximum(exposure[:, 0] - today.exposure, 0)
     exposure[:, 0] = np.minimum(rest, np.maximum(1 - today.elapsed, 0))
-    # A day's total also covers hours that were already gone.
-    sold[:, 0] = np.maximum(sold[:, 0] - today.sold, 0) * exposure[:, 0] / np.maximum(rest, 1e-6)
+    # A day's total that had yet to arrive also covers hours that were already gone.
+    share = np.where(today.exposure > 0, 1, exposure[:, 0] / np.maximum(rest, 1e-6))
+    sold[:, 0] = np.maximum(sold[:, 0] - today.sold, 0) * share
     usual = np.maximum(base.baseline, base.steps(DAYS)[1].mean(axis=0))
     volume = np.maximum((today.sold + usual) / (today.exposure + 1), usual) + 0.1
     starts = (inputs["promoted"] > inputs["was_promoted"]) * (_PROMOTION_START_WEIGHT - 1) + 1
-    weight = volume**VOLUME_POWER * starts / chance
+    # A sure forecast has a small loss, which an error of the same size would double.
+    weight = volume**VOLUME_POWER * starts / chance / np.exp(inputs["spread"] / 2).clip(0.3, 1)
     names = list(inputs)
     return IntradayExamples(names, base, stacked(inputs, names).T, sold, exposure, volume, weight)
 

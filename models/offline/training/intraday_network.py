@@ -24,7 +24,7 @@ _FADES, _OF_OFFER, _WEEK_OLD = (0.0, 0.4, 0.72), 0.93, 1 / 8
 _PARTS = len(_FADES) + 3
 # Quantiles are reshaped in one way today, in another tomorrow, and in a third after that.
 _SPANS, _NEAR_DAYS = 3, 7
-_SHAPES = 2 + _SPANS + 1
+_SHAPES, _WIDEST_UNIT = 2 + _SPANS, 2.0
 _LARGEST_LOG = 4.0
 
 
@@ -34,24 +34,25 @@ class IntradayNetwork(nn.Module):
     fades: Tensor
     days: Tensor
     spans: Tensor
+    scores: Tensor
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
         self.names = list(names)
         self.place = {name: place for place, name in enumerate(names)}
         self.own_inputs = self.place[CHAIN_SURPRISES[0]]
-        own, both = len(OWN_SURPRISES) + 1, len(OWN_SURPRISES) + len(CHAIN_SURPRISES) + 1
+        own, both = len(OWN_SURPRISES), len(OWN_SURPRISES) + len(CHAIN_SURPRISES)
         self.own_encoder = Dense(self.own_inputs, _OWN_WIDTH)
         self.own_head = Dense(_OWN_WIDTH, own * _PARTS, True)
         self.first, self.second = Dense(len(names), _WIDTH), Dense(_WIDTH, _WIDTH)
         self.head = Dense(_WIDTH, both * _PARTS, True)
         self.shape_head = Dense(_WIDTH, len(LEVELS) * _SHAPES, True)
-        self.shape_head.bias.data.view(len(LEVELS), _SHAPES)[:, 2:-1] = -2
         days = torch.arange(HORIZON_DAYS)
         constants = {
             "fades": torch.stack([fade**days for fade in _FADES], dim=1),
             "days": days[:, None].float(),
             "spans": days.clamp(max=_SPANS - 1),
+            "scores": torch.special.ndtri(torch.from_numpy(LEVELS).float())[:, None, None] / 3,
         }
         for name, value in constants.items():
             self.register_buffer(name, value, persistent=False)
@@ -69,7 +70,9 @@ class IntradayNetwork(nn.Module):
         # Noise keeps it from telling one item's day from another's, which many stores share.
         blurred = inputs + noise * torch.randn_like(inputs) if noise else inputs
         elapsed, told = named("elapsed"), named("chain_told")
-        own = torch.cat([named(*OWN_SURPRISES), named("exposure")])
+        own = named(*OWN_SURPRISES)
+        # A day that is shut, or on which the item hardly sells, says nothing about the others.
+        telling = torch.where(days == 0, 1, named("telling"))
         during = (days < lasts[:, None]) * _OF_OFFER**days
 
         def logs(gains: Tensor, surprises: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,7 +82,7 @@ class IntradayNetwork(nn.Module):
             found = fades @ parts[:-3] + lasting + during[0] * parts[-2]
             # That may only add, or lowering a price could lower the forecast.
             of_cut = during[1] * parts[-1].clamp(0, _LARGEST_LOG / 2)
-            return found.clamp(-_LARGEST_LOG, _LARGEST_LOG), of_cut
+            return found.clamp(-_LARGEST_LOG, _LARGEST_LOG) * telling, of_cut * telling
 
         own_code = self.own_encoder(blurred[: self.own_inputs]).relu()
         code = self.second(self.first(blurred).relu()).relu()
@@ -88,18 +91,19 @@ class IntradayNetwork(nn.Module):
         final = plain + of_cut
         by_chain = (final - alone) * (told > 0)
 
-        # Later days' steps share one factor, so each of the base's totals has a positive weight.
-        # The rest of a day's multiplier is applied to its mean.
+        # A part of each step keeps the base's shape, and the rest is a multiple of the new mean.
+        # Later days share one factor, so that each of the base's totals has a positive weight.
         least = plain[1:_NEAR_DAYS].amin(0, True).clamp(max=0)
         left = 1 - elapsed * (days == 0)
         times, shared = final.exp() * left, torch.where(days == 0, final, least).exp() * left
         begun = (3 * (elapsed + named("exposure")) + told).clamp(max=1)
-        shapes = self.shape_head(code).clamp(max=_LARGEST_LOG).reshape(len(LEVELS), _SHAPES, -1)
-        kept = (shapes[:, :2] * begun).exp()[:, spans.clamp(max=1)]
-        added, beyond = shapes[:, 2:-1].exp()[:, spans], shapes[:, -1:].exp()
+        given_up, apart = self.shape_head(code).reshape(len(LEVELS), _SHAPES, -1).split([2, 3], 1)
+        kept = (1 - begun * telling[:2] * given_up.sigmoid())[:, spans.clamp(max=1)] * shared
+        # In spreads, so that a sure forecast stays sure.
+        units = named("spread_left", "spread", "spread").exp().clamp(max=_WIDEST_UNIT)
+        multiple = ((apart + self.scores) * units).clamp(max=_LARGEST_LOG).exp()[:, spans]
         daily = mean * times
-        steps = kept * (steps * shared) + added * (daily * begun)
-        steps = steps + beyond * (mean * (times - shared).relu())
+        steps = kept * steps + (times - kept).relu() * mean * multiple
         return steps, daily, torch.stack([final - by_chain, by_chain])
 
     def to_onnx(self) -> bytes:

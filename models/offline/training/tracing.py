@@ -24,6 +24,8 @@ def traced(
             tuple(sample),
             packed,  # type: ignore[arg-type]
             dynamo=False,
+            # onnxruntime folds them itself, and the weights keep their names.
+            do_constant_folding=False,
             opset_version=18,
             input_names=list(inputs),
             output_names=list(outputs),

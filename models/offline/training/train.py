@@ -9,13 +9,14 @@ from datetime import date, timedelta
 import numpy as np
 import torch
 
-from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.core.forecasting.bundle import INTRADAY, Bundle
 from shelfcast.models.offline.evaluation.stops import day_number, first_useful_day
 from shelfcast.models.offline.training.boosting import boost, can_boost, daily_network, widening
 from shelfcast.models.offline.training.examples import Examples, MidnightSample, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import BATCH, Model, Recipe, fit
 from shelfcast.models.offline.training.groups import GROUPS
+from shelfcast.models.offline.training.intraday_fitting import tuned_intraday
 from shelfcast.models.offline.training.selection import Choices, Validation, choose_groups
 from shelfcast.models.offline.training.weighing import WITHOUT_TREES, Weights, usual_weights, weigh
 from shelfcast.schemas.errors import ShelfcastError
@@ -94,6 +95,9 @@ def train(
             voices = _voices(sample, start, choices.trial, days, seed)
             on_progress(0.8)
             trees = boost(sample.midnights, days, seed)
+        on_progress(0.9)
+        plain = to_bundle(model, {}, {}, None, voices, start.files.get(INTRADAY))
+        intraday = tuned_intraday(history, plain, (first_day, until), seed)
     on_progress(1)
     training = {
         "first_day": first_day.isoformat(),
@@ -104,7 +108,7 @@ def train(
         "started_from": start.name,
         "trust": choices.trust,
     }
-    return to_bundle(model, training, choices.metrics, trees, voices)
+    return to_bundle(model, training, choices.metrics, trees, voices, intraday)
 
 
 def _has_learnt(start: Bundle, examples: Examples, day: int) -> bool:
