@@ -12,8 +12,10 @@ from shelfcast.models.core.forecasting.anchor import log_ratio
 from shelfcast.models.core.forecasting.base_forecast import BaseForecast, scale_of
 
 # Each is 0 while there is nothing to tell, and a multiplier is a weighted sum of them.
-OWN_SURPRISES = ("own", "own_plain", "last_hours", "footfall")
+OWN_SURPRISES = ("own", "own_plain", "own_large", "last_hours", "footfall")
 CHAIN_SURPRISES = ("chain", "chain_on_yesterday", "chain_last_hours")
+# In logs. Shoppers who come early or late explain a surprise of up to this, but no more.
+_BY_TIMING = 0.4
 
 
 def intraday_inputs(base: BaseForecast, today: SoFar) -> dict[str, Array]:
@@ -38,10 +40,12 @@ def intraday_inputs(base: BaseForecast, today: SoFar) -> dict[str, Array]:
     chain_pace = (chain + prior) / (chain_usual + prior)
     told, causes = chain_usual / (chain_usual + prior), base.cause_logs(1)[:, 0]
     in_chain = times_usual * today.chain_over_own
+    own = log_ratio(sold, expected, 0.03 * opening + 0.5 * small)
     is_promoted = np.minimum(trait["promoted_days"], 1)
     return {
         "own": log_ratio(sold, expected, 0.3 * opening + small),
-        "own_plain": log_ratio(sold, expected, 0.03 * opening + 0.5 * small),
+        "own_plain": own,
+        "own_large": own - own.clip(-_BY_TIMING, _BY_TIMING),
         "last_hours": log_ratio(recent.sold, pace * recent.exposure, 0.1 * pace + 0.5 * small),
         # In a store of few items, the rest of the store says little about its footfall.
         "footfall": 2 * log_ratio(rest_sold, rest_usual, 10 * usual + 5 * small),

@@ -20,7 +20,7 @@ from shelfcast.models.offline.training.tracing import traced
 _WIDTH, _OWN_WIDTH = 48, 16
 # How much of each part of a surprise is left after a day. One more part stays, for an item in its
 # first week, and two last as long as today's offer does.
-_FADES, _OF_OFFER, _WEEK_OLD = (0.0, 0.4, 0.72), 0.93, 1 / 8
+_FADES, _OF_OFFER, _WEEK_OLD = (0.0, 0.4, 0.68), 0.93, 1 / 8
 _PARTS = len(_FADES) + 3
 # Quantiles are reshaped in one way today, in another tomorrow, and in a third after that.
 _SPANS, _NEAR_DAYS = 3, 7

@@ -102,10 +102,10 @@ def synthetic_shops(shops: int, days: int, seed: int) -> History:
     shapes *= rng.random(shapes.shape) < rng.choice([0.15, 0.5, 1, 1], (shops, 1))
     shapes[:, 5] += 0.01
     timed = np.flatnonzero(by_shop(0, 1, 1)[row, 0])
-    # In some, shoppers come earlier on one day and later on another.
-    early = rng.normal(0, 1, (shops, days)) * rng.choice([0, 0.3, 0.7], (shops, 1))
-    tilt = early[shop[row[timed]], day[timed], None] * np.linspace(1, -1, len(_HOURS))
-    shares = shapes[shop[row[timed]]] * np.exp(tilt)
+    # In some noisy ones, shoppers come earlier on one day and later on another.
+    early = rng.normal(0, 1, (shops, days)) * rng.choice([0, 0.25, 0.5], (shops, 1))
+    tilt = early[shop[row[timed]], day[timed], None] * counted[row[timed]]
+    shares = shapes[shop[row[timed]]] * np.exp(tilt * np.linspace(1, -1, len(_HOURS)))
     shares /= shares.sum(axis=1, keepdims=True)
     hourly = rng.multinomial(units[row, day][timed], shares)
     evenly = np.rint(units[row, day][timed, None] * shares.cumsum(axis=1)).astype(np.int64)
