@@ -25,7 +25,7 @@ _RECENT_BY_GROUP = np.array([[0.3], [1], [1], [0.1]])
 # further on prices, which the recent voice tempers.
 _SEASONAL_IN_A_CHAIN, _RECENT_IN_A_CHAIN = np.float32(0.2), np.float32(2.2)
 _SHORT_SILENCE_DAYS, _LOST_DAYS = 4, 10
-_OF_DISPLAY, _TREES_AT_A_START = 0.1, 3
+_OF_DISPLAY, _TREES_AT_A_START = 0.1, 1.7
 # The variance of the log of an item's first promotion's lift.
 _NEW_PROMOTION = 0.15
 _TINY = np.float32(1e-6)
@@ -56,7 +56,7 @@ def own_panel(
     }
     if trees:
         daily, spread = trees
-        # The network knows no promotion that is over four weeks old.
+        # The network knows less of earlier promotions, and nothing of this one's length.
         say = 1 + (_TREES_AT_A_START - 1) * brief.promoted * (1 - brief.past_promoted[0])
         others[voices.TREES] = Voice(daily * brief.is_open[: len(daily)], spread, say)
     return Panel(*network, others, brief.is_open > 0, cell)

@@ -46,7 +46,7 @@ _SETTINGS = {
 }
 _TREES = 170
 # The trees' share in the mean of the logs. The daily network has the rest.
-OF_TREES = 0.35
+OF_TREES = 0.4
 _Values = TypeVar("_Values", Array, Tensor)
 
 
@@ -103,7 +103,7 @@ def can_boost(midnights: Midnights, days: int) -> bool:
 
 
 def daily_network(midnights: Midnights, days: int, seed: int) -> DailyNetwork:
-    return fit_daily_network(midnights, _names(midnights.inputs, days), seed)
+    return fit_daily_network(midnights, _names(midnights.inputs, days), days, seed)
 
 
 def _names(inputs: TreeInputs, days: int) -> list[str]:
@@ -117,7 +117,7 @@ def widening(days: int) -> float:
 
 def boost(midnights: Midnights, days: int, seed: int = 0) -> Boosted:
     names, trees = _names(midnights.inputs, days), _trees(midnights, days, seed)
-    return Boosted(names, trees, daily_network(midnights, days, seed), widening(days))
+    return Boosted(names, trees, daily_network(midnights, days, seed), 1.05 * widening(days))
 
 
 def _trees(midnights: Midnights, days: int, seed: int) -> lightgbm.Booster:

@@ -17,7 +17,9 @@ from shelfcast.models.offline.training.midnights import Midnights
 from shelfcast.models.offline.training.network import Dense, positive
 
 _MEMBERS, _WIDTH, _BATCH, _MOST_STEPS, _PASSES = 4, 128, 256, 1_400, 10
-_RATE, _DECAY, _NOISE, _OF_POISSON = 4e-3, 0.4, 0.16, 0.15
+_RATE, _NOISE, _OF_POISSON = 4e-3, 0.16, 0.15
+# A short history is soon memorised, so its weights decay faster: by this over its days, in bounds.
+_DECAY_DAYS, _DECAYS = 120, (0.4, 2.5)
 _LEAST_SEEN, _MOST_TIMES_USUAL = 0.7, 40
 _LEVELS = torch.tensor([0.2, 0.5, 0.8, 0.8, 0.95])[:, None, None, None]
 _SCORES = torch.special.ndtri(_LEVELS)
@@ -167,7 +169,9 @@ class DailyNetwork(nn.Module):
         return mean * inputs.usual, spread
 
 
-def fit_daily_network(midnights: Midnights, names: Sequence[str], seed: int) -> DailyNetwork:
+def fit_daily_network(
+    midnights: Midnights, names: Sequence[str], days: int, seed: int
+) -> DailyNetwork:
     torch.manual_seed(seed)
     inputs, weight, sold = midnights.inputs, midnights.weight, midnights.sold
     parts = [[name for name in names if inputs.named[name].ndim == ndim] for ndim in (1, 2)]
@@ -189,7 +193,8 @@ def fit_daily_network(midnights: Midnights, names: Sequence[str], seed: int) -> 
     sample = taken(batches[:40].reshape(1, -1))
     network.row_reader.adapt(sample[0])
     network.day_reader.adapt(sample[1])
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)
+    decay = float(np.clip(_DECAY_DAYS / days, *_DECAYS))
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=decay, fused=True)
     for step, batch in enumerate(batches):
         of_row, of_day, came = taken(batch)
         optimizer.param_groups[0]["lr"] = _RATE * min(0.05 + 12 * step / steps, 1 - step / steps)
