@@ -65,7 +65,7 @@ def collect_intraday(
     stops = {(day, 0.0) for day in range(first, end + 1)}
     for day in range(first, end):
         stops |= {(day, min(rng.integers(*span) + 1.0, _LAST_MOMENT)) for span in _HOURS}
-    shard = Shard(learn_online=False, outputs=False)
+    shard = Shard(outputs=False)
     world, scoring, taken = shard.world, shard.scoring, []
     closed: list[tuple[int, Array, tuple[Array, Array]]] = []
     for (day, hour), rows in replay_to_stops(shard, history, sorted(stops), start, days[1]):
