@@ -32,14 +32,15 @@ class BulkPurchases(Part):
         self._ledger, self._baseline = ledger, baseline
         self.recent = _Purchases("bulk_purchases")
 
-    def discount(self, lines: Lines, bought: Array, line_size: Array, level: Array) -> None:
+    def discount(self, lines: Lines, bought: Array, line_size: Array, level: Array) -> Array:
         """Take the excess out of the `bought` lines, which the ledger has just booked as demand.
 
-        `line_size` and `level` are the baseline's, for each line.
+        `line_size` and `level` are the baseline's, for each line. Returns the rows whose earlier
+        purchases now count in full.
         """
         bulk, excess = self._find(lines, bought, 1000 * line_size, level)
         if not len(bulk):
-            return
+            return bulk
         lines, recent = lines.where(bulk), self.recent
         self._ledger.set_demand_aside(lines.row, lines.local, excess)
         recent.append(
@@ -55,6 +56,8 @@ class BulkPurchases(Part):
         usual = np.isin(recent.row, rows[counts > 1]) & (recent.excess != 0)
         self._ledger.set_demand_aside(recent.row[usual], recent.local[usual], -recent.excess[usual])
         recent.excess[usual] = 0
+        restored: Array = recent.row[usual]
+        return restored
 
     def _find(self, lines: Lines, bought: Array, size: Array, level: Array) -> tuple[Array, Array]:
         """The places of the bulk lines, and their excess. A receipt may repeat an item's line."""

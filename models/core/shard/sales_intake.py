@@ -63,7 +63,7 @@ class SalesIntake:
             message += " units looks mis-keyed. It moves the stock, but does not count as demand."
             self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)
         is_demand = world.ledger.record(lines, lags, ~(odd | lines.markdown))
-        world.bulk.discount(lines, is_demand & ~in_one, *usual)
+        self._scoring.outdate(world.bulk.discount(lines, is_demand & ~in_one, *usual))
         # A return is not put back on the shelf; a voided or mis-keyed sale never left it.
         moved = (odd | np.where(lines.void, units < 0, units > 0)).nonzero()[0]
         self._orders.record_sales(rows[moved], lines.at[moved], lines.thousandths[moved])

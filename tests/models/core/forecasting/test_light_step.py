@@ -81,6 +81,13 @@ def test_a_late_total_also_moves_the_items_that_it_does_not_name():
     assert shop.shard.forecast(shop.rows("B")).daily[0, 1] < 0.9 * before
 
 
+def test_a_second_bulk_purchase_brings_the_first_into_the_forecast_at_once():
+    shop = Counting(sale(at(20, 12), A=60))
+    before = shop.shard.scoring.base(shop.rows("A")).mean_today()
+    shop.feed(sale(at(21, 6), A=60))
+    assert shop.shard.scoring.base(shop.rows("A")).mean_today() > 1.05 * before
+
+
 def test_another_model_is_heard_at_once():
     shop = Counting()
     shop.shard.scoring.forecaster.name = "another"
