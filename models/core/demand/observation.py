@@ -13,6 +13,7 @@ from shelfcast.models.core.demand.evidence import Pooled
 from shelfcast.models.core.demand.hours import share_before
 from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.state.codes import PriceLayer
 from shelfcast.models.core.state.prices import ON_AD, price_ratio
 
 WEATHER_LAGS = 7
@@ -213,6 +214,8 @@ def _changed_today(world: World, rows: Array) -> tuple[Array, Array, Array]:
     for schedule in (world.prices, world.displays):
         (chosen, owners), spans = schedule.of_rows(rows), schedule.spans
         has_begun = spans.first_day[chosen] <= today[owners]
+        if schedule is world.prices:  # A markdown is no part of the plan.
+            has_begun &= spans.layer[chosen] != PriceLayer.MARKDOWN.value
         np.maximum.at(start, owners[has_begun], spans.start[chosen[has_begun]])
     changed, share = np.flatnonzero(start > opened), np.zeros(len(rows), np.float32)
     hours = world.stores.hour_of(stores[changed], start[changed])

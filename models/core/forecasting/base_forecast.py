@@ -15,15 +15,19 @@ from shelfcast.models.core.state.columns import Column, Columns
 
 # Whatever they leave unexplained is the calendar's.
 CAUSES = ("promotion", "display", "own", "chain")
-# What the light step knows of a row. None depends on a price or display that has yet to start,
-# but for `cut_days`, which can only add demand.
+OF_OFFER = (
+    "spread",  # from today's P20 to its P80, over its mean
+    "cut",
+    "promoted_days",  # how many days from today the offer stays a promotion
+    "cut_days",
+)
+# What the light step knows of a row. None that it reads depends on a price or display that has yet
+# to start, but for `cut_days`, which can only add demand.
 TRAITS = (
     "opening_units",  # a whole day's under the offer that it opened with, in `scale`s
     "opening_share",  # the part of the day that this offer lasts, or 0 if no other follows
-    "spread",  # from today's P20 to its P80, over its mean
-    "cut",
-    "promoted_days",  # how many days from today the opening offer stays a promotion
-    "cut_days",
+    *OF_OFFER,
+    *(f"later_{name}" for name in OF_OFFER),  # of the one that follows
     "was_promoted",
     "known_days",
     "in_pieces",
@@ -90,7 +94,7 @@ class BaseForecast:
             getattr(self, name)[places] = values
 
     def trait(self) -> dict[str, Array]:
-        return dict(zip(TRAITS, self.traits.T.astype(np.float32, order="C"), strict=True))
+        return dict(zip(TRAITS, np.ascontiguousarray(self.traits.T, np.float32), strict=True))
 
     def cause_logs(self, days: int = HORIZON_DAYS) -> Array:
         """[CAUSES, days, rows]"""

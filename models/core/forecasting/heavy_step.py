@@ -6,7 +6,7 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.observation import Days, Observation
-from shelfcast.models.core.forecasting.base_forecast import CAUSES, BaseForecast, scale_of
+from shelfcast.models.core.forecasting.base_forecast import CAUSES, OF_OFFER, BaseForecast, scale_of
 from shelfcast.models.core.forecasting.ensemble import Ensemble, Hearing
 from shelfcast.models.core.forecasting.forecast import Forecast, level_index
 from shelfcast.models.core.forecasting.forecaster import Forecaster
@@ -29,6 +29,7 @@ class HeavyStep:
         self._ensemble, past, plan = ensemble, seen.past, seen.plan
         differs = [getattr(plan, name)[:, 0] != getattr(past, name)[:, 0] for name in _OFFER]
         self._changed = np.flatnonzero(np.any(differs, axis=0))
+        self._plan = plan
         self._later: Hearing | None = None
         if len(self._changed):
             self._later = ensemble.hear(forecaster, rows[self._changed], seen.of(self._changed))
@@ -50,27 +51,39 @@ class HeavyStep:
         lines = np.concatenate([opening.quantiles.T, opening.daily.T[None]], dtype=np.float32)
         lines[:-1, 1:] -= lines[:-1, :1]
         causes = np.stack([getattr(opening, name).T for name in CAUSES], dtype=np.float32)
+        traits = self._traits(opening)
         if self._later:
             later = mixed(self._later)
+            for name, values in _of_offer(self._plan, changed, later).items():
+                traits[f"later_{name}"][changed] = values
             lines[:-1, 0, changed], lines[-1, 0, changed] = (
                 later.quantiles.T[:, 0],
                 later.daily.T[0],
             )
             causes[:2, 0, changed] = later.promotion[:, 0], later.display[:, 0]
-        return BaseForecast.packed(opening.baseline, lines, causes, self._traits(opening))
+        return BaseForecast.packed(opening.baseline, lines, causes, traits)
 
     def _traits(self, opening: Forecast) -> dict[str, Array]:
-        seen, units, today = self._seen, opening.daily[:, 0], opening.quantiles[:, 0]
+        seen, units = self._seen, opening.daily[:, 0]
         share = np.zeros_like(units)
         share[self._changed] = seen.opening_share[self._changed]
         return {
             "opening_units": units / scale_of(opening.baseline),
             "opening_share": share,
-            "spread": (today[:, _P80] - today[:, _P20]) / (units + _TINY),
-            "cut": 1 - np.minimum(seen.plan.price_ratio[:, 0], 2),
-            "promoted_days": leading(is_named(seen.plan.promo).T),
-            "cut_days": leading((seen.plan.price_ratio < DEAL_RATIO).T),
+            **_of_offer(seen.plan, slice(None), opening),
+            **{f"later_{name}": np.zeros_like(units) for name in OF_OFFER},
             "was_promoted": seen.past.promo[:, 1] > 0,
             "known_days": seen.baseline_days,
             "in_pieces": self.hearing.in_pieces,
         }
+
+
+def _of_offer(plan: Days, places: Array | slice, forecast: Forecast) -> dict[str, Array]:
+    """`forecast` is of those places in the plan."""
+    today, ratio = forecast.quantiles[:, 0], plan.price_ratio[places]
+    return {
+        "spread": (today[:, _P80] - today[:, _P20]) / (forecast.daily[:, 0] + _TINY),
+        "cut": 1 - np.minimum(ratio[:, 0], 2),
+        "promoted_days": leading(is_named(plan.promo[places]).T),
+        "cut_days": leading((ratio < DEAL_RATIO).T),
+    }

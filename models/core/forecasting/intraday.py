@@ -9,6 +9,7 @@ from shelfcast.models.core.demand.observation import SoFar
 from shelfcast.models.core.forecasting.base_forecast import BaseForecast
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.intraday_inputs import intraday_inputs
+from shelfcast.models.core.forecasting.restating import in_larger_units, under_one_offer
 from shelfcast.models.core.kernels import FloatCube, Floats, OutCube, kernel
 
 # The key in the ONNX file's metadata that names its inputs, with commas between them.
@@ -25,6 +26,8 @@ class Intraday:
         self.inputs: list[str] = session.get_modelmeta().custom_metadata_map[INPUTS_KEY].split(",")
 
     def apply(self, base: BaseForecast, today: SoFar) -> Forecast:
+        base, today = under_one_offer(base, today)
+        today, unit = in_larger_units(base, today)
         count, trait = len(base.baseline), base.trait()
         inputs = stacked(intraday_inputs(base, today), self.inputs)
         quantiles = np.empty((len(LEVELS), HORIZON_DAYS, count), np.float32)
@@ -45,6 +48,9 @@ class Intraday:
             calendar[:, part] = np.where(mean > _TINY, mean / known, 1)
             causes[2:, :, part] += surprises
         np.exp(causes, out=causes)
+        large = np.flatnonzero(unit > 1)
+        for values in (quantiles, daily, causes[2]):
+            values[..., large] *= unit[large]
         return Forecast(quantiles.T, daily.T, base.baseline, calendar.T, *(c.T for c in causes))
 
 

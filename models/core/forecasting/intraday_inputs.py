@@ -19,12 +19,12 @@ _BY_TIMING = 0.4
 
 
 def intraday_inputs(base: BaseForecast, today: SoFar) -> dict[str, Array]:
+    """Both are as `under_one_offer` gives them."""
     trait, pooled, recent = base.trait(), today.pooled, today.recent_hours
     sold, exposure, elapsed = today.sold, today.exposure, np.minimum(today.elapsed, 1)
     left, spread = np.maximum(1 - elapsed, 0.01), np.log(trait["spread"].clip(0.05, 4))
     opening = trait["opening_units"] * scale_of(base.baseline)
-    later = np.maximum(exposure - trait["opening_share"], 0) * (trait["opening_share"] > 0)
-    expected = opening * (exposure - later) + base.mean_today() * later
+    expected = opening * exposure
     # A purchase, where a row has yet to show one, is taken to be a piece.
     size = np.maximum(np.where(np.isnan(today.line_size), np.float32(1), today.line_size), 1e-3)
     small = np.minimum(size, 1)

@@ -113,6 +113,32 @@ def test_sales_that_a_cut_at_noon_was_expected_to_bring_are_no_surprise():
     assert cut == pytest.approx(plain, rel=0.08)
 
 
+def promoted_until_three(start, times, *events):
+    """The next days' forecast at 15:00, after a promotion has sold so many times its plan."""
+    offer = price(at(20), 2, promo_type="discount", valid_from=at(21, start), valid_to=at(26))
+    shop = Counting(offer).feed(*events)
+    hourly = times * float(shop.forecast().daily[0, 0]) / 12
+    sales = [sale(at(21, h + 0.5), A=hourly if h >= start else 2, B=2) for h in range(8, 15)]
+    return shop.feed(*sales).advance(21, 15).forecast().daily[0, :4]
+
+
+@pytest.mark.parametrize("times", [1 / 3, 1, 3])
+def test_a_promotion_from_ten_is_followed_much_as_one_from_midnight(times):
+    late, early = (promoted_until_three(start, times) for start in (10, 0))
+    np.testing.assert_allclose(late, early, rtol=0.25)
+
+
+def test_an_evening_markdown_does_not_make_a_promotion_seem_to_start_with_it():
+    markdown = price(at(21, 6), 1, promo_type="markdown", valid_from=at(21, 17), valid_to=at(22))
+    np.testing.assert_allclose(promoted_until_three(10, 1, markdown), promoted_until_three(10, 1))
+
+
+@pytest.mark.parametrize("store", ["s", "new store"])
+def test_a_new_item_that_sells_in_grams_follows_its_first_hours(store):
+    shop = Counting().feed(*trade([21], store, range(8, 16), A=2, B=2, NEW=500)).advance(21, 16)
+    assert 2_000 < shop.shard.forecast(shop.rows("NEW", store=store)).daily[0, 1] < 9_000
+
+
 def test_a_new_item_follows_its_first_hours():
     shop = Counting().feed(*trade([21], hours=range(8, 16), A=2, B=2, NEW=10)).advance(21, 16)
     assert 60 < shop.shard.forecast(shop.rows("NEW")).daily[0, 1] < 160
