@@ -1,5 +1,6 @@
 """Gathers the voices on some rows, and makes one forecast of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,13 +80,20 @@ class Ensemble(Part):
         return _explained(hearing, shares, quantiles, daily)
 
     def learn(
-        self, forecaster: Forecaster, rows: Array, seen: Observation, hearing: Hearing
+        self,
+        forecaster: Forecaster,
+        rows: Array,
+        seen: Observation,
+        hearings: Iterable[tuple[Array | slice, Hearing]],
     ) -> None:
-        """Just after midnight: judge the windows that have closed, and open new ones."""
+        """Just after midnight: judge the windows that have closed, and open new ones. Each hearing
+        is of some places in `rows`, and replaces any before it."""
         self.trust.learn(rows, seen.today, seen.sold, seen.exposure)
         if seen.today.min() >= forecaster.first_new_day:
             turns = ((seen.store_key ^ seen.item_key >> np.uint64(1)) % 4).astype(np.int32)
-            self.trust.freeze(rows, turns, hearing.panel, hearing.prior, seen.today)
+            for some, heard in hearings:
+                today = seen.today[some]
+                self.trust.freeze(rows[some], turns[some], heard.panel, heard.prior, today)
 
     def _outside(
         self, rows: Array, brief: Briefing, simple: Seasonal, network: Forecast

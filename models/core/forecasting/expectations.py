@@ -45,17 +45,14 @@ class Expectations(Part):
         for name in self.of_row.declared:
             self.of_row[name][rows] = np.nan
 
-    def freeze(
-        self, rows: Array, base: BaseForecast, uncorrected: BaseForecast, outside: Array
-    ) -> None:
+    def freeze(self, rows: Array, base: BaseForecast, uncorrected: Array, outside: Array) -> None:
+        """`uncorrected` is today's quantiles without online learning."""
         frozen, sums, today = self.of_row, self.of_item, self._world.today_of(rows)
         frozen.expected[rows] = mean = base.mean_today()
         frozen.planned[rows] = mean / np.exp(base.cause_logs(1)[2:, 0].sum(axis=0))
-        frozen.p50[rows], frozen.p80[rows] = whole_day(base)[[_P50, _P80]]
-        frozen.uncorrected_p80[rows], frozen.outside_forecast[rows] = (
-            whole_day(uncorrected)[_P80],
-            outside,
-        )
+        quantiles = whole_day(base.steps(1)[0], base.trait()["in_pieces"])
+        frozen.p50[rows], frozen.p80[rows] = quantiles[[_P50, _P80]]
+        frozen.uncorrected_p80[rows], frozen.outside_forecast[rows] = uncorrected[_P80], outside
 
         cells = self._world.rows.item[rows] * _SLOTS + today % _SLOTS
         days = sums.day.reshape(-1)

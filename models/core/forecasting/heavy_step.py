@@ -8,8 +8,9 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.observation import Days, Observation
 from shelfcast.models.core.forecasting.base_forecast import CAUSES, OF_OFFER, BaseForecast, scale_of
 from shelfcast.models.core.forecasting.ensemble import Ensemble, Hearing
-from shelfcast.models.core.forecasting.forecast import Forecast, level_index
+from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast, level_index
 from shelfcast.models.core.forecasting.forecaster import Forecaster
+from shelfcast.models.core.forecasting.intraday import whole_day
 from shelfcast.models.core.forecasting.lags import leading
 from shelfcast.models.core.state.offers import DEAL_RATIO
 from shelfcast.models.core.state.prices import is_named
@@ -39,6 +40,18 @@ class HeavyStep:
             }
             seen = replace(seen, plan=replace(plan, **opening))
         self._seen, self.hearing = seen, ensemble.hear(forecaster, rows, seen)
+
+    def as_planned(self) -> list[tuple[Array | slice, Hearing]]:
+        """Places among the rows, and what was heard of their plan. The last for a row holds."""
+        first = (slice(None), self.hearing)
+        return [first, (self._changed, self._later)] if self._later else [first]
+
+    def uncorrected_today(self) -> Array:
+        """[LEVELS, rows], with the model's own weights."""
+        quantiles = np.empty((len(LEVELS), 1, len(self._seen.today)), np.float32)
+        for places, hearing in self.as_planned():
+            quantiles[..., places] = hearing.panel.first(1).uncorrected(hearing.prior)
+        return whole_day(quantiles, self.hearing.in_pieces.astype(np.float32))
 
     def base(self, learnt: bool = True, with_outside: bool = True) -> BaseForecast:
         """Without `learnt`, the voices have the model's own weights and nothing is corrected."""

@@ -54,10 +54,10 @@ class Intraday:
         return Forecast(quantiles.T, daily.T, base.baseline, calendar.T, *(c.T for c in causes))
 
 
-def whole_day(base: BaseForecast) -> Array:
-    """[LEVELS, rows]: today's quantiles before any of it has passed."""
-    quantiles = np.empty((len(LEVELS), 1, len(base.baseline)), np.float32)
-    _add_up(base.steps(1)[0], base.trait()["in_pieces"], 0, quantiles)
+def whole_day(steps: Array, in_pieces: Array) -> Array:
+    """[LEVELS, rows]: today's quantiles before any of it has passed, from the steps of one day."""
+    quantiles = np.empty_like(steps)
+    _add_up(steps, in_pieces, 0, quantiles)
     return quantiles[:, 0]
 
 

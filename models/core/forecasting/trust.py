@@ -81,7 +81,7 @@ class Trust(Part):
         panel, windows = panel.first(max(SPANS)), self.windows
         mixed = panel.mix(panel.shares((self._weights(prior), 1)))[0]
         rivals = np.full((_RIVALS, len(_JUDGED), *panel.daily.shape), np.nan, np.float32)
-        rivals[_UNCORRECTED] = panel.ordered(panel.mix(panel.shares((prior, 1)))[0])[_JUDGED]
+        rivals[_UNCORRECTED] = panel.uncorrected(prior)[_JUDGED]
         rivals[_UNSHIFTED] = mixed[_JUDGED]
         rivals[_FIRST_VOICE + NETWORK] = panel.quantiles[_JUDGED]
         for number, voice in panel.others.items():

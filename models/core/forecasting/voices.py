@@ -96,6 +96,10 @@ class Panel:
             voice.add_to(quantiles, units)
         return quantiles, daily
 
+    def uncorrected(self, prior: Array) -> Array:
+        """The quantiles by a model's own weights."""
+        return self.ordered(self.mix(self.shares((prior, 1)))[0])
+
     def ordered(self, quantiles: Array, shifts: Array | None = None) -> Array:
         """In place: levels and days never cross, and a closed day adds nothing.
 

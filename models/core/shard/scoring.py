@@ -101,13 +101,12 @@ class Scoring(Part):
         for chunk, expected in zip(in_chunks(rows), in_chunks(yesterday), strict=True):
             seen = observe(self._world, chunk)
             heavy = self.heavy_step(chunk, seen)
-            base = raw = heavy.base(learnt=False)
             if self._learn_online:
                 self._watch(chunk, seen, expected)
-                ensemble.learn(self.forecaster, chunk, seen, heavy.hearing)
-                base = heavy.base()
+                ensemble.learn(self.forecaster, chunk, seen, heavy.as_planned())
+            base, outside = heavy.base(self._learn_online), ensemble.outside.ahead(chunk)[0][0]
             self._keep(chunk, base)
-            frozen.freeze(chunk, base, raw, ensemble.outside.ahead(chunk)[0][0])
+            frozen.freeze(chunk, base, heavy.uncorrected_today(), outside)
 
     def _watch(self, rows: Array, seen: Observation, expected: Array) -> None:
         """`expected` is yesterday's forecast, and NaN where there was none."""

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shelfcast.models.core.forecasting.base_forecast import TRAITS, BaseForecast
+from shelfcast.models.core.forecasting.forecast import level_index
 from shelfcast.models.core.log.record import Record, Tick
 from tests.support.events import Shop, at, event, in_order, ms, sale, stand_in, starter, trade
 
@@ -126,6 +127,25 @@ def promoted_until_three(start, times, *events):
 def test_a_promotion_from_ten_is_followed_much_as_one_from_midnight(times):
     late, early = (promoted_until_three(start, times) for start in (10, 0))
     np.testing.assert_allclose(late, early, rtol=0.25)
+
+
+def test_online_learning_judges_a_day_by_the_promotion_that_starts_at_ten():
+    def frozen(start):
+        offer = price(at(20), 2, promo_type="discount", valid_from=at(21, start), valid_to=at(26))
+        scoring = Counting(offer).shard.scoring
+        windows, expected = scoring.ensemble.trust.windows, scoring.expectations.of_row
+        return [*windows.scale[0], *windows.cell[0], expected.uncorrected_p80[0]]
+
+    np.testing.assert_allclose(frozen(10), frozen(0), rtol=1e-3)
+
+
+def test_the_uncorrected_p80_is_the_one_served_without_online_learning():
+    shop = Counting()
+    scoring, rows = shop.shard.scoring, shop.rows("A", "B")
+    shop.advance(22)
+    base = scoring.heavy_step(rows, shop.observe("A", "B")).base(learnt=False)
+    served = scoring.light_step(rows, base, scoring.today(rows)).quantiles[:, 0, level_index(0.8)]
+    np.testing.assert_allclose(scoring.expectations.of_row.uncorrected_p80[rows], served, rtol=1e-3)
 
 
 def test_an_evening_markdown_does_not_make_a_promotion_seem_to_start_with_it():
