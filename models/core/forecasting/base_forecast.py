@@ -32,8 +32,9 @@ TRAITS = (
     "known_days",
     "in_pieces",
 )
-# Units are stored as 16-bit logs, in steps of 0.02%, up to some 4,000 times the `scale`.
-_STEPS_PER_LOG, _FINEST = np.float32(5_900), np.float32(1 / 16)
+# Units are stored as 16-bit logs, in steps of 0.02%, up to some 23,000 times the `scale`. An item
+# that sells only on promotion has next to no baseline, and needs that much for its totals.
+_STEPS_PER_LOG, _FINEST = np.float32(5_100), np.float32(1 / 16)
 _STEPS_PER_CAUSE_LOG = np.float32(32)
 _LINES = len(LEVELS) + 1
 

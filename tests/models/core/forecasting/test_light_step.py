@@ -164,7 +164,7 @@ def test_a_new_item_follows_its_first_hours():
     assert 60 < shop.shard.forecast(shop.rows("NEW")).daily[0, 1] < 160
 
 
-@given(st.floats(0.01, 1e6), st.floats(0, 100))
+@given(st.floats(0.01, 1e6), st.floats(0, 20_000))
 def test_a_stored_forecast_keeps_its_units(baseline, times):
     lines = np.full((10, 15, 1), baseline * times, np.float32)
     traits, causes = dict.fromkeys(TRAITS, np.zeros(1)), np.ones((4, 15, 1), np.float32)
