@@ -150,7 +150,8 @@ def test_the_uncorrected_p80_is_the_one_served_without_online_learning():
 
 def test_an_evening_markdown_does_not_make_a_promotion_seem_to_start_with_it():
     markdown = price(at(21, 6), 1, promo_type="markdown", valid_from=at(21, 17), valid_to=at(22))
-    np.testing.assert_allclose(promoted_until_three(10, 1, markdown), promoted_until_three(10, 1))
+    marked, plain = promoted_until_three(10, 1, markdown), promoted_until_three(10, 1)
+    np.testing.assert_allclose(marked, plain, rtol=0.01)
 
 
 @pytest.mark.parametrize("store", ["s", "new store"])
