@@ -7,6 +7,7 @@ constants are judgements, not fitted values. Released bundles were trained on it
 import numpy as np
 
 from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.clock import NEVER
 from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.kernels import (
     Doubles,
@@ -82,6 +83,14 @@ class Baseline(Part):
         size: Array = self.usual.units[rows] / np.where(lines > 1e-6, lines, np.float32("nan"))
         return size
 
+    def is_guessed(self, rows: Array) -> Array:
+        """Whether a row has never sold, and has only its store's average to go by."""
+        guessed: Array = (self.days_known(rows) == 0) & (self._ledger.last_sale(rows) == NEVER)
+        if len(new := rows[guessed]):
+            average = _lookup(self.of_store, self._rows.store[new])
+            guessed[guessed] = np.isnan(self._prior(new)[0]) & ~np.isnan(average)
+        return guessed
+
     def long_level(self, rows: Array, level: Array) -> Array:
         """The baseline over the last months, which is today's `level` for a new row."""
         mean: Array = (self.usual.levels[rows] + level) / (self.usual.level_days[rows] + 1)
@@ -106,6 +115,9 @@ class Baseline(Part):
         _weigh_days(sold, exposure, promoted, habit, cap, sums)
 
         prior, is_twin = self._prior(rows)
+        if len(unknown := np.flatnonzero(np.isnan(prior))):
+            average = _lookup(self.of_store, self._rows.store[rows[unknown]])
+            prior[unknown] = np.nan_to_num(average, nan=1)
         # After weeks that showed nothing, as in a shut store, its own past is the best guess.
         unseen = np.flatnonzero((seen < 1) & (self.usual.level_days[rows] > 0))
         prior[unseen] = self.usual.levels[rows[unseen]] / self.usual.level_days[rows[unseen]]
@@ -116,15 +128,13 @@ class Baseline(Part):
         return np.maximum(level, SMALLEST_LEVEL).astype(np.float32), evidence
 
     def _prior(self, rows: Array) -> tuple[Array, Array]:
-        """From its `like_item_id`, else the item elsewhere, its category, or its store."""
+        """From its `like_item_id`, else the item elsewhere, else its category. NaN if none sold."""
         stores, items = self._rows.store[rows], self._rows.item[rows]
         prior = _lookup(self.of_item, items)
         unknown = np.flatnonzero(np.isnan(prior))
         if len(unknown):
             category = self._catalog.field("category", stores[unknown], items[unknown])
-            wider = _lookup(self.of_category, category)
-            wider = np.where(np.isnan(wider), _lookup(self.of_store, stores[unknown]), wider)
-            prior[unknown] = np.nan_to_num(wider, nan=1)
+            prior[unknown] = _lookup(self.of_category, category)
         is_twin = np.zeros(len(rows), bool)
         young = np.flatnonzero(self.usual.days[rows] < _TWIN_FADE_DAYS)
         like = self._catalog.field("like_item_id", stores[young], items[young])

@@ -26,6 +26,10 @@ class Reason(Enum):
     DISPUTED_ORDER = "Two order events with the same time disagree, and the smaller is counted on."
     STALE_FEED = "The sales feed is stale, so stock is run down by the forecast."
     NO_SALES = "The store has not reported a sale yet, so the forecast is a guess."
+    NOTHING_ALIKE = (
+        "The item is new and nothing like it has sold, so the forecast is a guess. "
+        "Check the order, or give the item a like_item_id."
+    )
     NOT_IN_CATALOG = "The item is not in the catalog, so default terms apply."
     IMPLAUSIBLE = "The order is implausibly large for what the item usually sells."
     SUPPLIER_LIMIT = "The whole order from this supplier may miss its minimum or maximum. Check it."
@@ -64,6 +68,7 @@ HOLDING = (
     Reason.DISPUTED_ORDER,
     Reason.STALE_FEED,
     Reason.NO_SALES,
+    Reason.NOTHING_ALIKE,
     Reason.NOT_IN_CATALOG,
     Reason.IMPLAUSIBLE,
     Reason.SUPPLIER_LIMIT,

@@ -114,6 +114,9 @@ class Weigher:
         proposal = propose(demand, stock.supply, terms, standing, override, previous_cases)
         doubts = stock.doubts | {
             Reason.NO_SALES: world.stores.sales_through(stores) == NEVER,
+            # The smallest order of a first fill does not rest on the forecast.
+            Reason.NOTHING_ALIKE: world.baseline.is_guessed(rows)
+            & (proposal.cases > proposal.required),
             Reason.NOT_IN_CATALOG: np.isnan(fields["listed"]),
         }
         alarms = {

@@ -31,6 +31,24 @@ def test_a_plain_order_is_the_p80_less_stock_in_cases():
     assert not order["hold"]
 
 
+@pytest.mark.parametrize(
+    ("terms", "is_held"),
+    [
+        ({}, True),
+        ({"category": "unheard of"}, True),
+        ({"category": "dairy"}, False),
+        ({"like_item_id": "B"}, False),
+        ({"case_size": 500}, False),
+    ],
+)
+def test_a_first_order_that_rests_on_the_stores_average_is_held(terms, is_held):
+    new = event("item", at(6, 8), item_id="N", listed_from=day(8), shelf_life_days=9, **terms)
+    shop = trading(7, new, category="dairy")
+    order = shop.feed(sale(at(7, 8), **RECEIPT)).draft("N")
+    assert order["cases"] > 0 and order["hold"] == is_held
+    assert any("nothing like it" in reason for reason in order["reasons"]) == is_held
+
+
 def test_orders_rise_for_a_promotion_and_fall_before_it_ends():
     span = {"item_id": "A", "valid_from": at(16), "valid_to": at(19)}
     shop = trading(
