@@ -28,6 +28,8 @@ class Issued:
         has_expired = any(0 < starts[each] == offset for each, offset in since.items())
         self._least = self.latest if has_expired else max(self.latest - DAY, NEVER)
         self._stores = _by_store(cluster, since)
+        # A shard that caught up may have written a whole tail of older orders after the latest.
+        self.latest = int(self._stores["at"].to_numpy().max(initial=self.latest))
 
     def of(self, store_ids: pl.Series) -> pl.Series:
         """For each store, an instant after which it has had no final order."""

@@ -12,6 +12,7 @@ from shelfcast.models.core.log.record import Record, Tick
 from shelfcast.models.offline.history.folder import write_history
 from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.streams.bootstrap import issued
 from shelfcast.streams.bootstrap.seeding import Request, bootstrap
 from shelfcast.streams.kafka.clients import Writer
 from shelfcast.streams.kafka.cluster import Cluster
@@ -187,3 +188,18 @@ def test_a_new_state_issues_the_final_orders_that_the_old_one_did_not(kafka_sett
     writer.confirm()
     owed = every.filter(~was_issued, frozen > stop - timedelta(1))
     assert owed.filter(frozen == stop).height and finals_after_bootstrap().equals(owed)
+
+
+@pytest.mark.kafka
+def test_late_orders_of_one_shard_do_not_hide_the_newer_ones_of_another(
+    kafka_settings, monkeypatch
+):
+    monkeypatch.setattr(issued, "_FINALS_READ", 2)
+    cluster, writer = prepare_cluster(kafka_settings), Writer(kafka_settings)
+    noon = datetime.combine(CUT, time(12), UTC)
+    stores, frozen = ["on time", "late", "late"], [noon, *[noon - timedelta(hours=2)] * 2]
+    for message in to_json("recommendations", pl.DataFrame({"store_id": stores, "as_of": frozen})):
+        writer.write(kafka_settings.topics.final_orders, message, partition=0)
+    writer.confirm()
+    found, instants = issued.Issued(cluster), [each.timestamp() * 1000 for each in frozen]
+    assert found.latest == instants[0] and found.of(pl.Series(stores)).to_list() == instants
