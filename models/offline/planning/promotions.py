@@ -79,7 +79,7 @@ def _around(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     key = ["(place)", "store_id"]
     met = overlapping(rows, others).sort("start_right")
     gaps = met.group_by(key).agg(
-        start=pl.col("start").head(1).append(pl.col("end_right")),
+        start=pl.col("start").head(1).append(pl.col("end_right").cum_max()),
         end=pl.col("start_right").append(pl.col("end").head(1)),
     )
     gaps = gaps.explode("start", "end")

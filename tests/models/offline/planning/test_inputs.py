@@ -95,3 +95,11 @@ def test_a_stores_own_rows_win_on_the_days_that_they_cover(tmp_path):
     rows, _ = read_promotions(tmp_path / "list.csv", tmp_path, history)
     found = rows.select("store_id", pl.col("start", "end").dt.day()).rows()
     assert found == [("1", 5, 12), ("1", 15, 17), ("2", 3, 17), *listed[1:]]
+
+
+def test_own_rows_that_overlap_are_refused_without_blaming_the_row_for_every_store(tmp_path):
+    listed = [("*", 1, 30), ("1", 5, 20), ("1", 7, 10)]
+    lines = (f"{store},a,2024-06-{start:02},2024-06-{end:02},1" for store, start, end in listed)
+    (tmp_path / "list.csv").write_text("\n".join(["store_id,item_id,start,end,price", *lines]))
+    with pytest.raises(ShelfcastError, match=r"2024-06-07.*lies within another"):
+        read_promotions(tmp_path / "list.csv", tmp_path, History(sold("a", [1] * 70, store="1")))
