@@ -41,14 +41,12 @@ def number_stores(world: World, events: Events) -> dict[str, Array]:
 
 def number_items(world: World, batches: Mapping[str, Admitted]) -> None:
     """Fills in the batches' items, and adds those that are new."""
-    in_catalog, mentions = (
-        {},
-        {
-            kind: (batch.frame["seq"].to_numpy()[batch.events], batch.lines["item_id"])
-            for kind, batch in batches.items()
-            if batch.lines.width
-        },
-    )
+    mentions = {
+        kind: (batch.frame["seq"].to_numpy()[batch.events], batch.lines["item_id"])
+        for kind, batch in batches.items()
+        if batch.lines.width
+    }
+    in_catalog = {}
     if "item" in batches:
         frame, seq = batches["item"].frame, mentions["item"][0]
         ingredients = members(frame["ingredients"])

@@ -22,12 +22,9 @@ class AtOnce:
 
     def hour_ended(self, days: Array, through: int) -> None:
         """Sum each item's evidence on those days."""
-        world = self._state.world
-        changes = (len(world.rows), world.prices.revision)
-        evidence, offers = (
-            world.evidence,
-            self._offers.given(*changes, world.stores.today.tobytes()),
-        )
+        world, evidence = self._state.world, self._state.world.evidence
+        inputs = (len(world.rows), world.prices.revision, world.stores.today.tobytes())
+        offers = self._offers.given(*inputs)
         for day in sorted(set(days.tolist())):
             if day not in offers:
                 offers[day] = _offers_on(world, day)
