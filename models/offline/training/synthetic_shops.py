@@ -81,6 +81,9 @@ def synthetic_shops(shops: int, days: int, seed: int) -> History:
     extra = by_shop(0.001, 0.001, 0.3, 0.8)
     bought = rng.poisson(rng.gamma(mean / extra, extra))
     units = np.where(counted, bought, np.rint(mean)).astype(np.int64)
+    # Even a steady item has a single odd day, on which it does not arrive or a coach stops.
+    is_odd = ~counted & (rng.random(size) < 0.02)
+    units = np.where(is_odd, units * rng.choice([0, 0, 1, 3, 4], size) // 2, units)
 
     opened = by_shop(0, 0, 1) * rng.integers(0, days - 14, shops)[shop, None]
     listed = np.maximum(opened, (rng.random((rows, 1)) < 0.1) * rng.integers(0, days, (rows, 1)))
