@@ -31,12 +31,18 @@ def under_one_offer(base: BaseForecast, today: SoFar) -> tuple[BaseForecast, SoF
         return units
 
     trait["opening_units"][rows] = so_far = pace(today.exposure)
-    mostly_later = rows[later * since > opening * share[rows]]
+    before, after = opening * share[rows], later * since
+    mostly_later = rows[is_later := after > before]
     for name in OF_OFFER:
         trait[name][mostly_later] = trait[f"later_{name}"][mostly_later]
-    sold = recent.sold.copy()
-    sold[rows] *= (so_far + _TINY) / (pace(recent.exposure) + _TINY)
-    return base, replace(today, recent_hours=replace(recent, sold=sold))
+    sold, lately = today.sold.copy(), recent.sold.copy()
+    lately[rows] *= (so_far + _TINY) / (pace(recent.exposure) + _TINY)
+    # The hours before a promotion would thin out its surprise, so all of that is put down to it.
+    before, after = (
+        units[is_later] * scale_of(base.baseline[mostly_later]) for units in (before, after)
+    )
+    sold[mostly_later] = np.maximum(sold[mostly_later] - before, 0) * (1 + before / after)
+    return base, replace(today, sold=sold, recent_hours=replace(recent, sold=lately))
 
 
 def in_larger_units(base: BaseForecast, today: SoFar) -> tuple[SoFar, Array]:

@@ -100,8 +100,8 @@ def collect_intraday(
 def _labelled(
     base: BaseForecast, today: SoFar, chance: Array, sold: Array, exposure: Array
 ) -> IntradayExamples:
-    base, today = under_one_offer(base, today)
-    inputs = intraday_inputs(base, today)
+    base, restated = under_one_offer(base, today)
+    inputs = intraday_inputs(base, restated)
     rest = np.maximum(exposure[:, 0] - today.exposure, 0)
     exposure[:, 0] = np.minimum(rest, np.maximum(1 - today.elapsed, 0))
     # A day's total that had yet to arrive also covers hours that were already gone.
