@@ -40,5 +40,6 @@ def main() -> None:
     except (ShelfcastError, OSError) as error:
         sys.exit(f"Error: {error}")
     finally:
-        # Or the collector would walk every object on the way out.
-        gc.freeze()
+        # Or the collector would walk every object on the way out. PyTorch would report a leak.
+        if "torch" not in sys.modules:
+            gc.freeze()
