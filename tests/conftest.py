@@ -9,3 +9,14 @@ pytest_plugins = ["tests.support.kafka"]
 
 settings.register_profile("shelfcast", derandomize=True, deadline=None, database=None)
 settings.load_profile("shelfcast")
+
+
+def pytest_sessionstart(session):
+    """Every process then loads the same compiled loops. Some tests compare two processes' floats to
+    the last bit, and workers that start together would each compile their own."""
+    if not hasattr(session.config, "workerinput") and session.config.getoption("numprocesses", 0):
+        import shelfcast.models.core.log.scanner
+        import shelfcast.models.core.shard.shard  # noqa: F401
+        from shelfcast.models.core.kernels import compile_kernels
+
+        compile_kernels()
