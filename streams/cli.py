@@ -1,6 +1,5 @@
 """The `shelfcast` command."""
 
-import gc
 import importlib
 import os
 import pkgutil
@@ -10,7 +9,7 @@ import typer
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams import commands
-from shelfcast.streams.startup import prepare_process
+from shelfcast.streams.startup import prepare_process, quick_exit
 
 _MAKE_ARROW_ARRAYS = frozenset({"bootstrap", "demo", "map", "replay", "send", "simulate"})
 
@@ -34,12 +33,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Like onnxruntime, MLflow would report its use to its makers.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    prepare_process(not _MAKE_ARROW_ARRAYS.isdisjoint(sys.argv[1:2]))
-    try:
-        build_app()(prog_name="shelfcast")
-    except (ShelfcastError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    finally:
-        # Or the collector would walk every object on the way out. PyTorch would report a leak.
-        if "torch" not in sys.modules:
-            gc.freeze()
+    with quick_exit():
+        prepare_process(not _MAKE_ARROW_ARRAYS.isdisjoint(sys.argv[1:2]))
+        try:
+            build_app()(prog_name="shelfcast")
+        except (ShelfcastError, OSError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(1)

@@ -1,12 +1,16 @@
-"""Makes a process of our own start quickly. It changes the whole process, so the Python API does
-without it.
+"""Makes a process of our own start and end quickly. It changes the whole process, so the Python API
+does without it.
 
 Our libraries import others that they never use on our behalf, which takes over a second.
 """
 
+import atexit
 import gc
 import importlib
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
 from types import ModuleType
 from typing import Any
@@ -58,3 +62,27 @@ def _hide_pandas_from_pyarrow() -> None:
         pyarrow.array([])
     finally:
         sys.meta_path.remove(finder)
+
+
+@contextmanager
+def quick_exit() -> Iterator[None]:
+    """If the block calls `sys.exit` with a number, the process runs the exit handlers that were
+    added in it, and then ends without taking Python apart.
+
+    That would walk every object. And a Kafka client's own thread, asking for a new token after
+    Python has gone, would kill a command that had succeeded with signal 11.
+    """
+    status: object = None
+
+    @atexit.register
+    def leave() -> None:
+        if isinstance(status, int):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    try:
+        yield
+    except SystemExit as request:
+        status = request.code
+        raise
