@@ -11,6 +11,11 @@ settings.register_profile("shelfcast", derandomize=True, deadline=None, database
 settings.load_profile("shelfcast")
 
 
+def pytest_collection_modifyitems(items):
+    """The chaos tests mostly wait, so they start first and the others fill the processors."""
+    items.sort(key=lambda item: not item.get_closest_marker("chaos"))
+
+
 def pytest_sessionstart(session):
     """Every process then loads the same compiled loops. Some tests compare two processes' floats to
     the last bit, and workers that start together would each compile their own."""
