@@ -12,6 +12,7 @@ from shelfcast.models.core.state.offers import REFERENCE_DAYS, reference_price
 from shelfcast.models.offline.history.offers import is_cut, is_promoted, paid_prices, promotion_type
 from shelfcast.models.offline.planning.lost_sales import with_lost_sales
 from shelfcast.models.offline.planning.packs import in_single_units, sold_as
+from shelfcast.models.offline.planning.recipes import with_ingredients
 from shelfcast.schemas.history import STORE_ITEM, History
 
 MECHANISM = ("promo_type", "on_ad", "on_display", "display_capacity")
@@ -31,6 +32,9 @@ def read_periods(history: History, planned: Collection[str] = ()) -> pl.DataFram
     packs = sold_as(units, history.items, planned)
     offers = history.sales.drop("units", "announced_at").join(packs, on=STORE_ITEM, how="anti")
     paid = paid_prices(history.lines).select(*key, paid="price")
+    marked_down = offers.filter(promo_type="markdown").select(
+        *STORE_ITEM, start=pl.col("date").cast(pl.Int64)
+    )
     rows = (
         in_single_units(units, packs)
         .join(offers, on=key, how="full", coalesce=True)
@@ -57,6 +61,9 @@ def read_periods(history: History, planned: Collection[str] = ()) -> pl.DataFram
         units=pl.col("units").fill_null(0).clip(0),
         start=start,
         end=start + step,
+    )
+    periods = with_ingredients(periods, history.items, planned).join(
+        marked_down, on=marked_down.columns, how="anti", maintain_order="left"
     )
     return with_lost_sales(periods, history, step)
 

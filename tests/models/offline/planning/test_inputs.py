@@ -45,6 +45,62 @@ def test_a_listed_pack_counts_for_its_item_in_the_promotions_that_it_has_no_part
     assert found == pytest.approx([210, 7 * 210, 210], rel=0.1)
 
 
+def recipe(item, store=None, **parts):
+    lines = [{"item_id": name, "factor": float(factor)} for name, factor in parts.items()]
+    return {"item_id": item, "store_id": store, "ingredients": lines}
+
+
+def pack(item, single, factor):
+    return {"item_id": item, "sells_as": single, "factor": factor}
+
+
+def units_of(history, planned=(), store="1"):
+    periods = read_periods(history, planned).filter(store_id=store)
+    return dict(periods.group_by("item_id").agg(pl.sum("units")).rows())
+
+
+def test_recipes_count_for_their_ingredients_through_packs_and_other_recipes():
+    items = [
+        recipe("sandwich", roll=1, ham=0.5),
+        recipe("sandwich", store="2"),
+        recipe("platter", four=2, sandwich=3),
+        recipe("loop", loop=1, ham=1),
+        pack("four", "roll", 4),
+        pack("pair", "sandwich", 2),
+    ]
+    counts = {"sandwich": 5, "pair": 2, "platter": 1, "roll": 7, "loop": 1}
+    sales = pl.concat(sold(item, [n], store=store) for item, n in counts.items() for store in "12")
+    history = History(sales, items=pl.DataFrame(items))
+    made = {"sandwich": 9, "platter": 1, "loop": 1}
+    assert units_of(history) == made | {"roll": 7 + 9 + 8 + 3, "ham": 6}
+    assert units_of(history, store="2") == made | {"sandwich": 12, "roll": 7 + 8}
+    # Nobody orders a recipe, so its own row takes nothing from its ingredients.
+    assert units_of(history, ["sandwich", "pair"]).items() >= {"roll": 27, "ham": 6}.items()
+    assert units_of(history, ["four"]).items() >= {"roll": 19, "four": 2}.items()
+
+
+def test_an_ingredients_markdown_stays_out_and_its_own_offers_say_when_it_is_promoted():
+    own = sold("roll", [1, 1, 1, None], [0]).with_columns(
+        promo_type=pl.Series([None, "markdown", None])
+    )
+    sales = pl.concat([own, sold("sandwich", [5] * 4, [2, 3])], how="diagonal")
+    periods = read_periods(History(sales, items=pl.DataFrame([recipe("sandwich", roll=1)])))
+    found = periods.filter(item_id="roll").select("units", "promoted").rows()
+    assert found == [(6, True), (6, False), (5, False)]
+
+
+def test_an_ingredient_that_sells_only_through_a_recipe_is_planned_with_its_lift(tmp_path):
+    promoted = [day for day in range(420) if day // 7 % 4 == 1]
+    units = [30 if day in promoted else 10 for day in range(420)]
+    items = pl.DataFrame([recipe("sandwich", roll=2)])
+    history = History(sold("sandwich", units, promoted), items=items)
+    april = "2025-04-07,2025-04-14,1"
+    (tmp_path / "list.csv").write_text(f"item_id,start,end,price\nroll,{april}\nsandwich,{april}")
+    rows, _ = read_promotions(tmp_path / "list.csv", tmp_path, history)
+    found = plan_promotions(history, rows, 28).quantities["p50"].to_list()
+    assert found == pytest.approx([420, 210], rel=0.1)
+
+
 @pytest.mark.parametrize("end", [datetime(2024, 1, 7), None])
 @pytest.mark.parametrize("empty_day", [0, None])
 def test_a_promotion_that_sold_out_teaches_its_demand(end, empty_day):
