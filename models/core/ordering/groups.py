@@ -93,10 +93,20 @@ class Groups:
         self._refresh()
         return self._accounts.key
 
-    def stated_limits(self, accounts: Array) -> Limits:
-        """As if nothing had been placed."""
-        low, value, high = (each[accounts] for each in self._limits)
-        return Limits(low, value, high, np.zeros(len(accounts)), np.zeros(len(accounts)))
+    def limits_ahead(self, rows: Array, days: int) -> tuple[Array, list[Limits]]:
+        """For rows in whole accounts: each one's group or -1, and the limits on each coming day."""
+        groups = self.accounts(rows).astype(np.intp)
+        if not len(limited := np.flatnonzero(groups >= 0)):
+            return groups, []
+        accounts, groups[limited] = distinct(groups[limited])
+        lines, ahead, cases, value = self._on_order(rows[limited])
+        cells = np.minimum(ahead, days) * len(accounts) + groups[limited[lines]]
+        cases, value = (
+            sum_by(cells, each, (days + 1) * len(accounts)).reshape(days + 1, -1)
+            for each in (cases, value)
+        )
+        low, least, high = (each[accounts] for each in self._limits)
+        return groups, [Limits(low, least, high, cases[n].round(3), value[n]) for n in range(days)]
 
     def limits(self, rows: Array, accounts: Array, ahead: Array) -> tuple[Array, Limits]:
         """Each row's group, given its account and its days until delivery, and the groups' limits.
@@ -112,13 +122,9 @@ class Groups:
             others = ~np.isin(members * size + owners, rows * size + group)
             coming = self._still_to_order(members[others], ahead[owners[others]])
             later = sum_by(owners[others], coming, size)
-        stated, binds = self.stated_limits(accounts), later <= counts
-        return group, Limits(
-            stated.min_cases * binds,
-            stated.min_value * binds,
-            stated.max_cases,
-            *self._placed(members, owners, ahead),
-        )
+        (low, value, high), binds = (each[accounts] for each in self._limits), later <= counts
+        placed = self._placed(members, owners, ahead)
+        return group, Limits(low * binds, value * binds, high, *placed)
 
     def _placed(self, rows: Array, groups: Array, ahead: Array) -> tuple[Array, Array]:
         """Per group, the cases that are on order for its delivery, and their value."""
@@ -128,12 +134,19 @@ class Groups:
         booked = np.maximum(book.day_of(entries) - world.today_of(rows[owners]), 0)
         if not len(places := np.unique(owners[booked == ahead[groups[owners]]])):
             return np.zeros(size), np.zeros(size)
-        position = self._inventory.position(rows[places])
-        placed = (position.days == ahead[groups[places[position.owners]]]) & ~position.odd
-        lines, units = places[position.owners[placed]], position.units[placed]
-        case_size, cost = (world.catalog_field(n, rows[lines]) for n in ("case_size", "unit_cost"))
-        cases = sum_by(groups[lines], units / or_default("case_size", case_size), size)
-        return np.round(cases, 3), sum_by(groups[lines], units * np.nan_to_num(cost), size)
+        lines, days, cases, value = self._on_order(rows[places])
+        group = groups[places[lines]]
+        due = days == ahead[group]
+        return np.round(sum_by(group, cases * due, size), 3), sum_by(group, value * due, size)
+
+    def _on_order(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """Each credible open order's place in `rows`, days until delivery, cases and value."""
+        position = self._inventory.position(rows)
+        lines, days, units = (
+            each[~position.odd] for each in (position.owners, position.days, position.units)
+        )
+        size, cost = (self._world.catalog_field(n, rows[lines]) for n in ("case_size", "unit_cost"))
+        return lines, days, units / or_default("case_size", size), units * np.nan_to_num(cost)
 
     def _still_to_order(self, rows: Array, ahead: Array) -> Array:
         world = self._world

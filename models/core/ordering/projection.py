@@ -45,12 +45,10 @@ class _Walk:
         self.terms = terms_of(world, rows, self.fields, whole)
         every_day = np.broadcast_to(np.arange(HORIZON_DAYS)[:, None], self.gap.shape)
         self._margins = margin_over_cost(world, rows, every_day, self.fields["unit_cost"])
-        self._ranges, self._accounts = (
-            Ranges(world, rows, self.fields),
-            orders.groups.accounts(rows),
-        )
+        self._ranges = Ranges(world, rows, self.fields)
+        self._groups, self._limits = orders.groups.limits_ahead(rows, HORIZON_DAYS)
         displayed = self.terms.display.any(axis=1)
-        self._is_alone = (self._accounts < 0) & ~displayed
+        self._is_alone = (self._groups < 0) & ~displayed
         self._display = self.terms.display if displayed.any() else self.terms.display[:, :1]
         self._supply = outlook(world, orders.inventory, rows, forecast, self.terms, days).supply
         self._demand = LaterDemand(forecast, days)
@@ -94,12 +92,12 @@ class _Walk:
             _of(standing, places, stops=stops),
             override,
         )
-        cases, accounts = proposal.cases.copy(), self._accounts[places]
-        if len(limited := np.flatnonzero(accounts >= 0)):
-            accounts, group = np.unique(accounts[limited], return_inverse=True)
+        cases, groups = proposal.cases.copy(), self._groups[places]
+        if len(limited := np.flatnonzero(groups >= 0)):
+            present, group = np.unique(groups[limited], return_inverse=True)
             unit_cost, held = self.fields["unit_cost"][places], np.zeros(len(places), bool)
             lines = proposal.lines(limited, group, held, unit_cost)
-            limits = self._orders.groups.stated_limits(accounts)
+            limits = _of(self._limits[day], present)
             cases[limited] = fit(lines, limits, proposal.cost(limited, group, unit_cost))[0]
         return cases
 

@@ -86,6 +86,16 @@ def test_it_keeps_to_a_suppliers_minimum():
     assert set(found) == {0, 30} and sum(found) == pytest.approx(14 * PER_DAY, abs=40)
 
 
+@pytest.mark.parametrize(
+    ("limit", "placed", "more"), [({"max_cases": 40}, 30, 10), ({"min_cases": 90}, 30, 60)]
+)
+def test_what_a_buyer_has_placed_counts_towards_the_limits(limit, placed, more):
+    supplier = event("supplier", at(0, 8), supplier_id="v", **limit)
+    order = stock("order", at(0, 9), placed, delivery_date=day(8))
+    shop = shop_with(supplier, order, supplier_id="v", unit_cost=1, order_days=["mon"])
+    assert projected(shop)[8] == more
+
+
 def test_a_full_truck_is_shared_among_the_items_as_in_the_drafts():
     now, weekly = at(0, 8), {"supplier_id": "v", "order_days": ["mon"], "unit_cost": 1}
     events = [event("supplier", now, supplier_id="v", max_cases=100), sale(now, B=1, C=1)]
