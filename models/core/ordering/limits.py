@@ -11,6 +11,7 @@ from shelfcast.models.core.ordering.cheapest import SLACK, Cost, Lines, Search
 # Where an order cannot wait, a person decides if filling it up would lose this share of what is
 # added.
 _BEARABLE_LOSS = 0.5
+_MOST_SWAPS = 12
 
 
 class Verdict(IntEnum):
@@ -111,6 +112,19 @@ class _Fitting:
             rise[lines] = costs[: len(lines)] - costs[len(lines) :]
         return rise
 
+    def _trade_up(self, cases: Array, free: Array, short: Array) -> Array:
+        """An order that is full and still below its minimum value swaps cheap cases for dear."""
+        limits, group = self._limits, self._lines.group
+        room = np.maximum(limits.max_cases - limits.placed_cases, SLACK)
+        dear = self._value >= ((limits.min_value - limits.placed_value) / room)[group]
+        for _ in range(_MOST_SWAPS):
+            lacking = self._lacking(cases * self._counted)[1] * short
+            more = self._move(cases, free & dear, 1, self._value, lacking)
+            if (more == cases).all():
+                break
+            cases = self._move(more, free & ~dear, -1, self._ones, self._excess(more) * short)
+        return cases
+
     def _fill_or_wait(self, cases: Array, short: Array) -> tuple[Array, Array]:
         lines, counted, group = self._lines, self._counted, self._lines.group
         free = lines.adjustable & counted
@@ -122,6 +136,7 @@ class _Fitting:
         filled = self._move(filled, free, 1, self._ones, self._lacking(filled * counted)[0] * short)
         others = lines.adjustable & (~counted | (self._total(filled * ~counted) == 0)[group])
         filled = self._move(filled, others, -1, self._ones, self._excess(filled) * short)
+        filled = self._trade_up(filled, free, short)
         fits = ~self._is_short(filled * counted) & (self._excess(filled) <= SLACK)
 
         asked = short[group] & free

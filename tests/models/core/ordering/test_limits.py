@@ -88,6 +88,12 @@ def test_no_order_breaks_a_limit_unless_it_says_so(scale):
     assert (cases == proposed)[~lines.adjustable].all()
 
 
+def test_a_full_order_reaches_its_minimum_value_with_dearer_cases():
+    lines, cost = lines_of([20, 0], case_value=[2, 60]), bowls([20, 0], [9, 9], [1, 1])
+    cases, verdicts = fit(lines, limits_of(min_value=100, max_cases=20), cost)
+    assert cases.tolist() == [18, 2] and verdicts.tolist() == [Verdict.CUT, Verdict.RAISED]
+
+
 def test_what_the_range_requires_is_cut_last():
     cost = bowls([1, 5], [1, 1], [0.001, 1])
     assert fit(lines_of([1, 5]), limits_of(max_cases=3), cost)[0].tolist() == [0, 3]
