@@ -144,7 +144,7 @@ def own_files(tmp_path, monkeypatch):
     labels = [item("2300042006001"), item("2800043012501"), item("PFAND", kind="DEPOSIT")]
     sold = [receipt(1, item("7", 3), *labels), receipt(2, item("7", 1, kind="RETURN"))]
     write_lines(Path("pos.jsonl"), [*sold, receipt(3, item("7", 9), training=True)])
-    for source, target in re.findall(r"(?m)^cp (\S+) (\S+)", FITTING):
+    for source, target in re.findall(r"(?m)^cp -n (\S+) (\S+)", FITTING):
         for file in ROOT.glob(source):
             shutil.copy(file, target)
 
