@@ -14,6 +14,7 @@ from shelfcast.models.core.forecasting.voices import (
     NETWORK,
     OLD_OUTSIDE,
     OUTSIDE,
+    PHASES,
     VOICES,
     Panel,
 )
@@ -30,6 +31,8 @@ _RIVALS = _FIRST_VOICE + len(VOICES)
 _LEAST_PRIOR = 0.02
 _FIRST_FAITH = 1.0  # in log odds
 _LEAST_SEEN = 0.7
+# An item counts by its units up to this many times its group's median, taken as at least so many.
+_MOST_TIMES_USUAL, _FEW_UNITS = 10, 10
 
 
 class _Windows(Columns):
@@ -101,11 +104,13 @@ class Trust(Part):
 
     def learn(self, rows: Array, today: Array, sold: Array, exposure: Array) -> None:
         """From the windows that have closed. `sold` and `exposure` are in lag order."""
-        owners, places, demand = self._close(rows, today, sold, exposure)
+        owners, places, demand, pace = self._close(rows, today, sold, exposure)
         if not len(owners):
             return
         windows, share = self.windows, len(rows) / len(self.windows)
         cells, scale = windows.cell[owners, places], windows.scale[owners, places, None]
+        unit = _units(pace, cells // PHASES)
+        scale, demand = scale / unit[:, None], demand / unit
         learnt, rivals = (windows.by_place(n)[owners, places] * scale for n in ("learnt", "rivals"))
         rivals = rivals.reshape(len(owners), _RIVALS, -1)
         slopes, judged = _slopes(demand, learnt, LEVELS), learnt[:, _JUDGED]
@@ -131,8 +136,10 @@ class Trust(Part):
         self.shifts.step(cells, by_level * mass, mass, share)
 
     def _close(self, rows: Array, today: Array, sold: Array, exposure: Array) -> list[Array]:
-        """The row, place and demand of each window that has ended with its shelf mostly stocked."""
+        """The row, place and demand of each window that has ended with its shelf mostly stocked,
+        and what that row sells in a day."""
         windows, parts = self.windows, []
+        pace = sold.sum(axis=1) / (exposure.sum(axis=1) + 1e-3)
         for place, span in enumerate(SPANS):
             for late in (0, 1):
                 days, past = windows.open_days[rows, place], slice(1 + late, 1 + late + span)
@@ -142,8 +149,20 @@ class Trust(Part):
                 windows.opened[rows[done], place] = -1
                 # Busy windows are the ones that sell out, so leaving those out would be a bias.
                 demand = sold[done, past].sum(axis=1) * days[done] / seen[done]
-                parts.append((rows[done], np.full(len(done), place), demand))
+                parts.append((rows[done], np.full(len(done), place), demand, pace[done]))
         return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
+def _units(pace: Array, groups: Array) -> Array:
+    """What to divide each window by. An item that dwarfs its group, as one that sells in grams
+    does, would teach all the rest its own errors. The further out it is, the more it counts as an
+    ordinary one."""
+    times = np.empty_like(pace)
+    for group in np.unique(groups):
+        members = groups == group
+        times[members] = pace[members] / max(np.median(pace[members]), _FEW_UNITS)
+    unit: Array = np.maximum(np.minimum((times / _MOST_TIMES_USUAL) ** 2, times), 1)
+    return unit
 
 
 def _slopes(demand: Array, quantiles: Array, levels: Array) -> Array:

@@ -5,12 +5,13 @@ from statistics import NormalDist
 
 import numpy as np
 import polars as pl
+import pytest
 
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.schemas.history import History
-from tests.support.events import START, stand_in
+from tests.support.events import START, stand_in, starter
 
 ITEMS = 150
 SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], np.float32)
@@ -117,3 +118,14 @@ def test_what_was_learnt_survives_a_restore():
     learnt = shard.forecast(rows).quantiles
     assert learnt[:, 0, 3].mean() > 110
     np.testing.assert_array_equal(restored.forecast(rows).quantiles, learnt)
+
+
+@pytest.mark.parametrize("units", [50_000, 900_000])
+def test_a_steady_item_in_grams_does_not_narrow_the_quantiles_of_the_rest(units):
+    pieces = np.random.default_rng(0).poisson(20, (20, 56)).astype(float)
+
+    def p80(sold):
+        shard, rows = played(history_of(sold), starter(), 56)
+        return shard.forecast(rows[:20]).quantiles[:, 0, 5].mean()
+
+    assert p80(np.vstack([pieces, np.full(56, units)])) == pytest.approx(p80(pieces), rel=0.02)
