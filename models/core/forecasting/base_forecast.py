@@ -11,6 +11,7 @@ import numpy as np
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS
+from shelfcast.models.core.forecasting.mending import are_unsound
 from shelfcast.models.core.state.columns import Column, Columns
 
 # Whatever they leave unexplained is the calendar's.
@@ -79,6 +80,10 @@ class BaseForecast:
         """`lines` is [LEVELS and the mean, days, rows], which it overwrites. A quantile's line has
         today's value and then running totals from tomorrow. `causes` is [CAUSES, days, rows]."""
         lines /= scale_of(baseline) * _FINEST
+        # Whole numbers cannot hold a NaN. One in the baseline makes the whole row read as NaN.
+        if (unsound := are_unsound(lines, causes)).any():
+            baseline = np.where(unsound, np.float32("nan"), baseline)
+            lines[..., unsound], causes = 0, np.where(unsound, np.float32(1), causes)
         logs = np.log(np.maximum(lines, 0, out=lines) + 1, out=lines)
         return cls(
             baseline,

@@ -13,6 +13,7 @@ from shelfcast.models.core.forecasting.briefing import Briefing
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.memory import Memory
+from shelfcast.models.core.forecasting.mending import mend
 from shelfcast.models.core.forecasting.outside import Outside
 from shelfcast.models.core.forecasting.own_voices import own_panel, prior_of
 from shelfcast.models.core.forecasting.seasonal import Seasonal, seasonal
@@ -60,6 +61,7 @@ class Ensemble(Part):
         network, brief = forecaster.predict(seen, recall), Briefing.of(seen, recall)
         simple = seasonal(brief)
         trees = forecaster.forest.predict(brief.packed(), simple) if forecaster.forest else None
+        mend(network, trees, brief, simple)
         panel = own_panel(brief, simple, (network.quantiles.T, network.daily.T), trees)
         if len(self.outside.blocks):
             panel.others.update(self._outside(rows, brief, simple, network))

@@ -61,7 +61,7 @@ class Expectations(Part):
         for name, units in (("expected", mean), ("usual", self._usual(rows) * (mean > 0))):
             flat = sums[name].reshape(-1)
             flat[cells[new]] = 0
-            np.add.at(flat, cells, (units * 1000).astype(np.int64))
+            np.add.at(flat, cells, (np.nan_to_num(units) * 1000).astype(np.int64))
 
     def chain_over_own(self, rows: Array) -> Array:
         """How many usual days the item was expected to sell in all stores, over the same here.

@@ -141,11 +141,13 @@ class Trust(Part):
         windows, parts = self.windows, []
         pace = sold.sum(axis=1) / (exposure.sum(axis=1) + 1e-3)
         for place, span in enumerate(SPANS):
+            # A single forecast that is no number would spoil all that was learnt, for good.
+            is_sound = np.isfinite(windows.by_place("learnt")[rows, place]).all(axis=1)
             for late in (0, 1):
                 days, past = windows.open_days[rows, place], slice(1 + late, 1 + late + span)
                 seen = exposure[:, past].sum(axis=1)
                 ended = (windows.opened[rows, place] == today - span - late) & (days > 0)
-                done = np.flatnonzero(ended & (seen > _LEAST_SEEN * days))
+                done = np.flatnonzero(ended & is_sound & (seen > _LEAST_SEEN * days))
                 windows.opened[rows[done], place] = -1
                 # Busy windows are the ones that sell out, so leaving those out would be a bias.
                 demand = sold[done, past].sum(axis=1) * days[done] / seen[done]
