@@ -9,7 +9,7 @@ from shelfcast.models.core.demand.observation import SoFar
 from shelfcast.models.core.forecasting.base_forecast import BaseForecast
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.intraday_inputs import intraday_inputs
-from shelfcast.models.core.forecasting.restating import in_larger_units, under_one_offer
+from shelfcast.models.core.forecasting.restating import in_larger_units, under_one_offer, while_on_sale
 from shelfcast.models.core.kernels import FloatCube, Floats, OutCube, kernel
 
 # The key in the ONNX file's metadata that names its inputs, with commas between them.
@@ -26,7 +26,7 @@ class Intraday:
         self.inputs: list[str] = session.get_modelmeta().custom_metadata_map[INPUTS_KEY].split(",")
 
     def apply(self, base: BaseForecast, today: SoFar) -> Forecast:
-        base, today = under_one_offer(base, today)
+        base, today = under_one_offer(base, while_on_sale(today))
         today, unit = in_larger_units(base, today)
         count, trait = len(base.baseline), base.trait()
         inputs = stacked(intraday_inputs(base, today), self.inputs)

@@ -1,4 +1,4 @@
-"""Restates two rare kinds of day in terms that the light step has learnt from."""
+"""Restates rare kinds of day in terms that the light step has learnt from."""
 
 from dataclasses import replace
 
@@ -12,6 +12,20 @@ from shelfcast.models.core.forecasting.base_forecast import OF_OFFER, BaseForeca
 _WIDEST_SURPRISE = 10
 _PRIOR_DAYS = np.float32(0.3)
 _TINY = np.float32(1e-6)
+
+
+def while_on_sale(today: SoFar) -> SoFar:
+    """Hours with no sale say nothing where the shelf was empty. What was hidden of the day is
+    taken to lie in the hours since the last sale, as far as those reach."""
+    recent = today.recent_hours
+    hidden = np.clip(today.elapsed - today.exposure, 0, recent.quiet_today)
+    recent = replace(
+        recent,
+        sold=np.minimum(recent.sold, today.sold),
+        exposure=np.clip(recent.exposure - hidden, 0, today.exposure),
+        quiet_today=recent.quiet_today - hidden,
+    )
+    return replace(today, recent_hours=recent)
 
 
 def under_one_offer(base: BaseForecast, today: SoFar) -> tuple[BaseForecast, SoFar]:

@@ -12,7 +12,7 @@ from shelfcast.models.core.forecasting.base_forecast import BaseForecast
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.core.forecasting.intraday import stacked
 from shelfcast.models.core.forecasting.intraday_inputs import intraday_inputs
-from shelfcast.models.core.forecasting.restating import under_one_offer
+from shelfcast.models.core.forecasting.restating import under_one_offer, while_on_sale
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.training.examples import yesterday
@@ -100,7 +100,7 @@ def collect_intraday(
 def _labelled(
     base: BaseForecast, today: SoFar, chance: Array, sold: Array, exposure: Array
 ) -> IntradayExamples:
-    base, restated = under_one_offer(base, today)
+    base, restated = under_one_offer(base, while_on_sale(today))
     inputs = intraday_inputs(base, restated)
     rest = np.maximum(exposure[:, 0] - today.exposure, 0)
     exposure[:, 0] = np.minimum(rest, np.maximum(1 - today.elapsed, 0))

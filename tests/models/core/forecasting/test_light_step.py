@@ -171,3 +171,11 @@ def test_a_stored_forecast_keeps_its_units(baseline, times):
     traits, causes = dict.fromkeys(TRAITS, np.zeros(1)), np.ones((4, 15, 1), np.float32)
     base = BaseForecast.packed(np.float32([baseline]), lines.copy(), causes, traits)
     np.testing.assert_allclose(base.steps()[1], lines[-1], rtol=1e-4, atol=1e-5 * (baseline + 1))
+
+
+@pytest.mark.parametrize("empty_from", [8, 9, 12])
+def test_hours_with_an_empty_shelf_lower_no_forecast(empty_from):
+    out = event("inventory", at(21, empty_from), kind="stockout", quantity=0, **ABOUT_A)
+    sales = trade([21], hours=range(8, empty_from), A=2), trade([21], hours=range(8, 14), B=2)
+    empty, stocked = Counting().feed(*in_order([out], *sales)).advance(21, 14).forecast().daily
+    np.testing.assert_allclose(empty[:3], stocked[:3], rtol=0.08)
