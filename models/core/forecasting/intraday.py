@@ -9,7 +9,11 @@ from shelfcast.models.core.demand.observation import SoFar
 from shelfcast.models.core.forecasting.base_forecast import BaseForecast
 from shelfcast.models.core.forecasting.forecast import LEVELS, Forecast
 from shelfcast.models.core.forecasting.intraday_inputs import intraday_inputs
-from shelfcast.models.core.forecasting.restating import in_larger_units, under_one_offer, while_on_sale
+from shelfcast.models.core.forecasting.restating import (
+    in_larger_units,
+    under_one_offer,
+    while_on_sale,
+)
 from shelfcast.models.core.kernels import FloatCube, Floats, OutCube, kernel
 
 # The key in the ONNX file's metadata that names its inputs, with commas between them.

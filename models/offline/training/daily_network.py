@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.forecasting.tree_inputs import RISING, TREE_DAYS, TreeInputs
+from shelfcast.models.offline.training.fitting import Recipe, batches, stepping
 from shelfcast.models.offline.training.midnights import Midnights
 from shelfcast.models.offline.training.network import Dense, positive
 
@@ -185,24 +186,17 @@ def fit_daily_network(
         """`rows` is [members, rows]."""
         return [table[rows].permute(0, 2, 3, 1).contiguous() for table in tables]
 
+    def loss_on(batch: Array) -> Tensor:
+        of_row, of_day, came = taken(batch)
+        return _loss(*network(of_row, of_day, _NOISE).unbind(1), *came.unbind(1))
+
     steps = round(min(_MOST_STEPS, _PASSES * len(weight) / _BATCH))
-    chances = weight / weight.sum(dtype=np.float64)
-    batches = np.random.default_rng(seed).choice(
-        len(weight), (steps, _MEMBERS, _BATCH), p=chances / chances.sum()
-    )
-    sample = taken(batches[:40].reshape(1, -1))
+    recipe = Recipe(steps, _RATE, float(np.clip(_DECAY_DAYS / days, *_DECAYS)), seed=seed)
+    drawn = batches(weight, recipe, (_MEMBERS, _BATCH))
+    sample = taken(drawn[:40].reshape(1, -1))
     network.row_reader.adapt(sample[0])
     network.day_reader.adapt(sample[1])
-    decay = float(np.clip(_DECAY_DAYS / days, *_DECAYS))
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=decay, fused=True)
-    for step, batch in enumerate(batches):
-        of_row, of_day, came = taken(batch)
-        optimizer.param_groups[0]["lr"] = _RATE * min(0.05 + 12 * step / steps, 1 - step / steps)
-        optimizer.zero_grad()
-        logs = network(of_row, of_day, _NOISE)
-        _loss(*logs.unbind(1), *came.unbind(1)).backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(network.parameters(), _MEMBERS**0.5, foreach=True)
-        optimizer.step()
+    list(stepping(network, recipe, map(loss_on, drawn), 0, largest_gradient=_MEMBERS**0.5))
     return network
 
 

@@ -20,6 +20,7 @@ from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.core.state.prices import is_named
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
 from shelfcast.models.offline.training.midnights import VOLUME_POWER, Midnights, balanced
+from shelfcast.models.offline.training.sampling import Outcomes, draw
 from shelfcast.schemas.history import History
 
 MAX_EXAMPLES = 450_000
@@ -44,6 +45,11 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.day)
+
+    @property
+    def daily_units(self) -> Array:
+        units: Array = self.level * self.volume + 0.1
+        return units
 
     def take(self, which: Array) -> "Examples":
         return Examples(self.layout, *(getattr(self, f.name)[which] for f in fields(self)[1:]))
@@ -114,31 +120,26 @@ def collect(
 
     shard = Shard(outputs=False)
     world, taken, learnt = shard.world, [], len(days)
-    closed: dict[int, list[tuple[Array, Array, Array]]] = {}
+    closed = Outcomes(world, int(days[0]))
     for (day, _), rows in replay_to_stops(shard, history, stops, start, until):
-        closed.setdefault(day - 1, []).append((rows, *yesterday(world, rows)))
+        closed.note_yesterday(day, rows)
         on_progress((day - days[0]) / len(days))
         if day >= days[-1] or not len(rows):
             continue
         stress = _stress(world)
-        appeal = np.sqrt(world.baseline.usual_level(slice(None)) + 0.2) * stress
         if midnights is not None:
-            chance = np.minimum(_MAX_MIDNIGHTS / learnt * appeal[rows] / appeal.sum(), 1)
-            if (chosen := rng.random(len(rows)) < chance).any():
-                midnights.add(shard, rows[chosen], day, (chance / stress[rows])[chosen])
-        chance = np.minimum(most / learnt * appeal[rows] / appeal.sum(), 1)
-        chosen = rng.random(len(rows)) < chance
-        if chosen.any():
-            seen, recall = _observed(shard, rows[chosen])
+            drawn, chance = draw(world, rows, _MAX_MIDNIGHTS / learnt, rng, stress)
+            if len(drawn):
+                midnights.add(shard, drawn, day, chance / stress[drawn])
+        drawn, chance = draw(world, rows, most / learnt, rng, stress)
+        if len(drawn):
+            seen, recall = _observed(shard, drawn)
             seen = replace(seen, pooled=_thinned(seen, rng))
-            taken.append((rows[chosen], _unlabelled(seen, recall, (chance / stress[rows])[chosen])))
+            taken.append((drawn, _unlabelled(seen, recall, chance / stress[drawn])))
     if not taken:
         return None
 
-    outcomes = np.zeros((2, len(world.rows), len(days) + HORIZON_DAYS), np.float32)
-    for day, parts in closed.items():
-        for rows, *values in parts if day >= days[0] else ():
-            outcomes[:, rows, day - days[0]] = values
+    outcomes = closed.table(len(days) + HORIZON_DAYS)
     if midnights is not None:
         midnights.label(outcomes, int(days[0]))
     examples = Examples.concat([_labelled(*each, outcomes, int(days[0])) for each in taken])
@@ -156,13 +157,6 @@ def _stress(world: World) -> Array:
     earlier = is_named(history.offer[:, 2:5]).any(axis=1)
     today = is_named(world.prices.plan(np.arange(len(world.rows)), 1).offer[:, 0])
     return np.where(today & ~earlier, _PROMOTION_START_WEIGHT, 1)
-
-
-def yesterday(world: World, rows: Array) -> tuple[Array, Array]:
-    """Its demand and exposure."""
-    verdict, places = world.judge(rows)
-    sold, exposure = world.history(rows, verdict, places, world.today(rows, verdict, places))
-    return sold[:, 1].copy(), exposure[:, 1].copy()
 
 
 def _thinned(seen: Observation, rng: np.random.Generator) -> Pooled:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from shelfcast.models.core.forecasting.bundle import Bundle
+from shelfcast.models.core.forecasting.bundle import NETWORK, Bundle
 from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.offline.training.boosting import Boosted
 from shelfcast.models.offline.training.examples import Examples
@@ -42,7 +42,6 @@ def to_bundle(
     model: Model,
     training: Mapping[str, Any],
     metrics: Mapping[str, float],
-    trees: Boosted | None = None,
     voices: Weights = WITHOUT_TREES,
     intraday: bytes | None = None,
 ) -> Bundle:
@@ -53,9 +52,7 @@ def to_bundle(
     return Bundle.build(
         traced(network, sample, *axes).SerializeToString(),
         {name: values.numpy() for name, values in network.state_dict().items()},
-        trees.to_onnx() if trees else None,
-        intraday,
-        tree_inputs=trees.inputs if trees else [],
+        intraday=intraday,
         voices=voices,
         features=network.layout,
         groups={name: name in model.groups for name in GROUPS},
@@ -66,6 +63,20 @@ def to_bundle(
         metrics=metrics,
         versions={name: _version(name) for name in ("shelfcast", "torch", "lightgbm", "onnx")},
     )
+
+
+def completed(
+    bundle: Bundle,
+    training: Mapping[str, Any],
+    metrics: Mapping[str, float],
+    trees: Boosted | None,
+    intraday: bytes | None,
+) -> Bundle:
+    """The same network, which is slow to export, with what was learnt after it."""
+    manifest = bundle.manifest.model_dump(exclude={"format", "sha256"})
+    manifest.update(training=training, metrics=metrics, tree_inputs=trees.inputs if trees else [])
+    forest = trees.to_onnx() if trees else None
+    return Bundle.build(bundle.files[NETWORK], bundle.weights(), forest, intraday, **manifest)
 
 
 def _version(package: str) -> str:

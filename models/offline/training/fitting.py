@@ -1,6 +1,6 @@
 """The loss and the training loop."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import starmap
 
@@ -120,18 +120,32 @@ def loss_of(
     return ((pinball + poisson).sum(0) / volume).mean()
 
 
-def descend(network: torch.nn.Module, recipe: Recipe, losses: Iterable[Tensor]) -> None:
-    """Take a step on each of the recipe's `losses`, and end on an average of the last weights."""
+def stepping(
+    network: torch.nn.Module,
+    recipe: Recipe,
+    losses: Iterable[Tensor],
+    last_rate: float = 0.05,
+    largest_gradient: float = 1,
+) -> Iterator[float]:
+    """Take a step on each of the recipe's `losses`, and yield its rate. That rises to the recipe's,
+    and then falls to the share `last_rate` of it."""
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=recipe.decay, fused=True)
-    weights = [parameter.detach() for parameter in network.parameters()]
-    first, averages = ([each.clone() for each in weights] for _ in range(2))
     for step, loss in enumerate(losses):
         done = step / recipe.steps
-        rate = optimizer.param_groups[0]["lr"] = recipe.rate * min(0.05 + done * 12, 1.05 - done)
+        rate = recipe.rate * min(0.05 + done * 12, 1 + last_rate - done)
+        optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), largest_gradient, foreach=True)
         optimizer.step()
+        yield rate
+
+
+def descend(network: torch.nn.Module, recipe: Recipe, losses: Iterable[Tensor]) -> None:
+    """Take a step on each of the recipe's `losses`, and end on an average of the last weights."""
+    weights = [parameter.detach() for parameter in network.parameters()]
+    first, averages = ([each.clone() for each in weights] for _ in range(2))
+    for step, rate in enumerate(stepping(network, recipe, losses)):
         if step % 4 == 0:
             for weight, start, average in zip(weights, first, averages, strict=True):
                 weight.lerp_(start, 4 * rate * recipe.loyalty)
@@ -140,10 +154,10 @@ def descend(network: torch.nn.Module, recipe: Recipe, losses: Iterable[Tensor]) 
         weight.copy_(average)
 
 
-def batches(weight: Array, recipe: Recipe) -> Array:
-    """[steps, BATCH] of examples, drawn by their weight."""
+def batches(weight: Array, recipe: Recipe, shape: tuple[int, ...] = (BATCH,)) -> Array:
+    """[steps, *shape] of examples, drawn by their weight."""
     chances, rng = weight.astype(np.float64), np.random.default_rng(recipe.seed)
-    return rng.choice(len(weight), (recipe.steps, BATCH), p=chances / chances.sum())
+    return rng.choice(len(weight), (recipe.steps, *shape), p=chances / chances.sum())
 
 
 def fit(

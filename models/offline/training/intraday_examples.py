@@ -15,8 +15,8 @@ from shelfcast.models.core.forecasting.intraday_inputs import intraday_inputs
 from shelfcast.models.core.forecasting.restating import under_one_offer, while_on_sale
 from shelfcast.models.core.shard.shard import Shard
 from shelfcast.models.offline.evaluation.stops import day_number, replay_to_stops
-from shelfcast.models.offline.training.examples import yesterday
 from shelfcast.models.offline.training.midnights import VOLUME_POWER, balanced
+from shelfcast.models.offline.training.sampling import Outcomes, draw
 from shelfcast.schemas.history import History
 
 DAYS = 7
@@ -40,6 +40,10 @@ class IntradayExamples:
 
     def __len__(self) -> int:
         return len(self.weight)
+
+    @property
+    def daily_units(self) -> Array:
+        return self.volume
 
     @classmethod
     def concat(cls, parts: Sequence["IntradayExamples"]) -> "IntradayExamples":
@@ -68,23 +72,18 @@ def collect_intraday(
         stops |= {(day, min(rng.integers(*span) + 1.0, _LAST_MOMENT)) for span in _HOURS}
     shard = Shard(outputs=False)
     world, scoring, taken = shard.world, shard.scoring, []
-    closed: list[tuple[int, Array, tuple[Array, Array]]] = []
+    closed = Outcomes(world, first)
     for (day, hour), rows in replay_to_stops(shard, history, sorted(stops), start, days[1]):
         scoring.forecaster = forecaster
         if not hour:
-            closed.append((day - 1, rows, yesterday(world, rows)))
+            closed.note_yesterday(day, rows)
             continue
-        appeal = np.sqrt(world.baseline.usual_level(slice(None)) + 0.2)
-        chance = np.minimum(most / (end - first) / len(_HOURS) * appeal[rows] / appeal.sum(), 1)
-        if (chosen := rng.random(len(rows)) < chance).any():
-            rows = rows[chosen]
+        rows, chance = draw(world, rows, most / (end - first) / len(_HOURS), rng)
+        if len(rows):
             today = _with_fewer_stores(scoring.today(rows), rng)
-            taken.append((day, rows, scoring.base(rows), today, chance[chosen]))
+            taken.append((day, rows, scoring.base(rows), today, chance))
 
-    outcomes = np.zeros((2, len(world.rows), end - first + DAYS), np.float32)
-    for day, rows, values in closed:
-        if day >= first:
-            outcomes[:, rows, day - first] = values
+    outcomes = closed.table(end - first + DAYS)
     parts = [
         _labelled(base, today, chance, *outcomes[:, rows, day - first : day - first + DAYS])
         for day, rows, base, today, chance in taken

@@ -1,7 +1,6 @@
 """Trains the packaged light step, on the packaged starter's base forecasts:
 `python -m shelfcast.models.offline.training.intraday_starter DINGDONG`."""
 
-from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from shelfcast.models.offline.training.intraday_examples import IntradayExamples
 from shelfcast.models.offline.training.intraday_fitting import NOISE, fit_intraday
 from shelfcast.models.offline.training.intraday_network import IntradayNetwork
 from shelfcast.models.offline.training.regrouping import regrouped
-from shelfcast.models.offline.training.starter import CHAINS, REAL_UNTIL
+from shelfcast.models.offline.training.starter import CHAINS, REAL_UNTIL, weighted
 from shelfcast.models.offline.training.synthetic_shops import synthetic_shops
 from shelfcast.models.offline.training.train import small_matrices
 from shelfcast.schemas.history import History
@@ -26,12 +25,8 @@ from shelfcast.schemas.history import History
 def _source(
     history: History, most: int, share: float, flatten: float, until: date | None = None
 ) -> IntradayExamples:
-    """As `share` of the training. `flatten` takes weight off busy rows."""
     days = history.first_day, until or history.last_day + timedelta(days=1)
-    examples = collect_intraday(history, Forecaster.load(), days, most=most)
-    assert examples
-    weight = examples.weight / examples.volume**flatten
-    return replace(examples, weight=weight * share / weight.sum())
+    return weighted(collect_intraday(history, Forecaster.load(), days, most=most), share, flatten)
 
 
 def main(dingdong: Path, out: Path = PACKAGED_INTRADAY, steps: int = 4_000) -> None:

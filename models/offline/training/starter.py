@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import typer
@@ -15,6 +16,7 @@ from shelfcast.models.offline.training.examples import Examples, collect
 from shelfcast.models.offline.training.export import new_model, to_bundle
 from shelfcast.models.offline.training.fitting import Recipe, fit
 from shelfcast.models.offline.training.groups import GENERAL
+from shelfcast.models.offline.training.intraday_examples import IntradayExamples
 from shelfcast.models.offline.training.regrouping import regrouped
 from shelfcast.models.offline.training.synthetic_shops import synthetic_shops
 from shelfcast.models.offline.training.teacher import teach
@@ -33,12 +35,13 @@ CREDIT = (
     "Simulated chains and shops, and FreshRetailNet-50K (Dingdong; Wang et al. 2025, "
     "arXiv:2505.16319; CC BY 4.0), city 12, before 2024-05-29."
 )
+Source = TypeVar("Source", Examples, IntradayExamples)
 
 
-def weighted(examples: Examples | None, share: float, flatten: float = 0) -> Examples:
+def weighted(examples: Source | None, share: float, flatten: float = 0) -> Source:
     """As `share` of the training. `flatten` takes weight off busy rows."""
     assert examples
-    weight = examples.weight / (examples.level * examples.volume + 0.1) ** flatten
+    weight = examples.weight / examples.daily_units**flatten
     return replace(examples, weight=weight * share / weight.sum())
 
 

@@ -13,7 +13,7 @@ from shelfcast.models.core.forecasting.bundle import INTRADAY, Bundle
 from shelfcast.models.offline.evaluation.stops import day_number, first_useful_day
 from shelfcast.models.offline.training.boosting import boost, can_boost, daily_network, widening
 from shelfcast.models.offline.training.examples import Examples, MidnightSample, collect
-from shelfcast.models.offline.training.export import new_model, to_bundle
+from shelfcast.models.offline.training.export import completed, new_model, to_bundle
 from shelfcast.models.offline.training.fitting import BATCH, Model, Recipe, fit
 from shelfcast.models.offline.training.groups import GROUPS
 from shelfcast.models.offline.training.intraday_fitting import tuned_intraday
@@ -96,7 +96,7 @@ def train(
             on_progress(0.8)
             trees = boost(sample.midnights, days, seed)
         on_progress(0.9)
-        plain = to_bundle(model, {}, {}, None, voices, start.files.get(INTRADAY))
+        plain = to_bundle(model, {}, {}, voices, start.files.get(INTRADAY))
         intraday = tuned_intraday(history, plain, (first_day, until), seed)
     on_progress(1)
     training = {
@@ -108,7 +108,7 @@ def train(
         "started_from": start.name,
         "trust": choices.trust,
     }
-    return to_bundle(model, training, choices.metrics, trees, voices, intraday)
+    return completed(plain, training, choices.metrics, trees, intraday)
 
 
 def _has_learnt(start: Bundle, examples: Examples, day: int) -> bool:

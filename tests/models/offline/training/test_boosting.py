@@ -25,7 +25,7 @@ pytest.importorskip("torch", reason="needs the train extra")
 
 from shelfcast.models.offline.training.boosting import NEAR_DAYS, OF_TREES, boost
 from shelfcast.models.offline.training.examples import MidnightSample, collect
-from shelfcast.models.offline.training.export import new_model, to_bundle
+from shelfcast.models.offline.training.export import completed, new_model, to_bundle
 from shelfcast.models.offline.training.groups import GENERAL
 from shelfcast.models.offline.training.train import small_matrices
 from shelfcast.models.offline.training.weighing import usual_weights, weigh
@@ -41,7 +41,7 @@ def trained():
     with small_matrices():
         trees = boost(sample.midnights, 38)
     model, voices = new_model(examples, GENERAL, Bundle.read()), usual_weights(3_000, 38)
-    bundle = to_bundle(model, {}, {}, trees, voices)
+    bundle = completed(to_bundle(model, {}, {}, voices), {}, {}, trees, None)
     shard = Shard()
     ((_, rows),) = replay_to_stops(shard, history, [(day_number(until), 1)])
     return trees, Forecaster(Bundle.from_bytes(bundle.to_bytes())), shard, rows, sample
