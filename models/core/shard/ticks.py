@@ -108,7 +108,9 @@ class TickHandler:
         work: Array = HOUR_WORK * hour_ends + FREEZE_WORK * freezes + DAY_WORK * day_ends
         if work.any():
             work *= np.bincount(world.rows.store, minlength=len(world.stores))[stores]
-        if (scored := (freezes | hour_ends & self._renews(tick)) & ~day_ends).any():
+        scored = (freezes | hour_ends & self._renews(tick)) & ~day_ends
+        # More work would change nothing for the stores that are out of this slice already.
+        if (scored := scored & next_slice(work)).any():
             rows = world.rows.of_stores(stores[scored])
             outdated = world.rows.store[rows[self._scoring.are_outdated(rows)]]
             work += HEAVY_WORK * np.bincount(outdated, minlength=len(world.stores))[stores]
