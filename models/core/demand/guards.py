@@ -61,13 +61,20 @@ def is_low_traffic(lines: Any, usual: Any) -> Any:
 
 
 @step
-def clear_lasting(low: Array) -> None:
-    """Clears the long runs among one store's days of low traffic."""
-    run = 0
+def clear_lasting(low: Array, lines: Array, usual: Array, first_whole: int) -> None:
+    """Clears those of one store's low days that are not low beside a run of days around them,
+    since the usual is weeks behind a change of season. A day with no report breaks no run."""
     for day in range(len(low)):
-        run = run + 1 if low[day] else 0
-        for back in range(_LASTING_DAYS if run >= _LASTING_DAYS else 0):
-            low[day - back] = False
+        alike = 1
+        for way in (-1, 1):
+            other = day + way
+            while low[day] and alike < _LASTING_DAYS and first_whole <= other < len(low):
+                if lines[other] > 0 and usual[other] > 0:
+                    if is_low_traffic(lines[day], usual[day] * lines[other] / usual[other]):
+                        break
+                    alike += 1
+                other += way
+        low[day] &= alike < _LASTING_DAYS
 
 
 @step
@@ -160,9 +167,9 @@ def judge_stores(
 ) -> None:
     """`observed` comes as the hour up to which the tills have reported, and is corrected."""
     ends, until = np.empty(shapes.shape[1], np.float32), np.empty(HISTORY_DAYS, np.float32)
-    numbers, flags = np.empty((4, HISTORY_DAYS)), np.zeros((3, HISTORY_DAYS), np.bool_)
+    numbers, flags = np.empty((5, HISTORY_DAYS)), np.zeros((3, HISTORY_DAYS), np.bool_)
     seen, units, usual_lines, usual_units = numbers[0], numbers[1], numbers[2], numbers[3]
-    closed, low, lumped = flags[0], flags[1], flags[2]
+    expected, closed, low, lumped = numbers[4], flags[0], flags[1], flags[2]
     for n in range(len(stores)):
         store = stores[n]
         lines, whole = all_lines[store], all_whole[store]
@@ -184,11 +191,12 @@ def judge_stores(
             is_part = day == 0 or _is_cut_short(lines[day], usual_lines[day], seen[day])
             share = seen[day] if is_part else 1.0
             exposure[n, day] = share if day else 1
-            low[day] = is_low_traffic(lines[day], usual_lines[day] * share)
+            expected[day] = usual_lines[day] * share
+            low[day] = is_low_traffic(lines[day], expected[day])
             if day + 1 < HISTORY_DAYS:
                 surplus = units[day] - usual_units[day] * share
                 lumped[day] = is_lumped(surplus, units[day + 1], usual_units[day + 1])
-        clear_lasting(low)
+        clear_lasting(low, lines, expected, 1)
         for day in range(HISTORY_DAYS):
             low[day] &= ~whole[day]
             odd = closed[day] or low[day] or lumped[day] or (day > 0 and lumped[day - 1])

@@ -53,9 +53,10 @@ def judge_days(totals: pl.DataFrame, calendar: pl.DataFrame) -> pl.DataFrame:
 
     units, usual_units = matrix("units"), matrix("usual_units")
     lumped = is_lumped((units - usual_units)[:, :-1], units[:, 1:], usual_units[:, 1:])
-    thin = is_low_traffic(matrix("lines"), matrix("usual_lines"))
+    lines, usual_lines = matrix("lines"), matrix("usual_lines")
+    thin = is_low_traffic(lines, usual_lines)
     for place in np.flatnonzero(thin.any(axis=1)):
-        clear_lasting(thin[place])
+        clear_lasting(thin[place], lines[place], usual_lines[place], 0)
     return days.with_columns(lumped=lumped[store, age], thin=thin[store, age])
 
 

@@ -71,6 +71,17 @@ def test_low_traffic_that_lasts_is_real(shop):
     assert shop.observe("A").sold[0, 1:6].tolist() == [12] * 5
 
 
+def test_a_day_without_sales_does_not_hide_that_low_traffic_lasts(shop):
+    shop.feed(*tills([14, 15, 17, 18], count=1)).advance(19)
+    assert shop.observe("A").sold[0, 1:6].tolist() == [12, 12, 0, 12, 12]
+
+
+def test_a_slow_day_in_a_fall_counts_and_a_far_slower_one_does_not(shop):
+    two_thirds, half = tills(range(14, 18), count=2), tills([18], count=2, hours=range(11, 20))
+    shop.feed(*two_thirds, *half, *tills([19], count=1, hours=range(8, 20, 2))).advance(20)
+    assert shop.observe("A").sold[0, 1:4].tolist() == [0, 18, 24]
+
+
 def test_a_miskeyed_quantity_and_its_reversal_count_only_in_the_ledger(shop):
     shop.feed(
         *in_order(tills([14, 15]), [sale(at(14, 19), A=1111), sale(at(15, 9), A=-1111)])
