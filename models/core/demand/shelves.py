@@ -95,6 +95,13 @@ class Shelves(Part):
         self.shelf.seen[rows] = np.minimum(self.shelf.seen[rows], seen)
         return end
 
+    def show_days_without_sales(self, rows: Array, days: Array) -> None:
+        """The shelf turns out to have had stock today and on so many `days` before."""
+        quiet = np.cumsum(self._ledger.demand(rows) > 0, axis=1) == 0
+        stocked = quiet & (np.arange(HISTORY_DAYS) <= days[:, None])
+        self.shelf.seen[rows] = np.where(stocked, FULL, self.shelf.seen[rows])
+        self.shelf.hidden[rows] = 0
+
     def is_reported_empty(self, rows: Array) -> Array:
         reported: Array = self.shelf.out_from[rows] != NEVER
         return reported

@@ -22,6 +22,8 @@ from shelfcast.models.core.state.part import Part
 # The odds that the shelf is empty however much the book holds: after a sale, and after a count or
 # a delivery.
 _GONE_AFTER_SALE, _GONE_AFTER_SIGHTING = np.exp(-UNLIKELY), 1e-5
+# Stock does not vanish on more days for selling faster, so beyond this pace the odds are shared.
+_SALES_A_DAY = 20
 _NEGLIGIBLE_CHANCE = 0.05
 # The error that grows steadily with the units sold, in a store whose counts have shown no better.
 _STEADY_ERROR, _LONGEST_DRIFT_DAYS = 0.02, 90
@@ -43,6 +45,7 @@ class Beliefs(Columns):
     doubted = Column("doubted", np.bool_)  # the count, which the estimate then ignores
     odd_delivery = Column("odd_delivery", np.bool_)  # since the count
     outsold = Column("outsold", np.bool_)  # since the count, more has sold than we thought possible
+    unwanted = Column("unwanted", np.bool_)  # since the last sale, goods were thrown away unsold
 
 
 @dataclass(frozen=True)
@@ -185,11 +188,14 @@ class Estimate(Part):
         surprise, later = whole.copy(), np.flatnonzero(seen > last_sale)
         if len(later):
             surprise[later] = self.quiet.surprise(rows[later], seen[later], judged.of(later))
-        gross = np.where(seen > last_sale, _GONE_AFTER_SIGHTING, _GONE_AFTER_SALE)
+        sales = world.baseline.usual_level(rows) / (world.baseline.line_size(rows) + 1e-6)
+        after_sale = _GONE_AFTER_SALE / np.fmax(sales / _SALES_A_DAY, 1)
+        gross = np.where(seen > last_sale, _GONE_AFTER_SIGHTING, after_sale)
         # Where a count found the stock during the run, the run is no news about the shelf.
         if len(found := later[whole[later] - surprise[later] > UNLIKELY]):
             is_latest = levels.counted_at[rows[found]] >= seen[found]
             gross[found[is_latest & (surprise[found] > 3)]] = 0
+        surprise[self.beliefs.unwanted[rows] & (self.beliefs.sold[rows] <= 0)] = 0
 
         near_zero = _odds_of_last_purchase(reckoning, world.baseline.line_size(rows))
         near_zero *= position.known & (position.book >= -reckoning.tolerance)

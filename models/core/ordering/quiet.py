@@ -46,6 +46,8 @@ class Judged:
     # By place, like the verdict.
     sends_totals: Array
     midnight: Array  # today's start, by the store's present offset from UTC
+    # Of today. While no item sells, as when the feed lags or the doors shut early, none is missed.
+    selling_until: Array
 
     def of(self, which: Array) -> "Judged":
         return replace(self, places=self.places[which])
@@ -58,7 +60,10 @@ def judge(world: World, rows: Array) -> Judged:
     now = world.stores.as_of[stores]
     offset = world.stores.to_local(stores, now) - now
     midnight = world.stores.today[stores].astype(np.int64) * DAY - offset
-    return Judged(verdict, places, world.traffic.sent_totals(stores, 4), midnight)
+    last_sale = world.stores.hour_of(stores, world.stores.clocks.last_sale[stores])
+    last_sale[world.traffic.sent_totals(stores)] = 24
+    until = np.minimum(verdict.observed_hour, last_sale)
+    return Judged(verdict, places, world.traffic.sent_totals(stores, 4), midnight, until)
 
 
 class Quiet(Part):
@@ -91,7 +96,7 @@ class Quiet(Part):
         _surprise(
             world.hours.of_row.shape.view(np.uint16), HALVES, rows, since,
             world.baseline.usual_level(rows) / np.maximum(size, 1e-3), self.habits.blank_day[rows],
-            judged.places, judged.midnight, verdict.observed_hour, verdict.exposure, found,
+            judged.places, judged.midnight, judged.selling_until, verdict.exposure, found,
         )  # fmt: skip
         return found
 
@@ -142,14 +147,14 @@ def _of_part(share: float, purchases: float, blank_day: float) -> float:
 @kernel
 def _surprise(
     shape: HalfTable, halves: Floats, rows: Ints, since: Ints, purchases: Floats, blank_day: Floats,
-    places: Ints, midnight: Ints, observed_hour: Floats, reported: FloatTable, found: OutFloats,
+    places: Ints, midnight: Ints, selling_until: Floats, reported: FloatTable, found: OutFloats,
 ) -> None:  # fmt: skip
     for at in range(len(rows)):
         row, place, pace, blank = rows[at], places[at], purchases[at], blank_day[at]
         found[at] = 0
         if since[at] == NEVER or not pace > 0 or blank <= 0:
             continue
-        end = float(observed_hour[place])
+        end = float(selling_until[place])
         start = max(since[at] - midnight[place], (1 - HISTORY_DAYS) * DAY) / HOUR
         today = _share(shape, halves, row, min(max(start, 0), 24), end) * reported[place, 0]
         surprise = _of_part(today, pace, blank)

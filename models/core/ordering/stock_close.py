@@ -20,6 +20,10 @@ from shelfcast.models.core.state.codes import ItemStatus
 LONGEST_EXCUSED_RUN = 28 * DAY
 # A count from this hour on is taken to come after the night's waste is thrown away.
 _CLOSING_HOUR = 20
+# Less waste than so many usual days' sales may be a few spoilt units on an otherwise empty shelf.
+_UNSOLD_DAYS = 0.5
+# What keeps longer is mostly thrown away for damage, which says nothing of its time on the shelf.
+_PERISHABLE_DAYS = 28
 
 
 def is_excused(world: World, rows: Array, on_order: Array) -> Array:
@@ -46,6 +50,7 @@ class StockClose:
         silence = estimate.silence(rows, position, reckoning, judged)
         shelf = estimate.shelf(rows, reckoning.units, np.zeros(len(rows)), life, rates.freshest)
         in_stock = (position.known & (position.book > 0)) | (reckoning.units > 0)
+        self._note_unwanted(rows, life, waste, silence)
         self._hide_empty_hours(rows, position, in_stock, silence)
         self._learn_from_waste(rows, life, beliefs.last_waste[rows] + waste - late_waste)
         self._learn_from_counts(rows, position, reckoning, shelf)
@@ -93,6 +98,20 @@ class StockClose:
         # Single precision must not make a trace of it expire.
         return np.where(lasting < units.astype(np.float32), lasting, units)
 
+    def _note_unwanted(self, rows: Array, life: Array, waste: Array, silence: Silence) -> None:
+        """Goods that are thrown away during a run of no sales were there to be bought. So that run
+        is a lack of demand, and more orders would only be thrown away too."""
+        world, beliefs = self._world, self._estimate.beliefs
+        beliefs.unwanted[rows] &= beliefs.sold[rows] <= 0
+        thrown = silence.unlikely & (waste > _UNSOLD_DAYS * world.baseline.usual_level(rows))
+        thrown &= (life <= _PERISHABLE_DAYS) & (self._stock.levels.stockout_until[rows] == NEVER)
+        if len(rows := rows[thrown]):
+            # Goods that are thrown away as they come have never been on the shelf.
+            today = world.today_of(rows)
+            days = today - self._lots.first_after(rows, today - life[thrown] - 1)
+            beliefs.unwanted[rows[days > 0]] = True
+            world.shelves.show_days_without_sales(rows[days > 0], days[days > 0])
+
     def _hide_empty_hours(
         self, rows: Array, position: Position, in_stock: Array, silence: Silence
     ) -> None:
@@ -100,7 +119,8 @@ class StockClose:
         last_sale, levels = world.ledger.last_sale(rows), self._stock.levels
 
         # Each hour counts by the chance that it had stock, so that demand is learnt without bias.
-        likely = np.flatnonzero(silence.empty > 0)
+        wanted = ~self._estimate.beliefs.unwanted[rows]
+        likely = np.flatnonzero((silence.empty > 0) & wanted)
         likely = likely[is_excused(world, rows[likely], position.awaited[likely])]
         own = rows[likely]
         reported = np.where(levels.stockout_until[own] != NEVER, levels.counted_at[own], NEVER)
@@ -108,7 +128,7 @@ class StockClose:
         first_hour = world.stores.hour_of(stores[likely], since)
         world.shelves.hide(own, first_hour, np.full(len(own), 24), silence.empty[likely])
 
-        if len(quiet := np.flatnonzero(silence.unlikely & (position.awaited | in_stock))):
+        if len(quiet := np.flatnonzero(silence.unlikely & wanted & (position.awaited | in_stock))):
             quiet = quiet[is_excused(world, rows[quiet], np.zeros(len(quiet), bool))]
             rows, since = rows[quiet], last_sale[quiet]
             world.shelves.hide(rows, np.zeros(len(rows)), np.full(len(rows), 24))

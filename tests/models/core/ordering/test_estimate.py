@@ -43,6 +43,40 @@ def test_a_delivery_replaces_phantom_stock_and_a_second_silence_is_held():
     assert order["hold"] and Reason.STILL_NOT_SELLING.value in order["reasons"]
 
 
+@pytest.mark.parametrize(
+    ("delivered_on", "thrown", "life", "is_learnt"),
+    [(8, 24, 5, True), (8, 2, 5, False), (13, 24, 4, False), (8, 24, 200, False)],
+)
+def test_goods_thrown_away_unsold_show_a_lack_of_demand(delivered_on, thrown, life, is_learnt):
+    shop = selling(8, stock("count", at(7, 1), 30), shelf_life_days=life)
+    goods = [stock("delivery", at(delivered_on, 6), 24), stock("waste", at(13, 20), thrown)]
+    shop.feed(*in_order(only_b(range(8, 16)), goods)).advance(16, 1)
+    assert baseline(shop) < 5 if is_learnt else baseline(shop) == pytest.approx(8, rel=0.05)
+
+    level = baseline(shop)
+    again = [stock("count", at(16, 2), 200), stock("delivery", at(16, 6), 24)]
+    shop.feed(*in_order(again, trade([16], hours=HOURS, A=2), only_b(range(16, 26))))
+    assert baseline(shop.advance(26, 1)) > 0.8 * level
+
+
+def busy_store():
+    """Four items sell every two minutes from 8:00 to 13:00. At 10:00 today, 500 of A are left."""
+    minutes = [(n, 8 + m / 60) for n in range(9) for m in range(0, 300 if n < 8 else 121, 2)]
+    sales = [sale(at(*when), A=1, B=1, C=1, D=1) for when in minutes]
+    return Grocer(*in_order(sales, [stock("count", at(7, 1), 711)]), mode="history")
+
+
+def test_a_feed_that_lags_does_not_empty_a_fast_movers_shelf():
+    assert busy_store().advance(8, 10.55).order()["stock_estimate"] == 500
+
+
+@pytest.mark.parametrize(("minutes", "is_gone"), [(36, False), (170, True)])
+def test_a_fast_movers_shelf_is_empty_after_hours_without_a_sale_not_minutes(minutes, is_gone):
+    others = [sale(at(8, 10 + m / 60), B=1, C=1, D=1) for m in range(2, minutes + 1, 2)]
+    estimate = busy_store().feed(*others).advance(8, 10 + minutes / 60).order()["stock_estimate"]
+    assert estimate < 50 if is_gone else estimate > 400
+
+
 def test_an_uncounted_item_is_not_left_empty_on_the_strength_of_an_old_delivery():
     shop = selling(8, stock("delivery", at(6, 6), 200))
     assert shop.order()["cases"] == 0
