@@ -61,6 +61,13 @@ class Lots(Columns):
         first: Array = np.where(delivered > days[:, None], delivered, UNDATED).min(axis=1)
         return first.astype(np.int64)
 
+    def oldest_of(self, rows: Array, units: Array) -> Array:
+        """The day of the oldest delivery among the newest `units`, or 0 if they go further back."""
+        days, lots = self.day[rows], self.thousandths[rows]
+        since = (lots[:, None] * (days[:, None] >= days[..., None])).sum(axis=2) / 1000
+        oldest: Array = (days * (since >= units[:, None])).max(axis=1)
+        return oldest.astype(np.int64)
+
     def largest_but(self, rows: Array, days: Array) -> Array:
         """The units of the largest delivery that is remembered of any other day."""
         others = self.thousandths[rows] * (self.day[rows] != days[:, None])

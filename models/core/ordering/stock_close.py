@@ -50,7 +50,7 @@ class StockClose:
         silence = estimate.silence(rows, position, reckoning, judged)
         shelf = estimate.shelf(rows, reckoning.units, np.zeros(len(rows)), life, rates.freshest)
         in_stock = (position.known & (position.book > 0)) | (reckoning.units > 0)
-        self._note_unwanted(rows, life, waste, silence)
+        self._note_unwanted(rows, position, life, waste, silence)
         self._hide_empty_hours(rows, position, in_stock, silence)
         self._learn_from_waste(rows, life, beliefs.last_waste[rows] + waste - late_waste)
         self._learn_from_counts(rows, position, reckoning, shelf)
@@ -98,17 +98,26 @@ class StockClose:
         # Single precision must not make a trace of it expire.
         return np.where(lasting < units.astype(np.float32), lasting, units)
 
-    def _note_unwanted(self, rows: Array, life: Array, waste: Array, silence: Silence) -> None:
+    def _note_unwanted(
+        self, rows: Array, position: Position, life: Array, waste: Array, silence: Silence
+    ) -> None:
         """Goods that are thrown away during a run of no sales were there to be bought. So that run
         is a lack of demand, and more orders would only be thrown away too."""
         world, beliefs = self._world, self._estimate.beliefs
         beliefs.unwanted[rows] &= beliefs.sold[rows] <= 0
-        thrown = silence.unlikely & (waste > _UNSOLD_DAYS * world.baseline.usual_level(rows))
+        unsold = waste - _UNSOLD_DAYS * world.baseline.usual_level(rows)
+        thrown = silence.unlikely & (unsold > 0)
         thrown &= (life <= _PERISHABLE_DAYS) & (self._stock.levels.stockout_until[rows] == NEVER)
         if len(rows := rows[thrown]):
+            # A delivery that had sold out by the last sale was not on the shelf during the run.
+            left = self._lots.oldest_of(rows, (np.maximum(position.book, 0) + unsold)[thrown])
+            sold_out = np.minimum(
+                left - 1, self._estimate.day_of(rows, world.ledger.last_sale(rows))
+            )
             # Goods that are thrown away as they come have never been on the shelf.
             today = world.today_of(rows)
-            days = today - self._lots.first_after(rows, today - life[thrown] - 1)
+            after = np.maximum(today - life[thrown] - 1, sold_out)
+            days = today - self._lots.first_after(rows, after)
             beliefs.unwanted[rows[days > 0]] = True
             world.shelves.show_days_without_sales(rows[days > 0], days[days > 0])
 

@@ -59,6 +59,23 @@ def test_goods_thrown_away_unsold_show_a_lack_of_demand(delivered_on, thrown, li
     assert baseline(shop.advance(26, 1)) > 0.8 * level
 
 
+@pytest.mark.parametrize(("delivered", "is_learnt"), [(24, False), (26, False), (48, True)])
+def test_a_spoilt_delivery_to_a_shelf_that_sold_out_shows_no_lack_of_demand(delivered, is_learnt):
+    first = [stock("count", at(5, 1), 0), stock("delivery", at(5, 6), delivered)]
+    shop = selling(8, *first, shelf_life_days=10)
+    spoilt = [stock("delivery", at(13, 6), 24), stock("waste", at(13, 7), 24)]
+    shop.feed(*in_order(only_b(range(8, 16)), spoilt)).advance(16, 1)
+    assert baseline(shop) < 5 if is_learnt else baseline(shop) == pytest.approx(8, rel=0.05)
+
+
+def test_goods_that_are_delivered_and_thrown_away_daily_show_a_lack_of_demand():
+    shop = selling(8, stock("count", at(7, 1), 8), shelf_life_days=1)
+    came = [stock("delivery", at(n, 6), 10) for n in range(8, 16)]
+    went = [stock("waste", at(n, 20), 10) for n in range(8, 16)]
+    shop.feed(*in_order(only_b(range(8, 16)), came, went)).advance(16, 1)
+    assert baseline(shop) < 5
+
+
 def busy_store():
     """Four items sell every two minutes from 8:00 to 13:00. At 10:00 today, 500 of A are left."""
     minutes = [(n, 8 + m / 60) for n in range(9) for m in range(0, 300 if n < 8 else 121, 2)]
