@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from datetime import date, timedelta
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -45,6 +46,8 @@ def forecast(
     >>> week["date"][0], round(week["mean"].mean(), -1)
     (datetime.date(2025, 3, 3), 20.0)
     """
+    if not isinstance(horizon, Integral):
+        raise ShelfcastError(f"horizon is a whole number of days, not {horizon!r}.")
     if not 1 <= horizon <= HORIZON_DAYS:
         raise ShelfcastError(
             f"horizon is 1 to {HORIZON_DAYS} days. `shelfcast plan` looks further."
@@ -107,6 +110,10 @@ def _trial(start: date | str, hours: Sequence[float], days: Sequence[int]) -> ba
     except ValueError:
         raise ShelfcastError(f"start {start!r} is no date. Write it as 2025-03-01.") from None
     hours, days = np.ravel(hours).tolist(), np.ravel(days).tolist()
+    if not all(isinstance(length, Integral) for length in days):
+        raise ShelfcastError(f"days are whole numbers, such as [1, 3], not {days}.")
+    if not all(isinstance(hour, Real) for hour in hours):
+        raise ShelfcastError(f"hours are numbers, such as [0, 14.5], not {hours}.")
     if not (days and hours and all(0 <= hour < 24 for hour in hours)):
         raise ShelfcastError("Give at least one of days, and hours from 0 to under 24.")
     return backtesting.Trial(first, hours, days)
@@ -161,15 +168,24 @@ def _polars(name: str, frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         frame = frame.lazy().collect()
     elif _is_pandas(frame):
-        try:
-            frame = pl.from_pandas(frame, include_index=any(frame.index.names))
-        except (TypeError, ValueError) as error:
-            raise ShelfcastError(f"{name} has a column of mixed types ({error}).") from None
+        frame = _from_pandas(name, frame)
     else:
         raise TypeError(f"{name} must be a polars or pandas frame, not {type(frame).__name__}.")
     labels = pl.selectors.categorical() | pl.selectors.enum()
     plain = frame.with_columns(labels.cast(pl.String), pl.selectors.float().fill_nan(None))
     return cast(pl.DataFrame, plain)
+
+
+def _from_pandas(name: str, frame: Any) -> pl.DataFrame:
+    try:
+        return pl.from_pandas(frame, include_index=any(frame.index.names))
+    except (TypeError, ValueError) as error:
+        for column, values in frame.select_dtypes("object", "string").items():
+            if len(kinds := sorted({type(value).__name__ for value in values.dropna()})) > 1:
+                raise ShelfcastError(
+                    f"{name}, column {column!r} mixes {' and '.join(kinds)}. Give it one type."
+                ) from None
+        raise ShelfcastError(f"{name} cannot be read ({error}).") from None
 
 
 def _is_pandas(frame: Any) -> bool:

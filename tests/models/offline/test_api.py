@@ -61,6 +61,15 @@ def test_a_backtest_of_days_that_the_model_learnt_from_warns(tmp_path):
     ("call", "error", "cause"),
     [
         (lambda: forecast(SALES, 40), ShelfcastError, "horizon is 1 to 15"),
+        (lambda: forecast(SALES, 2.5), ShelfcastError, "horizon is a whole number"),
+        (lambda: forecast(SALES, "3"), ShelfcastError, "horizon is a whole number"),
+        (lambda: backtest(SALES, "2025-02-20", days=[1.5]), ShelfcastError, "days are whole"),
+        (lambda: backtest(SALES, "2025-02-20", hours=["14:00"]), ShelfcastError, "hours are num"),
+        (
+            lambda: forecast(SALES.to_pandas().assign(item_id=["a", 7] * len(DAYS))),
+            ShelfcastError,
+            "^sales, column 'item_id' mixes int and str",
+        ),
         (lambda: forecast(SALES.drop("units")), ShelfcastError, "units"),
         (lambda: forecast(pl.concat([SALES, SALES])), ShelfcastError, r"^sales.*repeats"),
         (
