@@ -145,6 +145,6 @@ def _numba() -> Any:
 @cache
 def _announce() -> None:
     logging.getLogger(__name__).warning(
-        "Compiling Shelfcast's numeric code. This happens once after an install or an upgrade, "
-        "and can take a minute."
+        "Compiling Shelfcast's numeric code. This can take a minute. After an install or an "
+        "upgrade, each command compiles the parts that it is the first to need."
     )
