@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from shelfcast.schemas.wording import counted
+
 
 def bootstrap(
     history: Annotated[Path, typer.Argument(metavar="HISTORY", help="A history folder.")],
@@ -74,12 +76,14 @@ def bootstrap(
         request = seeding.Request(history, end, first, counts, orders, replace, workers)
         outcome = seeding.bootstrap(settings, request, on_progress, _tell)
     print(
-        f"Seeded {outcome.store_items:,} store-items in {outcome.stores:,} stores, "
-        f"in {settings.shards} shards, with model {outcome.model}."
+        f"Seeded {counted(outcome.store_items, 'store-item')} "
+        f"in {counted(outcome.stores, 'store')}, "
+        f"in {counted(settings.shards, 'shard')}, with model {outcome.model}."
     )
     if outcome.days_missing:
         print(
-            f"The history ends {outcome.days_missing} days before --until; they count as unknown."
+            f"The history ends {counted(outcome.days_missing, 'day')} before --until. "
+            f"The sales in between count as unknown."
         )
     for reason, count in outcome.refused.most_common():
         print(f"Refused {count:,}: {reason}")

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from shelfcast.schemas.wording import counted
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -57,10 +59,10 @@ def dead_letters(
         chosen = letters.matching(source, reason)
         if export:
             with export.open("xb") as file:
-                typer.echo(f"Wrote {letters.export(chosen, file):,} events to {export}.")
+                typer.echo(f"Wrote {counted(letters.export(chosen, file), 'event')} to {export}.")
         elif resend:
             sent, skipped = letters.resend(chosen, Settings.load())
-            typer.echo(f"Resent {sent:,} events.")
+            typer.echo(f"Resent {counted(sent, 'event')}.")
             if skipped:
                 typer.echo(f"{skipped:,} did not come from an input topic: --export those.")
         else:

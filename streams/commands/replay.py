@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from shelfcast.schemas.wording import counted
 from shelfcast.streams.mapping_options import Feed, Mapping
 
 _REASONS_SHOWN = 5
@@ -61,11 +62,13 @@ def replay(
         runner = run(source, out, model, publish_every, on_progress, shadow, reader)
     world = runner.shard.world
     print(
-        f"Read {runner.applied:,} new events and skipped {runner.repeated:,} repeats. "
-        f"{out} holds {len(world.rows):,} store-items in {len(world.stores):,} stores."
+        f"Read {counted(runner.applied, 'new event')} "
+        f"and skipped {counted(runner.repeated, 'repeat')}. "
+        f"{out} holds {counted(len(world.rows), 'store-item')} "
+        f"in {counted(len(world.stores), 'store')}."
     )
     if reader.left_out:
-        print(f"The mapping left out {reader.left_out:,} messages.")
+        print(f"The mapping left out {counted(reader.left_out, 'message')}.")
     if runner.refused:
         print(f"Refused {runner.refused.total():,}; they are in the table dead_letters:")
         for reason, count in runner.refused.most_common(_REASONS_SHOWN):

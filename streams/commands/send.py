@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from shelfcast.schemas.wording import counted
 from shelfcast.streams.mapping_options import Feed, Mapping, use_mapping
 
 
@@ -42,7 +43,7 @@ def send(
     end = None if until is None else parse_moment("--until", until)
     with share_bar("Sending") as on_progress:
         sender = send_source(source, first, end, on_progress, feed)
-    print(f"Sent {sender.sent.total():,} events.")
+    print(f"Sent {counted(sender.sent.total(), 'event')}.")
     for topic, count in sender.sent.most_common():
         print(f"{count:>12,}  {topic}")
     if sender.invalid:

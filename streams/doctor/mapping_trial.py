@@ -21,6 +21,7 @@ from shelfcast.models.offline.mapping.samples import (
 )
 from shelfcast.models.offline.mapping.topics import Mapped, MappedTopic
 from shelfcast.schemas.errors import ShelfcastError
+from shelfcast.schemas.wording import counted
 from shelfcast.streams.warehouse.terminal import printable
 
 _SHOWN_BYTES = 600
@@ -65,7 +66,7 @@ def try_mapping(
             read, given = read + len(messages), given + len(mapped.events)
             used += len(set(mapped.messages.tolist()))
     print(
-        f"Of {read:,} messages, {used:,} gave {given:,} events, "
+        f"Of {counted(read, 'message')}, {used:,} gave {counted(given, 'event')}, "
         f"{read - used - refused.total():,} were left out and {refused.total():,} were refused."
     )
     for reason, count in refused.most_common(_REASONS_SHOWN):

@@ -8,6 +8,7 @@ import polars as pl
 
 from shelfcast.models.core.ordering.reasons import HOLDING, Reason
 from shelfcast.models.offline.reports.page import Figure
+from shelfcast.schemas.wording import counted
 from shelfcast.streams.web.feeds import feeds_figure
 from shelfcast.streams.web.paging import Paged, Row
 from shelfcast.streams.web.promotions import promotions
@@ -91,7 +92,8 @@ def today_page(view: View) -> dict[str, Any]:
             Figure(
                 "Draft orders",
                 f"{drafts['orders']:,}",
-                f"{drafts['case_count']:,} cases, of {drafts['store_items']:,} store-items",
+                f"{counted(drafts['case_count'], 'case')}, "
+                f"of {counted(drafts['store_items'], 'store-item')}",
             ),
             Figure("Promotions", f"{(offers['stores'] > 0).sum():,}", "items running now"),
             feeds_figure(view),

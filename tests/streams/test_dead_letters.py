@@ -56,7 +56,7 @@ def test_resending_returns_the_same_bytes_to_the_same_topic_once(kafka_settings)
     writer.confirm()
     assert f"2  {topics.prices}  price: Field required" in run().stdout
 
-    assert run("--resend", "--reason", "JSON").stdout.startswith("Resent 1 events.\n1 did not")
+    assert run("--resend", "--reason", "JSON").stdout.startswith("Resent 1 event.\n1 did not")
     run("--resend", "--reason", "price")
     with PartitionReader(cluster, topics.prices) as reader:
         assert [message.value() for message in reader.read(0, reader.end)] == [BINARY, *UNPRICED]

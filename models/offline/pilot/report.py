@@ -8,6 +8,7 @@ import polars as pl
 from shelfcast.models.offline.pilot.estimate import INTERVAL, Pilot
 from shelfcast.models.offline.reports.charts import Series, line_chart
 from shelfcast.models.offline.reports.page import Figure, Page
+from shelfcast.schemas.wording import counted
 
 MONEY = dict.fromkeys(("waste_cost", "lost_margin", "cost", "low", "high"), "+,.2f")
 FORMATS = MONEY | {"orders": ",", "days": ",", "error": ".1%", "bias": "+.1%"}
@@ -33,8 +34,9 @@ def describe(pilot: Pilot) -> str:
     orders = pilot.orders
     first, last = orders["delivery_date"].sort().gather([0, -1])
     return (
-        f"{orders.height:,} orders of {orders.n_unique(['store_id', 'item_id']):,} store-items in "
-        f"{orders['store_id'].n_unique():,} stores, for delivery from {first} to {last}"
+        f"{counted(orders.height, 'order')} of "
+        f"{counted(orders.n_unique(['store_id', 'item_id']), 'store-item')} in "
+        f"{counted(orders['store_id'].n_unique(), 'store')}, for delivery from {first} to {last}"
     )
 
 
@@ -55,7 +57,9 @@ def verdict(pilot: Pilot) -> str:
 
 
 def notes(pilot: Pilot) -> list[str]:
-    found = [f"Left out: {n:,} orders, as {reason}." for reason, n in pilot.left_out.items()]
+    found = [
+        f"Left out: {counted(n, 'order')}, as {reason}." for reason, n in pilot.left_out.items()
+    ]
     if held := pilot.orders["hold"].sum():
         found.append(f"Shelfcast would have held {held:,} of its orders. They count as placed.")
     if pilot.forecast_errors().height == 1:

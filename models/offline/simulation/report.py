@@ -7,6 +7,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.offline.reports.charts import Series, bar_chart, line_chart
 from shelfcast.models.offline.reports.page import Figure, Page
 from shelfcast.models.offline.simulation.comparison import Comparison
+from shelfcast.schemas.wording import counted
 
 FORMATS = {
     "cost": ",.0f",
@@ -41,7 +42,8 @@ def totals(comparison: Comparison) -> pl.DataFrame:
 def describe(comparison: Comparison) -> str:
     market, days = comparison.market, comparison.outcomes["shelfcast"].cost.shape[1]
     return (
-        f"{len(market):,} store-items in {market.history.stores.height:,} stores over {days} days, "
+        f"{counted(len(market), 'store-item')} "
+        f"in {counted(market.history.stores.height, 'store')} over {counted(days, 'day')}, "
         f"{market.promo[:, -days:].mean():.0%} of them on promotion on a given day"
     )
 
