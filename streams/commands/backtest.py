@@ -59,7 +59,7 @@ def backtest(
         bundle = training.train_with_progress(past, trial.first)
         print(training.describe(bundle))
     else:
-        bundle = Bundle.read(None if model == "starter" and not Path(model).exists() else model)
+        bundle = Bundle.read(model)
     if bundle.manifest.training.get("until", "") > trial.first.isoformat():
         typer.echo(
             f"Warning: the model learnt from days up to {bundle.manifest.training['until']}. "

@@ -118,8 +118,10 @@ class Bundle:
 
     @classmethod
     def read(cls, path: Path | str | None = None) -> "Bundle":
-        """The packaged starter by default."""
+        """The packaged starter by default, and by that name unless a folder has it."""
         folder = STARTER if path is None else Path(path)
+        if folder == Path(STARTER.name) and not folder.exists():
+            folder = STARTER
         names = [*FILES, *(name for name in _OPTIONAL if (folder / name).is_file())]
         for name in names:
             if not (folder / name).is_file():

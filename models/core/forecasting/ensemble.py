@@ -25,6 +25,8 @@ from shelfcast.models.core.state.part import Part
 # An outside forecast that is older is another voice, which has to earn its own weight.
 _FRESH_MINUTES = 3 * 24 * 60
 _MOST_TIMES_OURS, _SLOW_PURCHASES = 8, 6
+# The odds of an outside forecast are multiplied by up to this, which outweighs our own voices.
+_OVER_A_GUESS = 400
 _TINY = np.float32(1e-6)
 
 
@@ -109,11 +111,14 @@ class Ensemble(Part):
         daily = np.minimum(units, _MOST_TIMES_OURS * ours).astype(np.float32)
         # A feed that is far from ours over all its days is broken. A slow mover may sell nothing.
         theirs, own = ((values * known).sum(axis=0) for values in (units, ours * brief.is_open))
-        is_slow = ours[0] < _SLOW_PURCHASES * brief.purchase
+        # Until an item has shown its own pace, here or in another store, ours is a guess.
+        guessed = ~brief.chain_usual.any(axis=0) / (1 + brief.exposure.sum(axis=0)) ** 3
+        is_slow = (ours[0] < _SLOW_PURCHASES * brief.purchase) | (guessed == 1)
         known &= (theirs <= _MOST_TIMES_OURS * own) & ((_MOST_TIMES_OURS * theirs >= own) | is_slow)
         fresh = age < _FRESH_MINUTES
         speaking = {voices.OUTSIDE: known & fresh, voices.OLD_OUTSIDE: known & ~fresh}
-        return {n: Voice(daily, spread, speaks) for n, speaks in speaking.items() if speaks.any()}
+        say = 1 + _OVER_A_GUESS * guessed
+        return {n: Voice(daily, spread, on * say) for n, on in speaking.items() if on.any()}
 
 
 def _explained(

@@ -84,3 +84,8 @@ def test_serving_and_backtesting_import_no_training_library():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "set()"
+
+
+def test_the_starter_can_be_asked_for_by_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert Bundle.read("starter").name == Bundle.read().name

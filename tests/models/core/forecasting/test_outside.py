@@ -92,3 +92,13 @@ def test_todays_sales_move_a_trusted_forecast():
     shop.feed(theirs(at(14, 1), 14, 24, 24), theirs(at(14, 1), 14, 24, 24, item="B"))
     shop.feed(*trade([14], hours=range(8, 14), A=6, B=2)).advance(14, 14)
     assert tomorrow(shop) > 1.3 * tomorrow(shop, "B")
+
+
+@pytest.mark.parametrize("units", [1, 5, 40])
+def test_an_item_that_has_never_sold_follows_the_outside_forecast(units):
+    new = [event("item", at(14, 1), store_id="s", item_id=name) for name in "MN"]
+    forecasts = [theirs(at(14, 2), 14, *[units] * 5, item=name) for name in "AN"]
+    shop = Shop(*trade(range(14), A=2, B=2), *new, *forecasts, model=True).advance(14, 7)
+    guess = tomorrow(shop, "M")
+    assert (tomorrow(shop, "N") - guess) / (units - guess) == pytest.approx(0.67, abs=0.05)
+    assert tomorrow(shop, "A") == pytest.approx(24, abs=1.5)
