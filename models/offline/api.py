@@ -53,6 +53,7 @@ def forecast(
             f"horizon is 1 to {HORIZON_DAYS} days. `shelfcast plan` looks further."
         )
     history, last_sale = _history(sales, tables)
+    _warn_of_other_ids(history)
     forecaster, start = Forecaster.load(model), last_sale + timedelta(1)
     first = max(day_number(start) - _LEARNING_DAYS, day_number(history.first_day))
     # A day's weather arrives as it begins.
@@ -95,6 +96,7 @@ def backtest(
     """
     trial, forecaster = _trial(start, hours, days), Forecaster.load(model)
     history, last_sale = _history(sales, tables)
+    _warn_of_other_ids(history)
     if last_sale < history.last_day:
         raise ShelfcastError(f"sales has empty units after {last_sale}. Leave those rows out.")
     until = forecaster.bundle.manifest.training.get("until", "")
@@ -102,6 +104,24 @@ def backtest(
         message = f"The model learnt from days up to {until}, so this backtest flatters it."
         warnings.warn(message, stacklevel=2)
     return _like(_given(sales, tables), backtesting.backtest(history, forecaster, trial))
+
+
+def _warn_of_other_ids(history: History) -> None:
+    """A few ids without sales are new items. Where most are, another system spells them its way."""
+    sold = pl.concat([history.sales.select(STORE_ITEM), history.lines.select(STORE_ITEM)])
+    for name in ("forecasts", "inventory", "stockouts"):
+        named = getattr(history, name).select(STORE_ITEM).drop_nulls().unique(maintain_order=True)
+        if named.is_empty():
+            continue
+        if 2 * len(unsold := named.join(sold, STORE_ITEM, "anti", maintain_order="left")) > len(
+            named
+        ):
+            warnings.warn(
+                f"{len(unsold):,} of the {len(named):,} store-items in {name} have no sales, such "
+                f"as {unsold.row(0)}, so they count as new items. Sales have ids such as "
+                f"{sold.row(0)}. If these are the same items, spell their ids alike.",
+                stacklevel=3,
+            )
 
 
 def _trial(start: date | str, hours: Sequence[float], days: Sequence[int]) -> backtesting.Trial:

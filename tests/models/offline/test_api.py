@@ -43,6 +43,18 @@ def test_planned_offers_and_the_other_tables_count():
     assert (closed, promoted > 1.3 * usual) == (0, True)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_table_whose_ids_mostly_match_no_sales_is_named():
+    def theirs(*items):
+        made = {"date": NEXT, "made_at": NEXT - timedelta(1), "units": 9}
+        return pl.DataFrame({"store_id": 7, "item_id": items} | made)
+
+    assert forecast(SALES, 1, forecasts=theirs("0042", "b", "new")).height == 3
+    for run in (forecast, lambda sales, **tables: backtest(sales, "2025-02-24", **tables)):
+        with pytest.warns(UserWarning, match=r"2 of the 2 store-items in forecasts .*'42'"):
+            run(SALES, forecasts=theirs("42", "B"))
+
+
 def test_receipts_alone_come_back_as_their_kind_of_frame():
     noon = pl.col("date").cast(pl.Datetime) + timedelta(hours=12)
     lines = SALES.select("store_id", "item_id", quantity="units", ts=noon).to_pandas()
