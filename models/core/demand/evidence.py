@@ -10,6 +10,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import EVIDENCE_DAYS
 from shelfcast.models.core.kernels import (
     Flags,
+    FlagTable,
     FloatCube,
     Floats,
     FloatTable,
@@ -19,6 +20,7 @@ from shelfcast.models.core.kernels import (
     OutCube,
     OutTable,
     kernel,
+    step,
 )
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
@@ -28,13 +30,24 @@ from shelfcast.models.core.state.stores import Stores
 
 # `promoted` and `discount` are sums over stores of the baseline times each.
 # The `recent_` two are `sold` and `baseline` with the day's earlier hours fading out.
-MEASURES = ("sold", "baseline", "stores", "promoted", "discount", "recent_sold", "recent_baseline")
+_POOLED = ("sold", "baseline", "stores", "promoted", "discount", "recent_sold", "recent_baseline")
+# `spikes` counts the stores whose daily total may hide a bulk purchase, and `excess` its units.
+MEASURES = (*_POOLED, "spikes", "excess")
+_RECENT, _SPIKES, _EXCESS = map(MEASURES.index, ("recent_sold", "spikes", "excess"))
+# Judgements. A total is a spike above this many baselines plus so many units.
+_SPIKE_BASELINES, _SPIKE_UNITS = 3, 4
 EVIDENCE_SCHEMA = pl.Schema(
     {"item_id": pl.String, "day": pl.Int32, "through": pl.Int64}
     | dict.fromkeys(MEASURES, pl.Float32)
 )
 # Stores in other time zones can be a day apart.
 SLOTS = EVIDENCE_DAYS + 2
+
+
+def with_every_measure(evidence: pl.DataFrame) -> pl.DataFrame:
+    """A message of an earlier release may lack some."""
+    whole = evidence.with_columns(**{name: 0 for name in MEASURES if name not in evidence})
+    return whole.select(EVIDENCE_SCHEMA.names()).cast(EVIDENCE_SCHEMA)
 
 
 class _Reported(Columns):
@@ -69,6 +82,8 @@ class Pooled:
     `sold`, `baseline` and `stores` are the same item in other stores. `promoted` and `discount`
     are its mean promotion share and price cut over all stores, and the `recent_` two its
     latest hours in all stores. The rest are over all items.
+
+    A spike that no second store shares counts as that store's baseline.
     """
 
     sold: Array
@@ -89,6 +104,7 @@ class DayOffers(NamedTuple):
     lags: Array
     promoted: Array
     discount: Array
+    plain: Array  # neither promoted nor cut enough to explain a spike
 
 
 class Evidence(Part):
@@ -135,11 +151,11 @@ class Evidence(Part):
         rows = np.flatnonzero((lags >= 0) & (lags < EVIDENCE_DAYS))
         return rows, lags[rows]
 
-    def total_items(self, day: int, through: int, offers: DayOffers) -> None:
-        """Sum what the rows have reported of that day."""
+    def total_items(self, day: int, through: int, offers: DayOffers, in_totals: Array) -> None:
+        """Sum what the rows have reported of that day. `in_totals` is [stores, lags]."""
         if self._claim(day):
-            reported = (self._rows.item, self.of_row.sold, self.of_row.baseline)
-            _total_items(*offers, *reported, day % SLOTS, self.of_item.own)
+            reported = (self._rows.store, self._rows.item, self.of_row.sold, self.of_row.baseline)
+            _total_items(*offers, *reported, in_totals, day % SLOTS, self.of_item.own)
             self._unsent[day] = through
 
     def take_unsent(self) -> pl.DataFrame:
@@ -160,8 +176,7 @@ class Evidence(Part):
 
     def receive(self, totals: pl.DataFrame, now: int) -> Array:
         """Take the other shards' totals, for hours that ended here too. Returns their items."""
-        # A record of an earlier release may lack a measure.
-        totals = totals.with_columns(**{name: 0 for name in MEASURES if name not in totals})
+        totals = with_every_measure(totals)
         items = self._catalog.item_numbers(totals["item_id"])
         days, values = totals["day"].to_numpy(), totals.select(MEASURES).to_numpy()
         usable = (items >= 0) & (totals["through"].to_numpy() <= now)
@@ -180,7 +195,7 @@ class Evidence(Part):
     def pooled(self, rows: Array, days: int = EVIDENCE_DAYS) -> Pooled:
         stores, items = self._rows.store[rows], self._rows.item[rows]
         slots = self._slots(days)
-        sums = np.empty((len(MEASURES), len(rows), days), np.float32)
+        sums = np.empty((len(_POOLED), len(rows), days), np.float32)
         of_item, of_row = (
             (self.of_item.own, self.of_item.others, self.untotalled.change),
             (self.of_row.sold, self.of_row.baseline),
@@ -208,6 +223,11 @@ def _summed(sold: Array, baseline: Array) -> Array:
     return np.stack([sold, baseline, baseline > 0], axis=1, dtype=np.float32)
 
 
+@step
+def _excess(sold: float, baseline: float) -> float:
+    return (sold - baseline) * (sold > _SPIKE_BASELINES * baseline + _SPIKE_UNITS)
+
+
 @kernel
 def _total_stores(
     stores: Ints,
@@ -232,14 +252,17 @@ def _total_items(
     lags: Int32s,
     promoted: Flags,
     discount: Floats,
+    plain: Flags,
+    store_of: Int32s,
     item_of: Int32s,
     sold: FloatTable,
     baseline: FloatTable,
+    in_totals: FlagTable,
     slot: int,
     own: OutCube,
 ) -> None:
     """`own` is [items, slots, MEASURES]."""
-    sums = np.zeros((len(own), len(MEASURES) - 2))
+    sums = np.zeros((len(own), len(MEASURES)))
     for n in range(len(rows)):
         row, lag = rows[n], lags[n]
         item, usual = item_of[row], baseline[row, lag]
@@ -248,16 +271,21 @@ def _total_items(
         sums[item, 2] += usual > 0
         sums[item, 3] += usual * promoted[n]
         sums[item, 4] += usual * discount[n]
+        if in_totals[store_of[row], lag] and plain[n]:
+            excess = _excess(sold[row, lag], usual)
+            sums[item, _SPIKES] += excess > 0
+            sums[item, _EXCESS] += excess
     for item in range(len(own)):
         totals = own[item, slot]
         earlier = totals[0], totals[1]
-        for measure in range(sums.shape[1]):
+        recent = totals[_RECENT], totals[_RECENT + 1]
+        for measure in range(len(MEASURES)):
             totals[measure] = sums[item, measure]
         # What is left reaches back about a quarter of the trading so far.
         fade = min(earlier[1] / max(totals[1], 1e-6), 1) ** 3
         for measure in range(2):
-            recent = totals[measure - 2] * fade + totals[measure] - earlier[measure]
-            totals[measure - 2] = max(recent, 0)
+            faded = recent[measure] * fade + totals[measure] - earlier[measure]
+            totals[_RECENT + measure] = max(faded, 0)
 
 
 @kernel
@@ -273,7 +301,7 @@ def _leave_out(
     row_baseline: FloatTable,
     out: OutCube,
 ) -> None:
-    """[MEASURES, rows, days], as `Pooled` has them. A day's slot is -1 if none holds it."""
+    """[_POOLED, rows, days], as `Pooled` has them. A day's slot is -1 if none holds it."""
     total = np.empty(len(MEASURES), np.float32)
     for n in range(len(rows)):
         row, item = rows[n], items[n]
@@ -287,6 +315,10 @@ def _leave_out(
             if slot >= 0 and item < len(untotalled):
                 for measure in range(untotalled.shape[2]):
                     total[measure] += untotalled[item, slot, measure]
+            if total[_SPIKES] == 1:
+                own_excess = _excess(row_sold[row, lag], row_baseline[row, lag])
+                total[0] -= max(total[_EXCESS] - own_excess, 0)
+                total[_RECENT] = max(total[_RECENT] - total[_EXCESS], 0)
             elsewhere = max(total[2] - (row_baseline[row, lag] > 0), 0)
             known = elsewhere > 0
             out[0, n, lag] = max(total[0] - row_sold[row, lag], 0) * known

@@ -2,7 +2,12 @@
 
 import polars as pl
 
-from shelfcast.models.core.demand.evidence import EVIDENCE_SCHEMA, MEASURES, SLOTS
+from shelfcast.models.core.demand.evidence import (
+    EVIDENCE_SCHEMA,
+    MEASURES,
+    SLOTS,
+    with_every_measure,
+)
 
 
 class Pool:
@@ -15,7 +20,8 @@ class Pool:
 
     def receive(self, shard: int, evidence: pl.DataFrame) -> None:
         """Any part of what a shard's `take_evidence` gave, in any order."""
-        for (day,), fresh in evidence.with_columns(shard=pl.lit(shard, pl.Int32)).group_by("day"):
+        evidence = with_every_measure(evidence).with_columns(shard=pl.lit(shard, pl.Int32))
+        for (day,), fresh in evidence.group_by("day"):
             known = pl.concat([self._latest.get(day, fresh.clear()), fresh])
             self._latest[day] = known.sort("through", maintain_order=True).unique(
                 ["shard", "item_id"], keep="last"
