@@ -76,6 +76,15 @@ def test_goods_that_are_delivered_and_thrown_away_daily_show_a_lack_of_demand():
     assert baseline(shop) < 5
 
 
+def test_a_little_waste_early_in_a_run_does_not_vouch_for_phantom_stock():
+    slow = trade(range(28), hours=(9, 15), A=1)
+    goods = [stock("count", at(26, 22), 0), stock("delivery", at(27, 6), 16)]
+    events = in_order(only_b(range(36)), slow, goods, [stock("waste", at(28, 20), 2)])
+    shop = Grocer(*events, mode="history", shelf_life_days=28).advance(36, 1)
+    assert shop.order()["cases"] > 0
+    assert baseline(shop) == pytest.approx(2, rel=0.1)
+
+
 def busy_store():
     """Four items sell every two minutes from 8:00 to 13:00. At 10:00 today, 500 of A are left."""
     minutes = [(n, 8 + m / 60) for n in range(9) for m in range(0, 300 if n < 8 else 121, 2)]
