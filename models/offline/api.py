@@ -53,7 +53,7 @@ def forecast(
             f"horizon is 1 to {HORIZON_DAYS} days. `shelfcast plan` looks further."
         )
     history, last_sale = _history(sales, tables)
-    _warn_of_other_ids(history)
+    _warn_of_other_ids(history, last_sale)
     forecaster, start = Forecaster.load(model), last_sale + timedelta(1)
     first = max(day_number(start) - _LEARNING_DAYS, day_number(history.first_day))
     # A day's weather arrives as it begins.
@@ -96,7 +96,7 @@ def backtest(
     """
     trial, forecaster = _trial(start, hours, days), Forecaster.load(model)
     history, last_sale = _history(sales, tables)
-    _warn_of_other_ids(history)
+    _warn_of_other_ids(history, last_sale)
     if last_sale < history.last_day:
         raise ShelfcastError(f"sales has empty units after {last_sale}. Leave those rows out.")
     until = forecaster.bundle.manifest.training.get("until", "")
@@ -106,22 +106,25 @@ def backtest(
     return _like(_given(sales, tables), backtesting.backtest(history, forecaster, trial))
 
 
-def _warn_of_other_ids(history: History) -> None:
-    """A few ids without sales are new items. Where most are, another system spells them its way."""
-    sold = pl.concat([history.sales.select(STORE_ITEM), history.lines.select(STORE_ITEM)])
-    for name in ("forecasts", "inventory", "stockouts"):
-        named = getattr(history, name).select(STORE_ITEM).drop_nulls().unique(maintain_order=True)
-        if named.is_empty():
-            continue
-        if 2 * len(unsold := named.join(sold, STORE_ITEM, "anti", maintain_order="left")) > len(
-            named
-        ):
-            warnings.warn(
-                f"{len(unsold):,} of the {len(named):,} store-items in {name} have no sales, such "
-                f"as {unsold.row(0)}, so they count as new items. Sales have ids such as "
-                f"{sold.row(0)}. If these are the same items, spell their ids alike.",
-                stacklevel=3,
-            )
+def _warn_of_other_ids(history: History, last_sale: date) -> None:
+    """A few ids without sales are new. If most on both sides match none, they are spelt apart."""
+    past = history.sales.filter(pl.col("date") <= last_sale)
+    for column in STORE_ITEM:
+        sold = set(past[column].unique()) | set(history.lines[column].unique())
+        catalog = "items" if column == "item_id" else "stores"
+        listed = set(getattr(history, catalog)[column])
+        for name in TABLES:
+            if column not in (table := getattr(history, name)):
+                continue
+            named = set(table[column].drop_nulls().unique())
+            unknown = named - sold - (set() if name == catalog else listed)
+            if 2 * len(unknown) > len(named) and 2 * len(sold - named) > len(sold):
+                warnings.warn(
+                    f"In {name}, {len(unknown):,} of {len(named):,} values of {column} have no "
+                    f"sales, such as {min(unknown)!r}. Sales have {min(sold - named)!r}, for "
+                    "example. If these mean the same, spell them alike.",
+                    stacklevel=3,
+                )
 
 
 def _trial(start: date | str, hours: Sequence[float], days: Sequence[int]) -> backtesting.Trial:

@@ -51,8 +51,12 @@ def test_a_table_whose_ids_mostly_match_no_sales_is_named():
 
     assert forecast(SALES, 1, forecasts=theirs("0042", "b", "new")).height == 3
     for run in (forecast, lambda sales, **tables: backtest(sales, "2025-02-24", **tables)):
-        with pytest.warns(UserWarning, match=r"2 of the 2 store-items in forecasts .*'42'"):
+        with pytest.warns(UserWarning, match=r"In forecasts, 2 of 2 .* '42'.* '0042'"):
             run(SALES, forecasts=theirs("42", "B"))
+    with pytest.warns(UserWarning, match="In calendar, 1 of 1 values of store_id"):
+        forecast(SALES, calendar=pl.DataFrame({"date": [NEXT], "store_id": "007", "closed": True}))
+    catalog = pl.DataFrame({"item_id": ["0042", "b", "new", "c", "d"], "category": "milk"})
+    assert "new" in forecast(SALES, 1, items=catalog, forecasts=theirs("new"))["item_id"]
 
 
 def test_receipts_alone_come_back_as_their_kind_of_frame():
@@ -60,7 +64,8 @@ def test_receipts_alone_come_back_as_their_kind_of_frame():
     lines = SALES.select("store_id", "item_id", quantity="units", ts=noon).to_pandas()
     assert forecast(None, 1, lines=lines)["store_id"].tolist() == [7, 7]
     other = pl.DataFrame({"store_id": ["x"], "item_id": ["b"]})
-    assert set(forecast(SALES, 1, items=other)["store_id"]) == {"7", "x"}
+    with pytest.warns(UserWarning, match="In items"):
+        assert set(forecast(SALES, 1, items=other)["store_id"]) == {"7", "x"}
 
 
 def test_a_backtest_of_days_that_the_model_learnt_from_warns(tmp_path):
