@@ -20,7 +20,6 @@ from shelfcast.models.core.kernels import (
     OutCube,
     OutTable,
     kernel,
-    step,
 )
 from shelfcast.models.core.state.catalog import Catalog
 from shelfcast.models.core.state.columns import Column, Columns, Per, shift_days
@@ -34,8 +33,6 @@ _POOLED = ("sold", "baseline", "stores", "promoted", "discount", "recent_sold", 
 # `spikes` counts the stores whose daily total may hide a bulk purchase, and `excess` its units.
 MEASURES = (*_POOLED, "spikes", "excess")
 _RECENT, _SPIKES, _EXCESS = map(MEASURES.index, ("recent_sold", "spikes", "excess"))
-# Judgements. A total is a spike above this many baselines plus so many units.
-_SPIKE_BASELINES, _SPIKE_UNITS = 3, 4
 EVIDENCE_SCHEMA = pl.Schema(
     {"item_id": pl.String, "day": pl.Int32, "through": pl.Int64}
     | dict.fromkeys(MEASURES, pl.Float32)
@@ -59,6 +56,17 @@ class _Reported(Columns):
         shift_days(self.baseline, which)
 
 
+class _OfRow(_Reported):
+    is_spike = Column("is_spike", bool, EVIDENCE_DAYS)
+
+    def age(self, which: Array) -> None:
+        super().age(which)
+        shift_days(self.is_spike, which)
+
+    def reports(self) -> tuple[Array, Array, Array]:
+        return self.sold, self.baseline, self.is_spike
+
+
 class _ByItem(Columns):
     # [slot, measure]. A day's slot is the day modulo SLOTS.
     own = Column("own", np.float32, SLOTS, fields=MEASURES)
@@ -68,7 +76,7 @@ class _ByItem(Columns):
 class _Untotalled(Columns):
     """By item, what rows have reported since `own` was summed. Empty unless a tick is in slices."""
 
-    change = Column("change", np.float32, SLOTS, fields=MEASURES[:3])
+    change = Column("change", np.float32, SLOTS, fields=MEASURES)
 
 
 class _Slots(Columns):
@@ -104,13 +112,12 @@ class DayOffers(NamedTuple):
     lags: Array
     promoted: Array
     discount: Array
-    plain: Array  # neither promoted nor cut enough to explain a spike
 
 
 class Evidence(Part):
     def __init__(self, stores: Stores, rows: Rows, catalog: Catalog) -> None:
         self._stores, self._rows, self._catalog = stores, rows, catalog
-        self.of_row = _Reported("evidence", Per.STORE_ITEM)
+        self.of_row = _OfRow("evidence", Per.STORE_ITEM)
         self.of_store = _Reported("store_evidence", Per.STORE)
         self.of_item = _ByItem("item_evidence", Per.ITEM)
         self.untotalled = _Untotalled("untotalled_evidence")
@@ -131,13 +138,14 @@ class Evidence(Part):
         report out of the old sum would take its own sales from the others'."""
         self.untotalled.grow(len(self.of_item))
 
-    def report(self, rows: Array, sold: Array, baseline: Array) -> None:
+    def report(self, rows: Array, sold: Array, baseline: Array, is_spike: Array) -> None:
+        new = (sold, baseline, is_spike)
         if len(self.untotalled):
             slots = self._stores.today[self._rows.store[rows]] % SLOTS
-            before = self.of_row.sold[rows, 0], self.of_row.baseline[rows, 0]
-            change = _summed(sold, baseline) - _summed(*before)
+            change = _summed(*new) - _summed(*(v[rows, 0] for v in self.of_row.reports()))
             np.add.at(self.untotalled.change, (self._rows.item[rows], slots), change)
-        self.of_row.sold[rows, 0], self.of_row.baseline[rows, 0] = sold, baseline
+        for column, values in zip(self.of_row.reports(), new, strict=True):
+            column[rows, 0] = values
 
     def total_stores(self, stores: Array, rows: Array) -> None:
         """Sum what the `rows` of these stores have reported of today."""
@@ -151,11 +159,11 @@ class Evidence(Part):
         rows = np.flatnonzero((lags >= 0) & (lags < EVIDENCE_DAYS))
         return rows, lags[rows]
 
-    def total_items(self, day: int, through: int, offers: DayOffers, in_totals: Array) -> None:
-        """Sum what the rows have reported of that day. `in_totals` is [stores, lags]."""
+    def total_items(self, day: int, through: int, offers: DayOffers) -> None:
+        """Sum what the rows have reported of that day."""
         if self._claim(day):
-            reported = (self._rows.store, self._rows.item, self.of_row.sold, self.of_row.baseline)
-            _total_items(*offers, *reported, in_totals, day % SLOTS, self.of_item.own)
+            reported = (self._rows.item, *self.of_row.reports())
+            _total_items(*offers, *reported, day % SLOTS, self.of_item.own)
             self._unsent[day] = through
 
     def take_unsent(self) -> pl.DataFrame:
@@ -198,7 +206,7 @@ class Evidence(Part):
         sums = np.empty((len(_POOLED), len(rows), days), np.float32)
         of_item, of_row = (
             (self.of_item.own, self.of_item.others, self.untotalled.change),
-            (self.of_row.sold, self.of_row.baseline),
+            self.of_row.reports(),
         )
         _leave_out(rows, stores, items, slots, *of_item, *of_row, sums)
         of_store = (
@@ -219,13 +227,12 @@ class Evidence(Part):
         return np.where(self.slots.day[dates % SLOTS] == dates, dates % SLOTS, -1)
 
 
-def _summed(sold: Array, baseline: Array) -> Array:
-    return np.stack([sold, baseline, baseline > 0], axis=1, dtype=np.float32)
-
-
-@step
-def _excess(sold: float, baseline: float) -> float:
-    return (sold - baseline) * (sold > _SPIKE_BASELINES * baseline + _SPIKE_UNITS)
+def _summed(sold: Array, baseline: Array, is_spike: Array) -> Array:
+    """[rows, MEASURES]. The offers and the latest hours wait for `total_items`."""
+    sums = np.zeros((len(sold), len(MEASURES)), np.float32)
+    sums[:, 0], sums[:, 1], sums[:, 2] = sold, baseline, baseline > 0
+    sums[:, _SPIKES], sums[:, _EXCESS] = is_spike, (sold - baseline) * is_spike
+    return sums
 
 
 @kernel
@@ -252,12 +259,10 @@ def _total_items(
     lags: Int32s,
     promoted: Flags,
     discount: Floats,
-    plain: Flags,
-    store_of: Int32s,
     item_of: Int32s,
     sold: FloatTable,
     baseline: FloatTable,
-    in_totals: FlagTable,
+    is_spike: FlagTable,
     slot: int,
     own: OutCube,
 ) -> None:
@@ -271,10 +276,9 @@ def _total_items(
         sums[item, 2] += usual > 0
         sums[item, 3] += usual * promoted[n]
         sums[item, 4] += usual * discount[n]
-        if in_totals[store_of[row], lag] and plain[n]:
-            excess = _excess(sold[row, lag], usual)
-            sums[item, _SPIKES] += excess > 0
-            sums[item, _EXCESS] += excess
+        if is_spike[row, lag]:
+            sums[item, _SPIKES] += 1
+            sums[item, _EXCESS] += sold[row, lag] - usual
     for item in range(len(own)):
         totals = own[item, slot]
         earlier = totals[0], totals[1]
@@ -299,6 +303,7 @@ def _leave_out(
     untotalled: FloatCube,
     row_sold: FloatTable,
     row_baseline: FloatTable,
+    is_spike: FlagTable,
     out: OutCube,
 ) -> None:
     """[_POOLED, rows, days], as `Pooled` has them. A day's slot is -1 if none holds it."""
@@ -312,13 +317,13 @@ def _leave_out(
                     slot >= 0
                 )
             everywhere = max(total[1], 1e-6)
+            if total[_SPIKES] == 1:
+                total[_RECENT] = max(total[_RECENT] - total[_EXCESS], 0)
             if slot >= 0 and item < len(untotalled):
                 for measure in range(untotalled.shape[2]):
                     total[measure] += untotalled[item, slot, measure]
-            if total[_SPIKES] == 1:
-                own_excess = _excess(row_sold[row, lag], row_baseline[row, lag])
-                total[0] -= max(total[_EXCESS] - own_excess, 0)
-                total[_RECENT] = max(total[_RECENT] - total[_EXCESS], 0)
+            if total[_SPIKES] == 1 and not is_spike[row, lag]:
+                total[0] -= total[_EXCESS]
             elsewhere = max(total[2] - (row_baseline[row, lag] > 0), 0)
             known = elsewhere > 0
             out[0, n, lag] = max(total[0] - row_sold[row, lag], 0) * known

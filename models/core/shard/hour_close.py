@@ -10,11 +10,15 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.state.codes import FeedStatus
+from shelfcast.models.core.state.offers import DEAL_RATIO
+from shelfcast.models.core.state.prices import is_named, price_ratio
 
 # Nobody bought it while this many would have. Real demand varies too much for a lower bar.
 UNLIKELY_MISSED_PURCHASES = 15
 # After this long, an item that does not sell is no longer taken to be out of stock.
 LONGEST_GUESSED_STOCKOUT = 7 * DAY
+# Judgements. A daily total above this many baselines plus so many units may hide a bulk purchase.
+_SPIKE_BASELINES, _SPIKE_UNITS = 3, 4
 _MESSAGES = {
     FeedStatus.SILENT: "No sales have arrived for hours in which the store usually sells.",
     FeedStatus.LOW_TRAFFIC: (
@@ -40,6 +44,7 @@ def close_hour(
     place_of[stores] = np.arange(len(stores))
     previous = world.stores.hour_of(stores, clocks.hours_through[stores])
     factor, reported = world.traffic.weekday_factors(1)[stores, 0], verdict.exposure[:, 0]
+    in_totals = world.traffic.sent_totals(stores)
     for rows, empty in zip(in_chunks(all_rows), in_chunks(empty_shelves), strict=True):
         places = place_of.take(world.rows.store[rows])
         world.shelves.close_hour(rows, world.hours.shape)
@@ -47,11 +52,23 @@ def close_hour(
         _hide_empty_shelves(world, rows, level, days_known, verdict, places, empty, previous)
         today = world.today(rows, verdict, places)
         baseline = level * factor[places] * today.exposure * ((days_known >= 1) * reported[places])
-        world.evidence.report(rows, today.sold * (baseline > 0), baseline)
+        sold = today.sold * (baseline > 0)
+        is_spike = in_totals[places] & (sold > _SPIKE_BASELINES * baseline + _SPIKE_UNITS)
+        if is_spike.any():
+            is_spike[is_spike] = _have_no_offer(world, rows[is_spike])
+        world.evidence.report(rows, sold, baseline, is_spike)
     clocks.hours_through[stores] = clocks.as_of[stores]
     world.evidence.total_stores(stores, all_rows)
     outbox.health_changed()
     return new_status
+
+
+def _have_no_offer(world: World, rows: Array) -> Array:
+    offers = world.prices.plan(rows, 1)
+    price, offer = offers.price[:, 0], offers.offer[:, 0]
+    ratio = price_ratio(price, offer, world.prices.reference(rows, offers))
+    plain: Array = ~is_named(offer) & (ratio > DEAL_RATIO)
+    return plain
 
 
 def _raise_alerts(world: World, stores: Array, status: Array, outbox: Outbox) -> None:

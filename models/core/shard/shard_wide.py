@@ -7,7 +7,6 @@ from shelfcast.models.core.demand.evidence import DayOffers
 from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.shard.state import State
-from shelfcast.models.core.state.offers import DEAL_RATIO
 from shelfcast.models.core.state.prices import is_named, price_ratio
 
 
@@ -29,7 +28,7 @@ class AtOnce:
         for day in sorted(set(days.tolist())):
             if day not in offers:
                 offers[day] = _offers_on(world, day)
-            evidence.total_items(day, through, offers[day], world.traffic.trade.whole_day)
+            evidence.total_items(day, through, offers[day])
         if len(evidence.untotalled):
             evidence.untotalled.load({})
 
@@ -75,6 +74,5 @@ def _offers_on(world: World, day: int) -> DayOffers:
     offers = world.prices.plan(rows[current], 1)
     price[current], offer[current] = offers.price[:, 0], offers.offer[:, 0]
     reference[current] = world.prices.reference(rows[current], offers)
-    ratio, promoted = price_ratio(price, offer, reference), is_named(offer)
-    plain = ~promoted & (ratio > DEAL_RATIO)
-    return DayOffers(rows, lags, promoted, 1 - np.minimum(ratio, 2), plain)
+    discount = 1 - np.minimum(price_ratio(price, offer, reference), 2)
+    return DayOffers(rows, lags, is_named(offer), discount)
