@@ -106,7 +106,7 @@ class Pooled:
 
 
 class DayOffers(NamedTuple):
-    """`Evidence.rows_on` a day, whether each was promoted then, and by how much it was cut."""
+    """Rows, so many days ago: whether each was promoted then, and by how much it was cut."""
 
     rows: Array
     lags: Array

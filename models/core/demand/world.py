@@ -10,7 +10,7 @@ from shelfcast.models.core.clock import HISTORY_DAYS, MINUTE, NEVER
 from shelfcast.models.core.demand.baseline import Baseline
 from shelfcast.models.core.demand.bulk import BulkPurchases
 from shelfcast.models.core.demand.day_shares import FULL, read_days, share_today
-from shelfcast.models.core.demand.evidence import Evidence
+from shelfcast.models.core.demand.evidence import DayOffers, Evidence
 from shelfcast.models.core.demand.hourly_shapes import HourlyShapes
 from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.ledger import Ledger
@@ -25,7 +25,7 @@ from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.dedup import Seen
 from shelfcast.models.core.state.displays import Displays
 from shelfcast.models.core.state.part import Part
-from shelfcast.models.core.state.prices import Prices
+from shelfcast.models.core.state.prices import Prices, is_named, price_ratio
 from shelfcast.models.core.state.quotas import Quotas
 from shelfcast.models.core.state.recipes import Recipes
 from shelfcast.models.core.state.rows import Rows
@@ -118,6 +118,17 @@ class World(Part):
         """The same for pairs, where a store of -1 is the chain."""
         own: Array = self.catalog.sold_as(stores, items)[0] == items
         return own & ~self.recipes.has_recipe(stores, items)
+
+    def offers_on(self, rows: Array, lags: Array) -> DayOffers:
+        """Each row's offer so many days ago. Today's comes from the plan."""
+        history = self.prices.history
+        price, offer = history.price[rows, lags], history.offer[rows, lags]
+        reference, current = history.reference[rows], lags == 0
+        offers = self.prices.plan(rows[current], 1)
+        price[current], offer[current] = offers.price[:, 0], offers.offer[:, 0]
+        reference[current] = self.prices.reference(rows[current], offers)
+        discount = 1 - np.minimum(price_ratio(price, offer, reference), 2)
+        return DayOffers(rows, lags, is_named(offer), discount)
 
     def sold_past_midnight(self, rows: Array, after: Array) -> Array:
         """Units sold after each row's instant that wait only for their store's day to turn."""

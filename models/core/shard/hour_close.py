@@ -11,7 +11,6 @@ from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.state.codes import FeedStatus
 from shelfcast.models.core.state.offers import DEAL_RATIO
-from shelfcast.models.core.state.prices import is_named, price_ratio
 
 # Nobody bought it while this many would have. Real demand varies too much for a lower bar.
 UNLIKELY_MISSED_PURCHASES = 15
@@ -64,10 +63,8 @@ def close_hour(
 
 
 def _have_no_offer(world: World, rows: Array) -> Array:
-    offers = world.prices.plan(rows, 1)
-    price, offer = offers.price[:, 0], offers.offer[:, 0]
-    ratio = price_ratio(price, offer, world.prices.reference(rows, offers))
-    plain: Array = ~is_named(offer) & (ratio > DEAL_RATIO)
+    today = world.offers_on(rows, np.zeros_like(rows))
+    plain: Array = ~today.promoted & (1 - today.discount > DEAL_RATIO)
     return plain
 
 

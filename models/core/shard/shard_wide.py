@@ -4,10 +4,8 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.demand.evidence import DayOffers
-from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.shard.state import State
-from shelfcast.models.core.state.prices import is_named, price_ratio
 
 
 class AtOnce:
@@ -27,7 +25,7 @@ class AtOnce:
         offers = self._offers.given(*inputs)
         for day in sorted(set(days.tolist())):
             if day not in offers:
-                offers[day] = _offers_on(world, day)
+                offers[day] = world.offers_on(*evidence.rows_on(day))
             evidence.total_items(day, through, offers[day])
         if len(evidence.untotalled):
             evidence.untotalled.load({})
@@ -64,15 +62,3 @@ class AfterSlices:
             self._state.drafts.mark_moved(world, np.arange(len(world.rows)))
         if day_ended:
             self._at_once.day_ended()
-
-
-def _offers_on(world: World, day: int) -> DayOffers:
-    rows, lags = world.evidence.rows_on(day)
-    history = world.prices.history
-    price, offer = history.price[rows, lags], history.offer[rows, lags]
-    reference, current = history.reference[rows], lags == 0
-    offers = world.prices.plan(rows[current], 1)
-    price[current], offer[current] = offers.price[:, 0], offers.offer[:, 0]
-    reference[current] = world.prices.reference(rows[current], offers)
-    discount = 1 - np.minimum(price_ratio(price, offer, reference), 2)
-    return DayOffers(rows, lags, is_named(offer), discount)
