@@ -13,6 +13,7 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.ordering.expected import ExpectedStock, LaterDemand
 from shelfcast.models.core.ordering.limits import fit
+from shelfcast.models.core.ordering.orderbook import OrderBook
 from shelfcast.models.core.ordering.outlook import outlook
 from shelfcast.models.core.ordering.proposal import propose
 from shelfcast.models.core.ordering.ranges import Ranges
@@ -27,6 +28,16 @@ def _of(values: _Rows, places: Array, **changed: Any) -> _Rows:
     found = {field.name: getattr(values, field.name) for field in fields(values)}  # type: ignore[arg-type]
     arrays = {name: v for name, v in found.items() if np.ndim(v) and name not in changed}
     return replace(values, **{name: v[..., places] for name, v in arrays.items()}, **changed)  # type: ignore[type-var]
+
+
+def _held_units(book: OrderBook, rows: Array, today: Array) -> Array:
+    """[day, row]: the final orders after today that wait for a person."""
+    units = np.zeros((HORIZON_DAYS, len(rows)), np.float32)
+    entries, owners = book.of_rows(rows)
+    days = book.day_of(entries) - today[owners]
+    coming = (days > 0) & (days < HORIZON_DAYS)
+    units[days[coming], owners[coming]] = book.unconfirmed(entries[coming]) / 1000
+    return units
 
 
 class _Walk:
@@ -54,6 +65,8 @@ class _Walk:
         self._demand = LaterDemand(forecast, days)
         shrink = orders.inventory.rates.of(rows).shrink
         self._stock = ExpectedStock(self._supply, self._demand, self.terms.shelf_life, shrink)
+        # A draft does not count on these. The totals do, and would otherwise have them twice.
+        self._held = _held_units(orders.inventory.orders, rows, self._today)
 
     def step(self, day: int) -> Array:
         """The cases delivered on this day, which then passes."""
@@ -66,7 +79,7 @@ class _Walk:
             asked[free] = ~self._stock.is_ample(day, free, lead[free], gap[free])
         if len(places := np.flatnonzero(asked)):
             cases[places] = self._order(day, places, override[places])
-        self._stock.pass_day(day, cases * self.terms.case_size, lead, gap > 0)
+        self._stock.pass_day(day, cases * self.terms.case_size + self._held[day], lead, gap > 0)
         return cases
 
     def _order(self, day: int, places: Array, override: Array) -> Array:

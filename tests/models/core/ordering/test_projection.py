@@ -80,6 +80,15 @@ def test_it_counts_on_finals_and_follows_overrides_and_the_range():
     assert [found[n] for n in (3, 4, 11, 14)] == [40, 0, 0, 0] and found[10] > 0
 
 
+def test_a_held_order_is_in_the_totals_and_so_is_not_ordered_again():
+    uncounted = Grocer(sale(at(0, 7), A=1), case_size=60, service_level=0.8).advance(0, 14)
+    (final,) = uncounted.finals()
+    assert final["hold"] and final["cases"] == 1
+    found = projected(uncounted)
+    uncounted.feed(stock("order", at(0, 14), 60, delivery_date=day(1)))
+    assert found[2] == 0 and found == projected(uncounted)
+
+
 def test_it_keeps_to_a_suppliers_minimum():
     supplier = event("supplier", at(0, 8), supplier_id="v", min_cases=30)
     found = list(projected(shop_with(supplier, supplier_id="v", unit_cost=1)).values())
