@@ -9,9 +9,12 @@ import typer
 
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams import commands
+from shelfcast.streams.roles.memory import keep_freed_memory
 from shelfcast.streams.startup import prepare_process, quick_exit
 
 _MAKE_ARROW_ARRAYS = frozenset({"bootstrap", "demo", "map", "replay", "send", "simulate"})
+# They run a shard as an updater does, and each midnight needs the memory that the last one freed.
+_CLOSE_MANY_DAYS = frozenset({"backtest", "demo", "replay", "simulate"})
 
 
 def build_app() -> typer.Typer:
@@ -34,6 +37,8 @@ def main() -> None:
     # Like onnxruntime, MLflow would report its use to its makers.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     with quick_exit():
+        if not _CLOSE_MANY_DAYS.isdisjoint(sys.argv[1:2]):
+            keep_freed_memory("updater")
         prepare_process(not _MAKE_ARROW_ARRAYS.isdisjoint(sys.argv[1:2]))
         try:
             build_app()(prog_name="shelfcast")
