@@ -10,7 +10,7 @@ import typer
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams import commands
 from shelfcast.streams.roles.memory import keep_freed_memory
-from shelfcast.streams.startup import prepare_process, quick_exit
+from shelfcast.streams.startup import prepare_process, put_off_collecting, quick_exit
 
 _MAKE_ARROW_ARRAYS = frozenset({"bootstrap", "demo", "map", "replay", "send", "simulate"})
 # They run a shard as an updater does, and each midnight needs the memory that the last one freed.
@@ -37,9 +37,11 @@ def main() -> None:
     # Like onnxruntime, MLflow would report its use to its makers.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     with quick_exit():
-        if not _CLOSE_MANY_DAYS.isdisjoint(sys.argv[1:2]):
+        if closes_days := not _CLOSE_MANY_DAYS.isdisjoint(sys.argv[1:2]):
             keep_freed_memory("updater")
         prepare_process(not _MAKE_ARROW_ARRAYS.isdisjoint(sys.argv[1:2]))
+        if closes_days:
+            put_off_collecting()
         try:
             build_app()(prog_name="shelfcast")
         except (ShelfcastError, OSError) as error:

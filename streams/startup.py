@@ -22,7 +22,10 @@ _UNUSED = (
     "river.drift.datasets",
     "scipy.special",
     "scipy.stats",
+    # And this for its mini-batches.
+    "river.utils.dataframe",
 )
+_OBJECTS_AT_START = 600_000
 
 
 class _Deferred(ModuleType):
@@ -53,10 +56,25 @@ def prepare_process(makes_arrow_arrays: bool) -> None:
         _hide_pandas_from_pyarrow()
 
 
+def put_off_collecting() -> None:
+    """Until the libraries have loaded, as they leave next to no garbage. The one long pause that
+    follows would not do for a service."""
+    usual = gc.get_threshold()
+
+    def resume(*_: object) -> None:
+        gc.set_threshold(*usual)
+        gc.callbacks.remove(resume)
+
+    gc.set_threshold(_OBJECTS_AT_START)
+    gc.callbacks.append(resume)
+
+
 def _hide_pandas_from_pyarrow() -> None:
     """For its first array pyarrow looks for pandas, only to ask whether a list is a Series."""
     import pyarrow
 
+    # polars imports it for every Arrow array, and uses it only for a dictionary.
+    pyarrow.compute = sys.modules.setdefault("pyarrow.compute", _Deferred("pyarrow.compute"))
     sys.meta_path.insert(0, finder := _NoPandas())
     try:
         pyarrow.array([])

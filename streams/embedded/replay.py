@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from shelfcast.models.core.clock import DAY, HOUR
 from shelfcast.models.core.forecasting.forecaster import Forecaster
 from shelfcast.models.offline.events_file import read_batches
-from shelfcast.models.offline.history.events import history_events, share_of_history
+from shelfcast.models.offline.history.events import BATCH_DAYS, history_events, share_of_history
 from shelfcast.models.offline.history.folder import open_history
 from shelfcast.models.offline.mapping.files import FileReader
 from shelfcast.schemas.errors import ShelfcastError
@@ -48,6 +48,8 @@ def replay(
 
     if source.is_dir():
         mode: Literal["replay", "history"] = "replay" if shadow else "history"
+        # Other batches give other offsets, so such a run does not repeat a killed one.
+        identity += f" by {BATCH_DAYS} days"
         with (
             open_history(source) as parts,
             _read_ahead(history_events(parts)) as batches,

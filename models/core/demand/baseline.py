@@ -164,7 +164,7 @@ class Baseline(Part):
     def fix_priors(self, stores: int) -> None:
         known = np.flatnonzero(self.usual.days >= _LENDER_DAYS)
         store, item = self._rows.store[known], self._rows.item[known]
-        category = np.nan_to_num(self._catalog.field("category", store, item), nan=-1)
+        category = np.fmax(self._catalog.field("category", store, item), -1)
         for table, groups, size in (
             (self.of_item, item, len(self._catalog.ids)),
             (self.of_category, category.astype(np.intp), int(category.max(initial=-1)) + 1),

@@ -6,6 +6,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
 from shelfcast.models.core.demand.baseline import Baseline
 from shelfcast.models.core.demand.ledger import Ledger, Lines
+from shelfcast.models.core.kernels import Flags, Floats, Ints, OutInts, kernel
 from shelfcast.models.core.state.columns import Column, Columns
 from shelfcast.models.core.state.part import Part
 
@@ -15,6 +16,7 @@ _BULK_LINES, _BULK_DAYS, _COUNTS_AS_LINES = 8, 2, 2
 _LEAST_DAYS = 7
 # A second one within these days shows a surge or a regular customer, and both count in full.
 _HABIT_DAYS = 15
+_CELLS = 1024
 
 
 class _Purchases(Columns):
@@ -25,6 +27,42 @@ class _Purchases(Columns):
     local = Column("local", np.int64)
     is_return = Column("is_return", bool)
     excess = Column("excess", np.int64)
+
+
+@kernel
+def _find(
+    rows: Ints,
+    receipt: Ints,
+    thousandths: Ints,
+    bought: Flags,
+    line_size: Floats,
+    level: Floats,
+    days_known: Floats,  # of every row
+    places: OutInts,
+    totals: OutInts,
+) -> int:
+    """Lists the bulk lines and the size of each one's purchase, and returns their number. A
+    receipt's lines stand together, and may repeat an item."""
+    # A purchase's lines share a cell, seldom with others, which rules out most without a search.
+    cells, count, end = np.zeros(_CELLS, np.int64), 0, 0
+    while end < len(rows):
+        first = end
+        while end < len(rows) and receipt[end] == receipt[first]:
+            cells[rows[end] % _CELLS] += abs(thousandths[end]) * bought[end]
+            end += 1
+        for line in range(first, end):
+            row = rows[line]
+            usual = np.float32(1000 * _BULK_LINES) * line_size[line]
+            limit = np.maximum(usual, np.float32(1000 * _BULK_DAYS) * level[line])
+            if bought[line] and cells[row % _CELLS] > limit and days_known[row] >= _LEAST_DAYS:
+                total = 0
+                for other in range(first, end):
+                    total += thousandths[other] * (bought[other] & (rows[other] == row))
+                if abs(total) > limit:
+                    places[count], totals[count], count = line, abs(total), count + 1
+        for line in range(first, end):
+            cells[rows[line] % _CELLS] = 0
+    return count
 
 
 class BulkPurchases(Part):
@@ -38,10 +76,13 @@ class BulkPurchases(Part):
         `line_size` and `level` are the baseline's, for each line. Returns the rows whose earlier
         purchases now count in full.
         """
-        bulk, excess = self._find(lines, bought, 1000 * line_size, level)
-        if not len(bulk):
+        bulk, totals = np.empty((2, len(bought)), np.int64)
+        sold, days = (lines.row, lines.receipt, lines.thousandths), self._baseline.usual.days
+        if not len(bulk := bulk[: _find(*sold, bought, line_size, level, days, bulk, totals)]):
             return bulk
         lines, recent = lines.where(bulk), self.recent
+        kept = _COUNTS_AS_LINES * (1000 * line_size[bulk]) / totals[: len(bulk)]
+        excess = np.rint(lines.thousandths * (1 - kept)).astype(np.int64)
         self._ledger.set_demand_aside(lines.row, lines.local, excess)
         recent.append(
             row=lines.row,
@@ -58,24 +99,6 @@ class BulkPurchases(Part):
         recent.excess[usual] = 0
         restored: Array = recent.row[usual]
         return restored
-
-    def _find(self, lines: Lines, bought: Array, size: Array, level: Array) -> tuple[Array, Array]:
-        """The places of the bulk lines, and their excess. A receipt may repeat an item's line."""
-        baseline, rows = self._baseline, lines.row
-        limit = np.maximum(_BULK_LINES * size, 1000 * _BULK_DAYS * level)
-        # A purchase's lines share a cell, seldom with others, which rules out most without a sort.
-        cells = (lines.receipt ^ rows) & (1 << len(rows).bit_length()) - 1
-        large = np.bincount(cells, np.abs(lines.thousandths))[cells] > limit
-        if not len(places := (large & bought).nonzero()[0]):
-            return places, places
-        receipts = np.cumsum(np.diff(lines.receipt, prepend=lines.receipt[:1]) != 0)
-        places = places[baseline.days_known(rows[places]) >= _LEAST_DAYS]
-        which = np.unique(receipts[places] << 32 | rows[places], return_inverse=True)[1]
-        total = np.abs(np.bincount(which, lines.thousandths[places])[which])
-        is_bulk = total > limit[places]
-        places, total = places[is_bulk], total[is_bulk]
-        excess = lines.thousandths[places] * (1 - _COUNTS_AS_LINES * size[places] / total)
-        return places, np.rint(excess).astype(np.int64)
 
     def forget_old(self, today: int) -> None:
         self.recent.keep(self.recent.local // DAY >= today - _HABIT_DAYS)

@@ -45,28 +45,42 @@ def share_today(
     hidden: ByteTable,
     by_hour: Int32Table,
     places: Ints,
-    observed: FloatTable,
-    passed: FloatTable,
+    observed: Floats,
+    now: Floats,
     marked: Ints,
     markdowns: FloatTable,
     exposure: OutFloats,
     elapsed: OutFloats,
 ) -> None:
-    """`observed`, `passed` and `markdowns` hold a part of each hour. `places` are the rows' places
-    in the first two, and `marked` those in the last."""
+    """`observed` and `now` are hours of the day, and `places` the rows' places in them. `markdowns`
+    holds a part of each hour, and `marked` are the rows' places there."""
     weights = np.empty(shape.shape[1], np.float32)
     for n in range(len(rows)):
         row, place, cheap = np.uint64(rows[n]), np.uint64(places[n]), np.uint64(marked[n])
         for hour in range(24):
             weights[hour] = halves[shape[row, hour]]
         total = seen = so_far = _ZERO
+        until, passed = observed[place], now[place]
         for hour in range(len(weights)):
-            visible = observed[place, hour] - _hidden(hidden[row, hour], by_hour[row, hour])
+            visible = _before(until, hour) - _hidden(hidden[row, hour], by_hour[row, hour])
             total += weights[hour]
             seen += weights[hour] * max(visible, _ZERO) * (_ONE - markdowns[cheap, hour])
-            so_far += weights[hour] * passed[place, hour]
+            so_far += weights[hour] * _before(passed, hour)
         # Half-precision shares do not add up to exactly 1.
         exposure[n], elapsed[n] = seen / total, so_far / total
+
+
+@kernel
+def share_between(
+    rows: Ints, shape: HalfTable, halves: Floats, start: Floats, end: Floats, out: OutFloats
+) -> None:
+    """Of each row's usual day. It is negative if the hour `end` comes before `start`."""
+    for n in range(len(rows)):
+        share = _ZERO
+        for hour in range(24):
+            part = _before(end[n], hour) - _before(start[n], hour)
+            share += halves[shape[rows[n], hour]] * part
+        out[n] = share
 
 
 @kernel

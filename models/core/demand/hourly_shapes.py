@@ -10,9 +10,11 @@ import numpy as np
 from shelfcast.models.core.arrays import Array, sum_by
 from shelfcast.models.core.clock import weekday
 from shelfcast.models.core.demand.baseline import HABIT_DECAY, Baseline
+from shelfcast.models.core.demand.day_shares import share_between
 from shelfcast.models.core.demand.hours import TYPICAL_SHAPE, WEEKDAY_DECAY, shrunk_shape
 from shelfcast.models.core.demand.ledger import Ledger
 from shelfcast.models.core.demand.traffic import Traffic
+from shelfcast.models.core.kernels import HALVES
 from shelfcast.models.core.state.calendar import StoreCalendar
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.loops import narrowed, sum_halves_by, widened
@@ -70,6 +72,12 @@ class HourlyShapes(Part):
     def shape(self, rows: Array) -> Array:
         """[rows, 24]: the share of today's demand that falls in each hour."""
         return widened(self.of_row.shape, rows)
+
+    def share_between(self, rows: Array, start: Array, end: Array) -> Array:
+        """The share of today's demand that falls between two hours of the day."""
+        share = np.empty(len(rows), np.float32)
+        share_between(rows, self.of_row.shape.view(np.uint16), HALVES, start, end, share)
+        return share
 
     def rows_added(self, rows: Array) -> None:
         self.of_row.shape[rows] = self._traffic.shape_today[self._rows.store[rows]]

@@ -16,8 +16,10 @@ from shelfcast.models.core.demand.hours import (
 from shelfcast.models.core.demand.ledger import Lines
 from shelfcast.models.core.kernels import (
     Flags,
+    FlagTable,
     Int32s,
     Ints,
+    IntTable,
     Of,
     OutFlagTable,
     OutInt32Table,
@@ -95,7 +97,8 @@ class Traffic(Part):
 
     def sent_totals(self, stores: Array, days: int = 1) -> Array:
         """Whether any of the last `days` days, today included, came without times of day."""
-        return np.asarray(self.trade.whole_day[stores, :days].any(axis=1))
+        whole = self.trade.whole_day
+        return np.asarray(whole[stores, :days].any(axis=1) if days > 1 else whole[stores, 0])
 
     def weekday_factors(self, days: int) -> Array:
         """[stores, days] from today: each day's usual share of its week, 1 on average."""
@@ -111,10 +114,9 @@ class Traffic(Part):
 
     def open_days(self, stores: Array, days: int = HORIZON_DAYS) -> Array:
         """[stores, days] from today: not closed by the calendar, nor by weekly habit."""
-        weekdays = weekday(self._stores.today[stores, None] + np.arange(days))
-        shut = self.trade.shut_weekdays[stores[:, None], weekdays]
-        is_open: Array = ~(shut | self._calendar.ahead("closed")[stores, :days])
-        is_open[:, 0] |= shut[:, 0] & (self.trade.thousandths[stores, 0] != 0)
+        trade, is_open = self.trade, np.empty((len(stores), days), bool)
+        closed, weekdays = self._calendar.ahead("closed")[:, :days], weekday(self._stores.today)
+        _find_open(stores, weekdays, closed, trade.shut_weekdays, trade.thousandths, is_open)
         return is_open
 
     def judge(self, stores: Array) -> Verdict:
@@ -176,6 +178,24 @@ class Traffic(Part):
             shift_days(trade[name], stores)
         for name, values in (("usual_lines", lines), ("usual_units", units)):
             shift_days(trade[name], stores, _usual(values[:, :4], lines[:, :4] > 0) * ~shut[:, 0])
+
+
+@kernel
+def _find_open(
+    stores: Ints,
+    weekdays: Int32s,
+    closed: FlagTable,
+    shut: FlagTable,
+    thousandths: IntTable,
+    is_open: OutFlagTable,
+) -> None:
+    """A store that has sold today is open despite its habit."""
+    for n in range(len(stores)):
+        store = stores[n]
+        for day in range(is_open.shape[1]):
+            by_habit = shut[store, (weekdays[store] + day) % 7]
+            has_sold = day == 0 and thousandths[store, 0] != 0
+            is_open[n, day] = has_sold if by_habit else not closed[store, day]
 
 
 @kernel

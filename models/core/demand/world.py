@@ -171,7 +171,7 @@ class World(Part):
         exposure, elapsed = np.empty((2, len(rows)), np.float32)
         shelf = (self.shelves.shelf.hidden, self.ledger.sales.demand_by_hour)
         shapes = (self.hours.of_row.shape.view(np.uint16), HALVES)
-        hours = (places, before(verdict.observed_hour), before(verdict.hour))
+        hours = (places, verdict.observed_hour, verdict.hour)
         share_today(rows, *shapes, *shelf, *hours, places_in_part, part, exposure, elapsed)
         sold = np.maximum(sold, 0)
         if (uplift := self.uplifts.factors(rows, 0, 1)) is not None and without_uplift:

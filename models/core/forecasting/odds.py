@@ -1,11 +1,13 @@
 """Numbers that move a step a day, as far as independent days agree on the direction."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from shelfcast.models.core.arrays import Array, sum_by
+from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.forecasting.voices import CELLS, GROUPS, PHASES
+from shelfcast.models.core.kernels import Bytes, Of, kernel
 from shelfcast.models.core.state.columns import Column, Columns
 
 # A day with this many windows has half a say.
@@ -27,6 +29,24 @@ class Pace:
     bound: float
     # Steps are halved where the evidence varies from day to day by the root of this.
     unrest: float
+
+
+@kernel
+def _pool(
+    cells: Bytes,
+    gradient: Annotated[Array, Of(np.float64, 2)],
+    mass: Annotated[Array, Of(np.float64, 2)],
+    first_group: int,
+    phases: int,
+    sums: Annotated[Array, Of(np.float64, 3, written=True)],
+) -> None:
+    """The windows with any mass, their gradient and their mass: by cell, and then by group."""
+    for window in range(len(cells)):
+        for line in (np.int64(cells[window]), first_group + cells[window] // phases):
+            for place in range(mass.shape[1]):
+                sums[0, line, place] += mass[window, place] > 0
+                sums[1, line, place] += gradient[window, place]
+                sums[2, line, place] += mass[window, place]
 
 
 class Odds(Columns):
@@ -57,13 +77,11 @@ class Odds(Columns):
         evidence. A shard turns in parts, and each takes its `share` of the step."""
         from river import optim  # A second of scipy, which only midnight needs.
 
-        def pooled(values: Array) -> Array:
-            sums = sum_by(cells, values, CELLS)
-            return np.vstack([sums, sums.reshape(GROUPS, PHASES, -1).sum(axis=1)]).ravel()
-
-        pace, count = self._pace, pooled(mass > 0)
+        sums = np.zeros((3, CELLS + GROUPS, mass.shape[1]))
+        _pool(cells, gradient, mass, CELLS, PHASES, sums)
+        pace, (count, gradients, masses) = self._pace, sums.reshape(3, -1)
         say = share * count / (count + _FEW_WINDOWS * share)
-        evidence = np.clip(pooled(gradient) / (pooled(mass) + 1e-9), -2, 2)
+        evidence = np.clip(gradients / (masses + 1e-9), -2, 2)
         self.sums[:] += say * (evidence - _FADE * self.sums)
         self.squares[:] += say * (evidence**2 - _FADE * self.squares)
         self.days[:] += say * (1 - _FADE * self.days)

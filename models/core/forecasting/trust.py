@@ -18,6 +18,19 @@ from shelfcast.models.core.forecasting.voices import (
     VOICES,
     Panel,
 )
+from shelfcast.models.core.kernels import (
+    HALVES,
+    ByteTable,
+    Floats,
+    FloatTable,
+    HalfTable,
+    Int32s,
+    Ints,
+    OutFloats,
+    OutInt32Table,
+    OutInts,
+    kernel,
+)
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
 
@@ -138,21 +151,47 @@ class Trust(Part):
     def _close(self, rows: Array, today: Array, sold: Array, exposure: Array) -> list[Array]:
         """The row, place and demand of each window that has ended with its shelf mostly stocked,
         and what that row sells in a day."""
-        windows, parts = self.windows, []
+        windows, most = self.windows, len(rows) * len(SPANS)
+        (owners, places), demand = np.empty((2, most), np.int64), np.empty(most, np.float32)
+        stored = (windows.learnt.view(np.uint16), HALVES, windows.open_days, windows.opened)
+        count = _close_windows(rows, today, sold, exposure, *stored, owners, places, demand)
         pace = sold.sum(axis=1) / (exposure.sum(axis=1) + 1e-3)
-        for place, span in enumerate(SPANS):
-            # A single forecast that is no number would spoil all that was learnt, for good.
-            is_sound = np.isfinite(windows.by_place("learnt")[rows, place]).all(axis=1)
-            for late in (0, 1):
-                days, past = windows.open_days[rows, place], slice(1 + late, 1 + late + span)
-                seen = exposure[:, past].sum(axis=1)
-                ended = (windows.opened[rows, place] == today - span - late) & (days > 0)
-                done = np.flatnonzero(ended & is_sound & (seen > _LEAST_SEEN * days))
-                windows.opened[rows[done], place] = -1
-                # Busy windows are the ones that sell out, so leaving those out would be a bias.
-                demand = sold[done, past].sum(axis=1) * days[done] / seen[done]
-                parts.append((rows[done], np.full(len(done), place), demand, pace[done]))
-        return [np.concatenate(each) for each in zip(*parts, strict=True)]
+        return [rows[owners[:count]], places[:count], demand[:count], pace[owners[:count]]]
+
+
+@kernel
+def _close_windows(
+    rows: Ints,
+    today: Int32s,
+    sold: FloatTable,
+    exposure: FloatTable,
+    learnt: HalfTable,
+    halves: Floats,
+    open_days: ByteTable,
+    opened: OutInt32Table,
+    owners: OutInts,
+    places: OutInts,
+    demand: OutFloats,
+) -> int:
+    """`owners` are places in `rows`. Returns the number of windows."""
+    count, levels = 0, learnt.shape[1] // len(SPANS)
+    for place, span in enumerate(SPANS):
+        for late in range(2):
+            for n in range(len(rows)):
+                row, days = rows[n], open_days[rows[n], place]
+                if opened[row, place] != today[n] - span - late or not days:
+                    continue
+                units = seen = forecast = np.float32(0)
+                for lag in range(1 + late, 1 + late + span):
+                    units, seen = units + sold[n, lag], seen + exposure[n, lag]
+                for level in range(place * levels, (place + 1) * levels):
+                    forecast += halves[learnt[row, level]]
+                # A single forecast that is no number would spoil all that was learnt, for good.
+                if np.isfinite(forecast) and seen > _LEAST_SEEN * days:
+                    opened[row, place], owners[count], places[count] = -1, n, place
+                    # Busy windows are the ones that sell out, so leaving those out would be a bias.
+                    demand[count], count = units * np.float32(days) / seen, count + 1
+    return count
 
 
 def _units(pace: Array, groups: Array) -> Array:
@@ -160,9 +199,11 @@ def _units(pace: Array, groups: Array) -> Array:
     does, would teach all the rest its own errors. The further out it is, the more it counts as an
     ordinary one."""
     times = np.empty_like(pace)
-    for group in np.unique(groups):
-        members = groups == group
-        times[members] = pace[members] / max(np.median(pace[members]), _FEW_UNITS)
+    for group in np.bincount(groups).nonzero()[0]:
+        own = pace[members := groups == group]
+        ranked = np.sort(own)
+        median = (ranked[(len(own) - 1) // 2] + ranked[len(own) // 2]) / 2
+        times[members] = own / max(median, _FEW_UNITS)
     unit: Array = np.maximum(np.minimum((times / _MOST_TIMES_USUAL) ** 2, times), 1)
     return unit
 

@@ -51,9 +51,9 @@ class StockAndOrders(Part):
     def record_sales(self, rows: Array, at: Array, thousandths: Array) -> None:
         self.stock.move(rows, at, -thousandths)
         np.add.at(self.estimate.beliefs.sold, rows, thousandths)
-        if len(voided := np.flatnonzero(thousandths < 0)):
+        if len(voided := (thousandths < 0).nonzero()[0]):
             self.stock.account_for_surplus(rows[voided], at[voided], -thousandths[voided])
-        if len(doubted := np.flatnonzero(self.stock.levels.spoiled[rows])):
+        if len(doubted := self.stock.levels.spoiled[rows].nonzero()[0]):
             late = doubted[self._day_of(rows[doubted], at[doubted]) < self._today(rows[doubted])]
             if len(late):
                 self.stock.account_for_late_sales(rows[late], at[late], thousandths[late])
@@ -182,10 +182,8 @@ class StockAndOrders(Part):
     def empty_shelves(self, rows: Array) -> Array:
         """Where the stock is at zero, or below it by no more than its doubt. Far below it, the
         records are wrong and say nothing about the shelf."""
-        levels = self.stock.levels
-        written_off = np.maximum(levels.spoiled[rows] + levels.lost[rows], 0)
-        empty: Array = (self.stock.book(rows) <= written_off) & (levels.counted_at[rows] != NEVER)
-        if len(places := np.flatnonzero(empty)):
+        empty = self.stock.is_used_up(rows)
+        if len(places := empty.nonzero()[0]):
             rows = rows[places]
             position = self.position(rows)
             reckoning = self.estimate.reckon(rows, position, self.rates.of(rows))
@@ -199,15 +197,17 @@ class StockAndOrders(Part):
         """Settles today's orders and stock. Returns the waste reported today, and alerts for the
         orders that lapse."""
         world, levels, beliefs = self._world, self.stock.levels, self.estimate.beliefs
-        self.deliveries.match_strays(rows)
+        if has_orders := len(self.orders) > 0:
+            self.deliveries.match_strays(rows)
         entries, owners = self.orders.of_rows(rows)
         age = self._today(rows[owners]) - self.orders.day_of(entries)
-        self._book_assumed(entries[(age >= 0) & (age <= LATE_STOCK_DAYS)])
+        if len(due := entries[(age >= 0) & (age <= LATE_STOCK_DAYS)]):
+            self._book_assumed(due)
 
-        uncounted = rows[levels.counted_at[rows] == NEVER]
-        day = self._first_delivery(uncounted, 0)
-        new, day = uncounted[day > 0], day[day > 0]
-        levels.counted_at[new] = world.stores.to_utc(world.rows.store[new], day * DAY) - 1
+        if len(uncounted := rows[levels.counted_at[rows] == NEVER]):
+            day = self._first_delivery(uncounted, 0)
+            new, day = uncounted[day > 0], day[day > 0]
+            levels.counted_at[new] = world.stores.to_utc(world.rows.store[new], day * DAY) - 1
 
         recorded = levels.counted_at[rows] != NEVER
         recorded[~recorded] = self.lots.day[rows[~recorded]].any(axis=1)
@@ -218,7 +218,7 @@ class StockAndOrders(Part):
             self._closing.close(rows[part], self.position(rows[part]), waste[part])
         # Whatever the others had, a first delivery will add to no less than nothing.
         levels.lost[rows[~recorded]] = levels.moved[rows[~recorded]]
-        lapsed, thousandths = self.deliveries.close_day(rows)
+        lapsed, thousandths = self.deliveries.close_day(rows) if has_orders else (rows[:0],) * 2
         self.rates.fix(rows)
 
         recounts = self.stock.recounts.find(rows)

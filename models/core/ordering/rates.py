@@ -142,7 +142,7 @@ class Rates(Part):
 
     def fix(self, rows: Array) -> None:
         """At the midnight of whole stores."""
-        if not len(rows):
+        if not (len(rows) and (len(self.counts) or len(self.waste) or len(self.orders))):
             return
         learnt, stores = self.learnt, np.flatnonzero(np.bincount(self._world.rows.store[rows]))
         if len(self.counts) or len(self.waste):

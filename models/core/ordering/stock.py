@@ -7,7 +7,7 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array, find_sorted, last_per_group, sum_by
 from shelfcast.models.core.clock import NEVER
-from shelfcast.models.core.kernels import Ints, OutInts, kernel
+from shelfcast.models.core.kernels import Int32s, Ints, OutFlags, OutInts, kernel
 from shelfcast.models.core.ordering.passing import Passing
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.part import Part
@@ -86,6 +86,17 @@ def _move(
     return count
 
 
+@kernel
+def _find_used_up(
+    rows: Ints, counted: Int32s, counted_at: Ints, moved: Ints, spoiled: Ints, lost: Ints,
+    found: OutFlags,
+) -> None:  # fmt: skip
+    for n in range(len(rows)):
+        row = rows[n]
+        written_off = max(spoiled[row] + lost[row], 0)
+        found[n] = counted_at[row] != NEVER and counted[row] + moved[row] <= written_off
+
+
 class Stock(Part):
     def __init__(self) -> None:
         self.levels = Levels("stock", Per.STORE_ITEM)
@@ -100,7 +111,7 @@ class Stock(Part):
 
     def move(self, rows: Array, at: Array, quantity: Array) -> None:
         levels = self.levels
-        quantity = quantity.clip(-_LARGEST, _LARGEST)
+        quantity = np.minimum(np.maximum(quantity, -_LARGEST), _LARGEST)
         self.journal.append(row=rows, at=at, quantity=quantity)
         totals = (levels.last_moved_at, levels.moved, levels.turnover)
         counted = np.empty(len(rows), np.int64)
@@ -179,6 +190,13 @@ class Stock(Part):
         """May be negative. It means nothing for a row that was never counted."""
         book: Array = self.levels.counted[rows] + self.levels.moved[rows]
         return book
+
+    def is_used_up(self, rows: Array) -> Array:
+        """Whether it was counted, and the book holds no more than what is written off."""
+        levels, found = self.levels, np.empty(len(rows), bool)
+        book = (levels.counted, levels.counted_at, levels.moved)
+        _find_used_up(rows, *book, levels.spoiled, levels.lost, found)
+        return found
 
     def known(self, rows: Array, book: Array, now: Array) -> Array:
         """A stockout that has ended with no stock recorded leaves the level unknown."""

@@ -4,9 +4,9 @@ import numpy as np
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY
-from shelfcast.models.core.demand.hours import before
 from shelfcast.models.core.demand.traffic import Verdict
 from shelfcast.models.core.demand.world import World
+from shelfcast.models.core.kernels import Flags, Floats, Ints, OutFlags, OutFloats, kernel
 from shelfcast.models.core.shard.outbox import Outbox
 from shelfcast.models.core.shard.scoring import in_chunks
 from shelfcast.models.core.state.codes import FeedStatus
@@ -37,29 +37,56 @@ def close_hour(
     clocks = world.stores.clocks
     verdict = world.traffic.judge(stores)
     new_status = world.traffic.note_status(stores, verdict.status)
-    if new_status.any():
+    if np.count_nonzero(new_status):
         _raise_alerts(world, stores[new_status], verdict.status[new_status], outbox)
     place_of = np.zeros(len(clocks), np.intp)
     place_of[stores] = np.arange(len(stores))
-    previous = world.stores.hour_of(stores, clocks.hours_through[stores])
     factor, reported = world.traffic.weekday_factors(1)[stores, 0], verdict.exposure[:, 0]
     in_totals = world.traffic.sent_totals(stores)
     for rows, empty in zip(in_chunks(all_rows), in_chunks(empty_shelves), strict=True):
         places = place_of.take(world.rows.store[rows])
         world.shelves.close_hour(rows, world.hours.shape)
         level, days_known = world.baseline.usual_level(rows), world.baseline.days_known(rows)
-        _hide_empty_shelves(world, rows, level, days_known, verdict, places, empty, previous)
+        _hide_empty_shelves(world, rows, level, days_known, verdict, places, empty)
         today = world.today(rows, verdict, places)
-        baseline = level * factor[places] * today.exposure * ((days_known >= 1) * reported[places])
-        sold = today.sold * (baseline > 0)
-        is_spike = in_totals[places] & (sold > _SPIKE_BASELINES * baseline + _SPIKE_UNITS)
-        if is_spike.any():
+        sold, baseline = np.empty((2, len(rows)), np.float32)
+        is_spike = np.empty(len(rows), bool)
+        of_rows = (level, days_known, today.sold, today.exposure)
+        if _weigh(places, factor, reported, in_totals, *of_rows, sold, baseline, is_spike):
             is_spike[is_spike] = _have_no_offer(world, rows[is_spike])
         world.evidence.report(rows, sold, baseline, is_spike)
     clocks.hours_through[stores] = clocks.as_of[stores]
     world.evidence.total_stores(stores, all_rows)
     outbox.health_changed()
     return new_status
+
+
+@kernel
+def _weigh(
+    places: Ints,
+    # By place.
+    weekday_factor: Floats,
+    reported: Floats,
+    in_totals: Flags,
+    # By row.
+    level: Floats,
+    days_known: Floats,
+    demand: Floats,
+    exposure: Floats,
+    sold: OutFloats,
+    baseline: OutFloats,
+    is_spike: OutFlags,
+) -> int:
+    """What each row has sold today against its baseline. Returns the number of spikes."""
+    spikes = 0
+    for n in range(len(places)):
+        place = places[n]
+        usual = level[n] * weekday_factor[place] * exposure[n]
+        baseline[n] = usual if days_known[n] >= 1 and reported[place] else 0
+        sold[n] = demand[n] if baseline[n] > 0 else 0
+        is_spike[n] = in_totals[place] and sold[n] > _SPIKE_BASELINES * baseline[n] + _SPIKE_UNITS
+        spikes += is_spike[n]
+    return spikes
 
 
 def _have_no_offer(world: World, rows: Array) -> Array:
@@ -84,7 +111,6 @@ def _hide_empty_shelves(
     verdict: Verdict,
     places: Array,
     empty: Array,
-    previous_hour: Array,
 ) -> None:
     """Since its last sale: where the book stock is gone, or the run of zeros is too unlikely."""
     purchases = level / world.baseline.line_size(rows)
@@ -94,13 +120,13 @@ def _hide_empty_shelves(
     rows, places, empty = rows[suspects], places[suspects], empty[suspects]
     last_sale, stores = world.ledger.last_sale(rows), world.rows.store[rows]
     since = world.stores.hour_of(stores, last_sale)
-    quiet = before(verdict.observed_hour[places]) - before(since)
-    missed = np.einsum("nh,nh->n", world.hours.shape(rows), quiet) * purchases[suspects]
-    unlikely = fast[suspects] & (missed > UNLIKELY_MISSED_PURCHASES)
-    if not (unlikely | empty).any():
+    quiet = world.hours.share_between(rows, since, verdict.observed_hour[places])
+    unlikely = fast[suspects] & (quiet * purchases[suspects] > UNLIKELY_MISSED_PURCHASES)
+    if not np.count_nonzero(unlikely | empty):
         return
     unlikely &= world.stores.as_of[stores] - last_sale < LONGEST_GUESSED_STOCKOUT
     unlikely &= (verdict.status[places] == FeedStatus.OK) & ~world.shelves.is_reported_empty(rows)
-    start = np.where(unlikely, since, np.maximum(since, previous_hour[places]))
+    previous_hour = world.stores.hour_of(stores, world.stores.clocks.hours_through[stores])
+    start = np.where(unlikely, since, np.maximum(since, previous_hour))
     hidden = unlikely | empty
     world.shelves.hide(rows[hidden], start[hidden], verdict.hour[places[hidden]])

@@ -79,6 +79,9 @@ class Lookahead:
         stores = world.stores.ids.find(receipts.tables["sale"]["store_id"])
         items = world.catalog.ids.find(lines.frame["item_id"])
         owners = stores[lines.places]
-        used, _, sources = world.recipes.uses(owners, items, items >= 0)
-        unknown = lines.places[sources[world.rows.find_pairs(owners[sources], used) < 0]]
+        places = lines.places
+        if world.recipes.are_stated:
+            items, _, sources = world.recipes.uses(owners, items, items >= 0)
+            owners, places = owners[sources], places[sources]
+        unknown = places[world.rows.find_pairs(owners, items) < 0]
         return int(np.append(unknown, np.flatnonzero(stores < 0)).min(initial=len(stores)))

@@ -42,7 +42,7 @@ class SalesIntake:
 
     def _take(self, lines: Lines) -> None:
         ahead = lines.local // DAY > self._world.today_of(lines.row)
-        if ahead.any():
+        if np.count_nonzero(ahead):
             self._world.ledger.postpone(lines.where(ahead))
             self._drafts.touch(lines.row[ahead])
             lines = lines.where(~ahead)
@@ -58,7 +58,7 @@ class SalesIntake:
         # A kitchen may book a day's usage at once.
         in_one = lines.whole_day | lines.usage
         odd = is_miskeyed(units, *usual, in_one)
-        if odd.any():
+        if np.count_nonzero(odd):
             message = "A line of " + pl.Series(units[odd]).cast(pl.String).str.strip_suffix(".0")
             message += " units looks mis-keyed. It moves the stock, but does not count as demand."
             self._outbox.alert("miskeyed_quantity", rows[odd], lines.at[odd], message)

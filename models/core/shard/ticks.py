@@ -66,7 +66,7 @@ class TickHandler:
 
     def _note_gaps(self, tick: Tick) -> None:
         clocks = self._world.stores.clocks
-        if (unsold := clocks.last_sale == NEVER).any():
+        if np.count_nonzero(unsold := clocks.last_sale == NEVER):
             # One that has not sold takes any time, but on a live feed no short step back.
             gap, is_live = tick.at - clocks.as_of, tick.wall is not None and not tick.simulated
             adrift = (np.abs(gap) > _LONG_GAP) | (gap < 0) & (not is_live)
@@ -132,6 +132,10 @@ class TickHandler:
             self._close_hour(stores[hour_ended | (midnight <= stop)], wide)
             if self._renews(tick) and len(due := stores[hour_ended & (stop < midnight)]):
                 self._scoring.renew(world.rows.of_stores(due))
+            if tick.at < next_stop:
+                # Nothing ends in what is left of the hour.
+                clocks.as_of[stores] = tick.at
+                return
             if stop < next_stop:
                 continue
             self._turn_day(stores[midnight <= stop], tick.at - stop <= _LONG_GAP, wide)
@@ -146,7 +150,8 @@ class TickHandler:
             stores = np.arange(len(self._world.stores))
             self._outbox.alert_stores("listing_refused", stores, at, _FULL_MESSAGE)
         self._state.grow()
-        self._drafts.touch(listings.open_books())
+        if len(opened := listings.open_books()):
+            self._drafts.touch(opened)
 
     def _issue_owed(self, tick: Tick) -> None:
         """A change of schedule may have moved a cutoff into the past. That order goes out late."""
@@ -201,7 +206,7 @@ class TickHandler:
         wide.hour_ended(clocks.today[stores], int(clocks.as_of[stores].max()))
         if self._scoring.forecaster:
             self._drafts.mark_moved(world, rows)
-            if new_status.any():
+            if np.count_nonzero(new_status):
                 self._drafts.mark_stale(world.rows.of_stores(stores[new_status]))
             self._drafts.touch(world.prices.changing(stores, since))
 

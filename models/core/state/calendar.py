@@ -55,7 +55,7 @@ class StoreCalendar(Part):
         for place, name in enumerate(FIELDS):
             if name in events:
                 values[:, place] = events[name].cast(pl.Float64).to_numpy()
-        self.days.merge(pair_keys(stores, events["date"].to_physical().to_numpy()), at, values)
+        self.days.merge(pair_keys(stores, events["date"].cast(pl.Int32).to_numpy()), at, values)
         self._made_for[stores if stores.min() >= 0 else slice(None)] = _STALE
         self.changed()
 

@@ -5,7 +5,7 @@ nothing on disk.
 """
 
 from collections.abc import Mapping
-from enum import Enum
+from enum import StrEnum
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from shelfcast.models.core.arrays import Array
 
 
-class Per(Enum):
+class Per(StrEnum):
     """What a table has a row for. The shard grows all but `ENTRY` tables, which add their own."""
 
     STORE_ITEM = "store_item"
@@ -108,7 +108,7 @@ class Columns:
         if which.dtype == bool and len(places) == self.size:
             return
         for name in self.declared:
-            self.buffers[name][: len(places)] = self[name][places]
+            self.buffers[name][: len(places)] = self[name].take(places, axis=0)
         self._resize(len(places))
         self.restored()
 

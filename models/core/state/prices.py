@@ -130,9 +130,8 @@ class Prices(Schedule[_PriceSpans]):
         codes = map(by_name(Promotion).get, events["promo_type"].to_list(), repeat(-1))
         named = np.fromiter(codes, np.int64, events.height)
         promo = np.where(named < 0, np.where(share < 1, Promotion.MULTIBUY, 0), named)
-        layer = np.select(
-            [promo == Promotion.MARKDOWN, promo > 0], [PriceLayer.MARKDOWN, PriceLayer.PROMOTION]
-        )
+        layer = np.where(promo > 0, PriceLayer.PROMOTION.value, PriceLayer.REGULAR.value)
+        layer[promo == Promotion.MARKDOWN.value] = PriceLayer.MARKDOWN.value
         promo[(promo == 0) & (stated < regular * DEAL_RATIO)] = Promotion.UNNAMED_CUT
         identity = stable_hashes(events["price_id"]).astype(np.uint32)
         spans = span_columns(events, at) | {

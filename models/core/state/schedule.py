@@ -143,8 +143,9 @@ class Schedule(Part, Generic[S]):
         spans, rows = self.spans, np.empty(len(self.spans), np.int64)
         first, last = min(since.tolist()), max(self._stores.as_of[stores].tolist())
         rows = rows[: find_edges(spans.start, spans.end, spans.owner, first, last, rows)]
-        own: Array = rows[np.isin(self._rows.store[rows], stores)] if len(rows) else rows
-        return own
+        if len(rows) and len(stores) < len(self._stores):
+            rows = rows[np.isin(self._rows.store[rows], stores)]
+        return rows
 
     def age_rows(self, day: ClosingRows) -> None:
         self.amendments.days[day.rows] = 0

@@ -6,6 +6,7 @@ import polars as pl
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import DAY, DEFAULT_ZONE, FOREVER, HOUR, MINUTE, NEVER, utc_offsets
 from shelfcast.models.core.hashing import stable_hashes
+from shelfcast.models.core.kernels import Ints, OutFloats, kernel
 from shelfcast.models.core.memo import Memo
 from shelfcast.models.core.state.columns import Column, Columns, Per
 from shelfcast.models.core.state.names import Facts, Names
@@ -33,6 +34,12 @@ class Clocks(Columns):
     finals_through = Column("finals_through", np.int64, fill=FOREVER)
     zone = Column("zone", np.int32)
     country = Column("country", np.int32, fill=-1)
+
+
+@kernel
+def _hours_since(start: Ints, stores: Ints, instants: Ints, hours: OutFloats) -> None:
+    for n in range(len(hours)):
+        hours[n] = min(max(instants[n] - start[stores[n]], 0), DAY) / HOUR
 
 
 class Stores(Part):
@@ -144,12 +151,11 @@ class Stores(Part):
     def hour_of(self, stores: Array, instants: Array) -> Array:
         """Hours on the wall clock since today began, from 0 to 24."""
         start, end, is_plain_day = self._today()
-        if is_plain_day:
-            since = instants - start.take(stores)
-        else:
-            local = self.to_local(stores, instants.clip(start[stores] - DAY, end[stores] + DAY))
-            since = local - self.clocks.today[stores].astype(np.int64) * DAY
-        hours: Array = np.minimum(np.maximum(since / HOUR, 0), 24).astype(np.float32)
+        if not is_plain_day:
+            instants = self.to_local(stores, instants.clip(start[stores] - DAY, end[stores] + DAY))
+            start = self.clocks.today.astype(np.int64) * DAY
+        hours = np.empty(len(stores), np.float32)
+        _hours_since(start, stores, instants, hours)
         return hours
 
     def sales_through(self, stores: Array) -> Array:

@@ -21,16 +21,17 @@ from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import LOCAL_TIME, TABLES, History
 
 CALENDAR_NOTICE = timedelta(days=28)
+# Making, pacing and draining a batch costs as much as a small store's day, however few its events.
+BATCH_DAYS = 56
 _CHUNK_ROWS = 200_000
-_CHUNK_DAYS = 7
-_SLICE_ROWS = 1_000_000
+_SLICE_ROWS, _SLICE_DAYS = 1_000_000, 7
 _Frames = dict[str, pl.DataFrame]
 
 
 def history_events(
     history: History | Parts, start: date | None = None, until: date | None = None
 ) -> Iterator[Events]:
-    """The catalog, then batches of a few days: what occurred from `start` and before `until`.
+    """The catalog, then batches of some weeks: what occurred from `start` and before `until`.
 
     A date is each store's own midnight, and a datetime without a zone is on each store's clock.
     What was announced before `start` for a later day comes at the start.
@@ -46,7 +47,7 @@ def history_events(
         return
     # Parts hold store-items, and the events must come in order of time.
     days = outline.store_days["date"].n_unique()
-    span = np.clip(days * DAY * _SLICE_ROWS // parts.spill.rows.total(), HOUR, _CHUNK_DAYS * DAY)
+    span = np.clip(days * DAY * _SLICE_ROWS // parts.spill.rows.total(), HOUR, _SLICE_DAYS * DAY)
     with Spill() as spill:
         kinds: _Frames = {}
         for part in parts:
@@ -182,12 +183,12 @@ def _in_utc(kind: str, frame: pl.DataFrame, stores: pl.DataFrame) -> pl.DataFram
 
 
 def _chunks(frames: _Frames) -> Iterator[_Frames]:
-    """Sorted frames cut at the same instants: after a few days, or sooner in a large chain."""
+    """Sorted frames cut at the same instants: after some weeks, or sooner in a large chain."""
     times = {kind: frame["occurred_at"].dt.epoch("ms").to_numpy() for kind, frame in frames.items()}
     done = dict.fromkeys(frames, 0)
     while pending := [at[done[kind] :] for kind, at in times.items() if done[kind] < len(at)]:
         full = [at[_CHUNK_ROWS] for at in pending if len(at) > _CHUNK_ROWS]
-        last = min([min(at[0] for at in pending) + _CHUNK_DAYS * DAY - 1, *full])
+        last = min([min(at[0] for at in pending) + BATCH_DAYS * DAY - 1, *full])
         ends = {kind: int(np.searchsorted(at, last, "right")) for kind, at in times.items()}
         yield {kind: frame[done[kind] : ends[kind]] for kind, frame in frames.items()}
         done = ends
