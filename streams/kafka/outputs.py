@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import repeat
 from operator import add
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from shelfcast.models.core.log.record import frame_to_bytes
 from shelfcast.models.core.log.scan_rules import scanner_of
@@ -31,18 +33,32 @@ def to_json(table: str, frame: pl.DataFrame) -> list[bytes]:
 
 
 def from_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
+    return pl.DataFrame(json_rows(table, messages))
+
+
+def json_rows(table: str, messages: Sequence[bytes]) -> pa.Table:
     """Rows in the messages' order. Raises if any is no row of `table`."""
     if table != "recommendations" or len(messages) < SCAN_FROM:
-        return _read_json(table, messages)
-    schema, plain = columns_of(Recommendation), scanner_of(Recommendation).read(messages)
-    frame = plain.frame.select(schema.names()).cast(schema)
-    if frame.height == len(messages):
-        return frame
+        return _read_json(table, messages).to_arrow()
+    plain, schema = scanner_of(Recommendation).read(messages), _recommendation_schema()
+    # Scanned texts point into their messages, which this copy lets go.
+    columns = [
+        column if column.type == type_ else column.cast(type_)
+        for column, type_ in zip(plain.rows.flatten(), schema.types, strict=False)
+    ]
+    rows = pa.Table.from_arrays(columns, schema=schema)
+    if len(rows) == len(messages):
+        return rows
     others = np.delete(np.arange(len(messages)), plain.taken)
-    rest = _read_json(table, [messages[index] for index in others.tolist()])
-    if rest.height != len(others):
+    rest = _read_json(table, [messages[index] for index in others.tolist()]).to_arrow()
+    if len(rest) != len(others):
         raise ValueError(f"not one row of {table} in each message")
-    return pl.concat([frame, rest])[np.argsort(np.concatenate([plain.taken, others]))]
+    return pa.concat_tables([rows, rest]).take(np.argsort(np.concatenate([plain.taken, others])))
+
+
+@cache
+def _recommendation_schema() -> pa.Schema:
+    return pl.DataFrame(schema=columns_of(Recommendation)).to_arrow().schema
 
 
 def _read_json(table: str, messages: Sequence[bytes]) -> pl.DataFrame:
@@ -73,11 +89,19 @@ def to_batches(table: str, frame: pl.DataFrame) -> list[bytes]:
     return [message for part in frame.iter_slices(rows) for message in to_batches(table, part)]
 
 
-def from_batch(message: bytes) -> tuple[str, pl.DataFrame]:
-    line, _, stream = message.partition(b"\n")
-    header = json.loads(line)
+def open_batch(message: bytes) -> tuple[str, pa.Table]:
+    """The rows stay where they are, in the message."""
+    start = message.index(b"\n") + 1
+    header = json.loads(message[:start])
     formats.TABLE_ROWS.check(header["format"])
-    return header["table"], pl.read_ipc_stream(stream)
+    rows = pa.ipc.open_stream(pa.py_buffer(message)[start:]).read_all()
+    rows.validate(full=True)
+    return header["table"], rows
+
+
+def from_batch(message: bytes) -> tuple[str, pl.DataFrame]:
+    table, rows = open_batch(message)
+    return table, pl.DataFrame(rows)
 
 
 def publish(writer: Writer, topics: Topics, table: str, frame: pl.DataFrame) -> None:

@@ -7,16 +7,17 @@ import gc
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import polars as pl
+import pyarrow as pa
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from shelfcast.streams.kafka.clients import new_consumer, next_offsets, without_errors
 from shelfcast.streams.kafka.cluster import Cluster, Partition
 from shelfcast.streams.kafka.letters import whole_letters
-from shelfcast.streams.kafka.outputs import from_batch, from_json, to_json
+from shelfcast.streams.kafka.outputs import json_rows, open_batch, to_json
 from shelfcast.streams.kafka.resuming import resume_points
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.health import Health
@@ -31,32 +32,35 @@ _BATCH_BYTES = 256 * 2**20
 _BATCH_SECONDS = 1
 # With more unread messages than this, a batch gathers for that long.
 _BACKLOG_MESSAGES, _BACKLOG_SECONDS = 100_000, 5
-# So many bytes of messages, and their columns, stay in the processor's cache.
-_PARSED_BYTES = 4 * 2**20
+# Enough messages to outweigh a scan's fixed cost, and few enough to stay in the processor's cache.
+_PARSED_BYTES = 8 * 2**20
 _LONGEST_RETRY_SECONDS = 5
-_UNREADABLE = (pl.exceptions.PolarsError, ValueError, KeyError, TypeError, OSError)
+_UNREADABLE = (
+    pl.exceptions.PolarsError,
+    pa.ArrowException,
+    ValueError,
+    KeyError,
+    TypeError,
+    OSError,
+)
+
+# A table's name, and rows for it.
+Rows = tuple[str, pa.Table]
 
 
-def to_tables(topics: Topics, values: dict[str, list[bytes]]) -> dict[str, pl.DataFrame]:
-    """Messages by topic to frames by table. What Shelfcast cannot have written is left out."""
-    parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
+def to_tables(topics: Topics, values: dict[str, list[bytes]]) -> Iterator[Rows]:
+    """The rows in messages by topic. What Shelfcast cannot have written is left out."""
     for topic, messages in values.items():
         for run in [[each] for each in messages] if topic == topics.tables else [messages]:
-            for table, frame in _read(topics, topic, run):
-                parts[table].append(frame)
-    return _joined(parts)
+            yield from _read(topics, topic, run)
 
 
-def _joined(parts: dict[str, list[pl.DataFrame]]) -> dict[str, pl.DataFrame]:
-    return {table: pl.concat(frames, how="diagonal_relaxed") for table, frames in parts.items()}
-
-
-def _read(topics: Topics, topic: str, messages: Sequence[bytes]) -> list[tuple[str, pl.DataFrame]]:
+def _read(topics: Topics, topic: str, messages: Sequence[bytes]) -> list[Rows]:
     try:
         if topic == topics.tables:
-            return [from_batch(messages[0])]
+            return [open_batch(messages[0])]
         table = next(table for table, name in topics.json_outputs.items() if name == topic)
-        return [(table, from_json(table, messages))]
+        return [(table, json_rows(table, messages))]
     except _UNREADABLE:
         if len(messages) == 1:
             logger.warning("Skipped a message that Shelfcast did not write on %s", topic)
@@ -87,7 +91,7 @@ class Sink:
             self._gaps += to_json("alerts", gaps)
 
     def run(self) -> None:
-        self._store({})
+        self._store([])
         self._report_lag()
         while not self._health.stopping.is_set():
             tables = self._gather()
@@ -108,21 +112,22 @@ class Sink:
             self._warehouse.close()
         self._warehouse = None
 
-    def _gather(self) -> dict[str, pl.DataFrame] | None:
+    def _gather(self) -> list[Rows] | None:
         """A second's rows, or None if no message came. In a backlog it takes more, so that
         ClickHouse has fewer parts to merge."""
-        parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        # During an upgrade, a table's messages can differ in their columns.
+        parts: dict[tuple[str, pa.Schema], list[pa.Table]] = defaultdict(list)
         seconds = _BACKLOG_SECONDS if self._lag > _BACKLOG_MESSAGES else _BATCH_SECONDS
-        size, deadline = 0.0, time.monotonic() + seconds
+        size, deadline = 0, time.monotonic() + seconds
         if not (values := self._take(deadline)):
             return None
         while values:
-            for table, frame in to_tables(self._topics, values).items():
-                # Scanned texts point into their messages, which this copy lets go.
-                parts[table].append(pl.DataFrame(frame.to_arrow()))
-                size += frame.estimated_size()
+            for table, rows in to_tables(self._topics, values):
+                if rows.num_rows:
+                    parts[table, rows.schema].append(rows)
+                    size += rows.get_total_buffer_size()
             values = self._take(deadline) if size < _BATCH_BYTES else {}
-        return _joined(parts)
+        return [(table, pa.concat_tables(alike)) for (table, _), alike in parts.items()]
 
     def _take(self, deadline: float) -> dict[str, list[bytes]]:
         """Messages by topic: as many as are parsed at once, or what comes within a second."""
@@ -144,7 +149,7 @@ class Sink:
             self._gaps = []
         return values
 
-    def _store(self, tables: dict[str, pl.DataFrame]) -> bool:
+    def _store(self, tables: list[Rows]) -> bool:
         """Blocks until ClickHouse holds the rows. False if the role is stopped first."""
         pause = 0.25
         # Past Kafka's poll interval the group drops this worker, and the batch is read again.
@@ -153,7 +158,7 @@ class Sink:
                 self._insert(tables)
                 return True
             except (WarehouseUnavailable, WarehouseFailed) as error:
-                metrics.INSERT_FAILURES.labels(next(iter(tables), "")).inc()
+                metrics.INSERT_FAILURES.labels(tables[0][0] if tables else "").inc()
                 logger.warning("Will try again: %s", error)
             self._health.ready = False
             self._health.beat()
@@ -162,15 +167,17 @@ class Sink:
                 return False
             pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
 
-    def _insert(self, tables: dict[str, pl.DataFrame]) -> None:
+    def _insert(self, tables: list[Rows]) -> None:
         if self._warehouse is None:
             self._warehouse = Warehouse.connect(WarehouseSettings())
         if not self._migrated:
             self._warehouse.migrate()
             self._migrated = True
-        for table in list(tables):
-            self._warehouse.insert(table, tables[table])
-            metrics.INSERTED.labels(table).inc(tables.pop(table).height)
+        while tables:
+            table, rows = tables[0]
+            self._warehouse.insert_arrow(table, rows)
+            metrics.INSERTED.labels(table).inc(rows.num_rows)
+            del tables[0]
 
     def _commit(self, read_to: dict[Partition, int]) -> None:
         offsets = [TopicPartition(*partition, offset) for partition, offset in read_to.items()]

@@ -18,6 +18,7 @@ from shelfcast.streams.warehouse.settings import Server, WarehouseSettings
 
 if TYPE_CHECKING:
     import polars as pl
+    import pyarrow as pa
 
 __all__ = ["Warehouse", "WarehouseUnavailable"]
 
@@ -120,15 +121,21 @@ class Warehouse:
 
     def insert(self, table: str, frame: "pl.DataFrame") -> None:
         """Stores rows of the output `table`. Queries see them once this returns."""
-        if frame.is_empty():
-            return
-        known = frame.select(self._storable(table, frame.columns))
+        for part in frame.iter_slices(_ROWS_PER_INSERT):
+            self.insert_arrow(table, part.to_arrow())
+
+    def insert_arrow(self, table: str, rows: "pa.Table") -> None:
+        """The same, as one insert."""
+        # `shelfcast query` starts faster without pyarrow.
+        from shelfcast.streams.warehouse.streaming import arrow_stream
+
+        columns = self._storable(table, rows.column_names)
+        body = arrow_stream(rows.select(columns), self._client.write_compression)
         settings = _INSERT_SETTINGS | (_REPLICATED_INSERT_SETTINGS if self.is_replicated else {})
         with translated(self.place):
-            for part in known.iter_slices(_ROWS_PER_INSERT):
-                self._client.insert_arrow(
-                    f"stored_{table}", part.to_arrow(), settings=dict(settings)
-                )
+            self._client.raw_insert(
+                f"stored_{table}", columns, body, settings=settings, fmt="ArrowStream"
+            )
 
     def query(self, sql: str, format: str = "TabSeparated", parameters: Parameters = None) -> bytes:
         """The result in a ClickHouse format. `{name:Type}` in `sql` takes `parameters[name]`."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,14 +39,19 @@ class Node:
 
 @dataclass(frozen=True)
 class Scanned:
-    """`frame` has a row for each message that was `taken`, and `raw` has its bytes.
+    """`rows` has one for each message that was `taken`, and `raw` has its bytes.
 
     An instant is epoch milliseconds, and the last columns say in `NAME_local` if it had no offset.
     """
 
     taken: Array
-    frame: pl.DataFrame
+    rows: pa.StructArray
     raw: pl.Series
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        """Any one of its columns keeps all the messages in memory."""
+        return pl.Series(self.rows).struct.unnest()
 
 
 class Scanner:
@@ -94,13 +100,15 @@ class Scanner:
         taken = taken[: counts[0]]
         raw = _views(pa.binary_view(), (starts[:-1] * s.SPAN + lengths)[taken], data, None)
         if self._root.kind == s.UNUSUAL:
-            return Scanned(taken, pl.DataFrame(schema=self._schema), pl.Series(raw))
+            return Scanned(
+                taken, pl.Series(dtype=pl.Struct(self._schema)).to_arrow(), pl.Series(raw)
+            )
         found = {n.name: _array(n, self._schema[n.name], own, data) for n in self._root.members}
         for node in self._root.members:
             if node.kind == s.INSTANT:
                 found[f"{node.name}_local"] = pa.array(np.modf(own[node.number])[0] > 0)
-        frame = pl.Series(pa.StructArray.from_arrays(found.values(), list(found))).struct.unnest()
-        return Scanned(taken, frame, pl.Series(raw))
+        rows = pa.StructArray.from_arrays(found.values(), list(found))
+        return Scanned(taken, rows, pl.Series(raw))
 
 
 def _array(node: Node, dtype: Any, cells: list[Array], data: Array) -> pa.Array:

@@ -24,6 +24,13 @@ class Collector:
             self.keys.setdefault(topic, []).append(key)
 
 
+def stored(topics, values):
+    parts = {}
+    for table, rows in to_tables(topics, values):
+        parts.setdefault(table, []).append(pl.DataFrame(rows))
+    return {table: pl.concat(frames) for table, frames in parts.items()}
+
+
 @pytest.fixture(scope="module")
 def drafts():
     pairs = [("a|b", "c"), ("a", "b|c"), ('qu"ote\n', "0042")]
@@ -53,7 +60,7 @@ def test_many_recommendations_come_back_in_order_however_they_are_spelled(drafts
     assert_frame_equal(older, frame.with_columns(from_uplift=pl.lit(None, pl.Float64)))
     topics = Topics()
     values = {topics.recommendations: [b"", *messages, b"{}", b"hello"]}
-    assert_frame_equal(to_tables(topics, values)["recommendations"], frame)
+    assert_frame_equal(stored(topics, values)["recommendations"], frame)
 
 
 def test_dead_letters_keep_their_bytes_and_stay_readable():
@@ -79,8 +86,8 @@ def test_the_sink_leaves_out_messages_that_others_wrote_to_its_topics(drafts):
     values = {
         topics.recommendations: [good[0], *foreign, *good[1:]],
         topics.dead_letters: foreign,
-        topics.tables: [*foreign, *to_batches("items", drafts)],
+        topics.tables: [*foreign, *to_batches("items", drafts), to_batches("x", drafts)[0][:-99]],
     }
-    tables = to_tables(topics, values)
+    tables = stored(topics, values)
     assert_frame_equal(tables.pop("recommendations"), drafts)
     assert {name for name, frame in tables.items() if frame.height} == {"items"}

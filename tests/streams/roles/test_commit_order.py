@@ -173,9 +173,9 @@ class Tables:
     def __init__(self, kafka):
         self._kafka, self.rows = kafka, Counter()
 
-    def insert(self, table, frame):
+    def insert_arrow(self, table, rows):
         self._kafka.before_step(f"insert {table}")
-        self.rows.update((table, version) for version in frame["version"])
+        self.rows.update((table, version) for version in rows["version"].to_pylist())
 
     def migrate(self):
         pass

@@ -90,6 +90,22 @@ def test_the_sink_waits_out_any_failure_but_one_that_needs_a_person(
         run_sink_on("denied")
 
 
+def test_rows_of_releases_with_other_columns_are_stored_from_one_batch(
+    kafka, server, warehouse, monkeypatch
+):
+    monkeypatch.setenv("SHELFCAST_CLICKHOUSE_URL", server.url)
+    cluster, health = prepare_cluster(Settings()), Health("sink", 100)
+    writer = Writer(cluster.settings)
+    older, own, newer = (frame_of("closed_days", {"item_id": item, "uplift": 2}) for item in "ABC")
+    for frame in (older.drop("uplift"), own, newer.with_columns(novel=1)):
+        publish(writer, cluster.settings.topics, "closed_days", frame)
+    writer.confirm()
+    kafka.when_idle = health.stopping.set
+    Sink(cluster, health).run()
+    stored = select(warehouse, "SELECT item_id, uplift FROM closed_days ORDER BY item_id")
+    assert stored == [("A", 1), ("B", 2), ("C", 2)]
+
+
 @pytest.mark.parametrize(("failing", "outcome"), [("sink", 0), ("updater", EXIT_NEEDS_OPERATOR)])
 def test_only_the_sink_may_need_an_operator_without_stopping_the_rest(
     monkeypatch, failing, outcome

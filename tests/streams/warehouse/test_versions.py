@@ -188,4 +188,4 @@ def test_a_replicated_database_gets_replicated_tables_and_inserts_by_quorum(ware
     # A Replicated database refuses these, or would leave their rows on one replica.
     refused = r"POPULATE|MATERIALIZED VIEW (?!.* TO )|CREATE TABLE[^;]* AS\s+SELECT"
     assert not [statement for statement in sent if re.search(refused, statement)]
-    assert driver.insert_arrow.call_args.kwargs["settings"]["insert_quorum"] == "auto"
+    assert driver.raw_insert.call_args.kwargs["settings"]["insert_quorum"] == "auto"
