@@ -1,8 +1,7 @@
 """Compiled versions of what numpy does slowly to tables of days and hours."""
 
-from typing import Annotated
-
 import numpy as np
+import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.kernels import (
@@ -11,9 +10,7 @@ from shelfcast.models.core.kernels import (
     Floats,
     FloatTable,
     HalfTable,
-    Int32s,
     Ints,
-    Of,
     OutFloats,
     OutTable,
     kernel,
@@ -32,9 +29,8 @@ def widened(table: Array, rows: Array) -> Array:
 
 def narrowed(values: Array) -> Array:
     """In half precision. numpy's own conversion is 50 times slower for a value near 0."""
-    halves, singles = np.empty(values.shape, np.float16), values.astype(np.float32).ravel()
-    _narrow(singles, singles.view(np.int32), halves.reshape(-1).view(np.uint16))
-    return halves
+    halves: Array = pl.Series(values.ravel()).cast(pl.Float16).to_numpy()
+    return halves.reshape(values.shape)
 
 
 def sum_halves_by(groups: Array, table: Array, size: int) -> Array:
@@ -56,20 +52,6 @@ def _widen(table: HalfTable, halves: Floats, rows: Ints, out: OutTable) -> None:
     for n in range(len(rows)):
         for column in range(table.shape[1]):
             out[n, column] = halves[table[rows[n], column]]
-
-
-@kernel
-def _narrow(
-    values: Floats, bits: Int32s, out: Annotated[Array, Of(np.uint16, written=True)]
-) -> None:
-    """To the nearest, and on a tie to the even one. `bits` are those of `values`."""
-    for n in range(len(out)):
-        size = bits[n] & 0x7FFFFFFF
-        # A smaller exponent's bias, and 13 bits fewer. Whatever is too large becomes infinity.
-        normal = min((size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)
-        tiny = np.int32(np.rint(min(abs(values[n]), np.float32(1)) * np.float32(2**24)))
-        half = 0x7E00 if size > 0x7F800000 else tiny if size < 0x38800000 else normal
-        out[n] = half | bits[n] >> 16 & 0x8000
 
 
 @kernel
