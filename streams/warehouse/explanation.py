@@ -15,6 +15,11 @@ SELECT *,
 FROM {view}
 WHERE store_id = {{store:String}} AND item_id = {{item:String}} AND {condition}
 """
+_PLACED = """
+SELECT units FROM placed_orders
+WHERE store_id = {store:String} AND item_id = {item:String} AND delivery_date = {delivery:Date}
+  AND settled
+"""
 _KNOWN_IDS = """
 SELECT DISTINCT {column} AS id FROM latest_recommendations WHERE {condition} ORDER BY id LIMIT 5
 """
@@ -52,7 +57,11 @@ class Step:
 
 @dataclass(frozen=True)
 class Explanation:
-    """`order` is a row of the recommendations, with the item's name and the store's zone."""
+    """`order` is a row of the recommendations, with the item's name and the store's zone.
+
+    Its `placed_units` are the whole delivery's, where a person or the order system has stated
+    them since the order became final. They replace the order.
+    """
 
     order: dict[str, Any]
 
@@ -68,6 +77,10 @@ class Explanation:
 
     @property
     def state(self) -> str:
+        if (placed := self.order["placed_units"]) is not None:
+            units = f"{placed:,.3f}".rstrip("0").rstrip(".")
+            outcome = f"{units} {'unit' if placed == 1 else 'units'}" if placed else "nothing"
+            return f"final, then settled: {outcome} placed for this delivery"
         state = "final" if self.order["final"] else "draft"
         return f"{state}, on hold" if self.order["hold"] else state
 
@@ -142,9 +155,11 @@ def explain(
         sql = _ORDER.format(view="latest_recommendations", condition="true")
     else:
         sql = _ORDER.format(view="orders", condition="delivery_date = {delivery:Date}")
-    if found := warehouse.rows(sql, parameters):
-        return Explanation(found[0])
-    raise UnknownOrder(_what_is_missing(warehouse, store, item, delivery))
+    if not (found := warehouse.rows(sql, parameters)):
+        raise UnknownOrder(_what_is_missing(warehouse, store, item, delivery))
+    order, key = found[0], parameters | {"delivery": found[0]["delivery_date"]}
+    placed = warehouse.rows(_PLACED, key) if order["final"] else []
+    return Explanation(order | {"placed_units": placed[0]["units"] if placed else None})
 
 
 def _what_is_missing(warehouse: Warehouse, store: str, item: str, delivery: date | None) -> str:

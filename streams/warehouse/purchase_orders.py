@@ -91,7 +91,10 @@ def purchase_orders(
 def _why_none(warehouse: Warehouse, day: date, drafts: int, is_narrowed: bool) -> str:
     none = f"There is no final order for delivery on {day}"
     if drafts:
-        return f"{none} yet. Its drafts become final at their cutoff, outside shadow mode."
+        return (
+            f"{none} yet. Its drafts become final at their cutoff, but not in shadow mode or in "
+            "the replay of a history folder. The view latest_recommendations has the drafts."
+        )
     days = ", ".join(str(row["day"]) for row in warehouse.rows(_LAST_DAYS))
     narrowed = " for that store or supplier" if is_narrowed else ""
     return f"{none}{narrowed}. " + (f"The last days with any: {days}." if days else "None exists.")

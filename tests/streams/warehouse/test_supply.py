@@ -127,3 +127,22 @@ def test_explain_shows_the_suppliers_part_as_a_step_of_its_own(warehouse):
     store(warehouse, "recommendations", final("a", 4, **parts))
     steps = {step.label: step.units for step in explain(warehouse, "s", "a").steps()}
     assert (steps["Supplier's minimum or maximum"], sum(steps.values())) == (12, 24)
+
+
+def test_explain_says_what_was_placed_in_place_of_a_final(warehouse):
+    names = ("changed", "rejected", "waiting", "top-up")
+    store(warehouse, "recommendations", *(final(name, 3, hold=True) for name in names))
+    events = placed("changed", 60, 1), placed("rejected", 0, 1), placed("top-up", 6, -1)
+    store(warehouse, "order_events", *events)
+    assert [explain(warehouse, "s", name, TOMORROW).state for name in names] == [
+        "final, then settled: 60 units placed for this delivery",
+        "final, then settled: nothing placed for this delivery",
+        "final, on hold",
+        "final, on hold",
+    ]
+
+
+def test_a_day_with_only_drafts_says_where_they_never_become_final(warehouse):
+    store(warehouse, "recommendations", final("a", 1, final=False))
+    with pytest.raises(ShelfcastError, match=r"history folder.*latest_recommendations"):
+        purchase_orders(warehouse, TOMORROW)
