@@ -50,8 +50,8 @@ def costly_waits(world: World, rows: Array, finals: pl.DataFrame) -> pl.DataFram
     short = subjects.filter(pl.col("reasons").list.contains(Reason.SUPPLIER_WAIT.value))
     orders = short.group_by("store_id", "at", "supplier_id", "delivery_date", maintain_order=True)
     message = pl.format(
-        "The order from supplier {} for {} waits, as its minimum costs more to reach than it earns."
-        " Items that are expected to run out: {}.",
+        "The order from supplier {} for {} waits, as its minimum costs more to reach than it earns,"
+        " or a maximum puts it out of reach. Items that are expected to run out: {}.",
         "supplier_id",
         "delivery_date",
         "len",

@@ -54,7 +54,7 @@ class Reason(Enum):
     RUN_DOWN = "The item leaves the range soon, so the order covers only the days until then."
     SUPPLIER_MINIMUM = "Cases are added so that the supplier's minimum is reached."
     SUPPLIER_MAXIMUM = "Cases are cut so that the supplier's maximum is kept."
-    SUPPLIER_WAIT = "The order waits, since reaching the supplier's minimum would cost more."
+    SUPPLIER_WAIT = "The order waits, since the supplier's minimum is out of reach or costs more."
 
 
 HOLDING = (

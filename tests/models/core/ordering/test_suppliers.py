@@ -62,6 +62,13 @@ def test_an_order_waits_where_the_minimum_would_be_thrown_away_and_somebody_is_t
     assert shop.alerts() == ["below_minimum"]
 
 
+def test_a_minimum_that_the_items_maximums_rule_out_is_not_blamed_on_cost_alone():
+    shop = shop_with({"min_cases": 10}, **{name: {"max_cases": 3} for name in "ABC"})
+    found = [(f["cases"], "out of reach" in f["reasons"][-1]) for f in finals(shop)]
+    assert found == [(0, True)] * 3
+    assert ["out of reach" in alert["message"] for alert in shop.table("alerts")] == [True]
+
+
 def test_an_order_waits_while_the_shelves_are_nearly_full_but_not_once_they_are_empty():
     assert sum(cases(shop_with({}, units=24))) > 0
     assert sum(cases(shop_with({"min_cases": 150}, units=24))) == 0
