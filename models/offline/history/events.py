@@ -14,6 +14,7 @@ from shelfcast.models.offline.history.forecasts import forecast_events
 from shelfcast.models.offline.history.ids import with_event_ids
 from shelfcast.models.offline.history.inventory import inventory_events
 from shelfcast.models.offline.history.offers import MIDNIGHT, display_events, price_events
+from shelfcast.models.offline.history.pauses import last_sales, split_pauses
 from shelfcast.models.offline.history.receipts import receipts, sale_lines
 from shelfcast.models.offline.history.spill import Spill
 from shelfcast.models.offline.history.zones import wall_to_utc
@@ -43,19 +44,28 @@ def history_events(
     if outline.store_days.is_empty():
         return
     if not parts.spill:
-        yield from _batches(outline, iter([_due(outline, start, until)]))
+        outline, paused = _with_pauses(outline, [last_sales(outline)], until)
+        yield from _batches(outline, iter([_due(outline, start, until) | paused]))
         return
     # Parts hold store-items, and the events must come in order of time.
     days = outline.store_days["date"].n_unique()
     span = np.clip(days * DAY * _SLICE_ROWS // parts.spill.rows.total(), HOUR, _SLICE_DAYS * DAY)
     with Spill() as spill:
         kinds: _Frames = {}
+        sold = []
+
+        def keep(frames: _Frames) -> None:
+            for kind, frame in frames.items():
+                spill.add(kind, frame, pl.col("occurred_at").dt.epoch("ms") // int(span))
+                kinds[kind] = frame.clear()
+
         for part in parts:
             if kinds:  # Every part has these, and they count once.
                 part = replace(part, calendar=pl.DataFrame(), weather=pl.DataFrame())
-            for kind, frame in _due(_from_day(part, start), start, until).items():
-                spill.add(kind, frame, pl.col("occurred_at").dt.epoch("ms") // int(span))
-                kinds[kind] = frame.clear()
+            keep(_due(part := _from_day(part, start), start, until))
+            sold.append(last_sales(part))
+        outline, paused = _with_pauses(outline, sold, until)
+        keep(paused)
         slices = (
             {k: pl.concat([empty, *spill.read(k, numbers)]) for k, empty in kinds.items()}
             # The catalog comes with the first slice, so there is one even if nothing is due.
@@ -64,13 +74,33 @@ def history_events(
         yield from _batches(outline, slices)
 
 
+def _with_pauses(
+    history: History, sold: list[pl.DataFrame], until: date | None
+) -> tuple[History, _Frames]:
+    """Those that follow sales leave its catalog and become events. None is lost to `until`."""
+    latest = history.last_day
+    if until is not None:
+        latest = min(latest, date(until.year, until.month, until.day) - timedelta(days=1))
+    items, pauses = split_pauses(history.items, sold, max(latest, history.first_day))
+    if pauses.is_empty():
+        return history, {}
+    pauses = with_event_ids(pauses.with_columns(occurred_at=MIDNIGHT), "field", "item_id")
+    if _is_zoned(history):
+        ends = pauses["unavailable_until"]  # It stays on each store's own clock.
+        pauses = _in_utc("item", pauses, history.stores).with_columns(ends)
+    return replace(history, items=items), {"item": pauses}
+
+
+def _is_zoned(history: History) -> bool:
+    """With no zone anywhere, times stay on the wall clock for the receiver's catalog to place."""
+    return history.stores["time_zone"].count() > 0 or "ts_utc" in history.lines.columns
+
+
 def _due(history: History, start: date | None, until: date | None) -> _Frames:
-    # With no zone anywhere, times stay on the wall clock for the receiver's catalog to place.
-    zoned = history.stores["time_zone"].count() > 0 or "ts_utc" in history.lines.columns
     frames = {}
     for kind, frame in _timed(history, _opening(history)).items():
         frame = frame.with_columns(wall="occurred_at", repeated_hour=False)
-        if zoned:
+        if _is_zoned(history):
             frame = _in_utc(kind, frame, history.stores)
         if until is not None:
             frame = frame.filter(_is_before(until))

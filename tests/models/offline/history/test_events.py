@@ -165,6 +165,22 @@ def test_until_and_start_share_out_the_sales(cut):
     assert before and after and before + after == sent(history, "sale")
 
 
+@pytest.mark.parametrize("stores", [pl.DataFrame(), zones(s="UTC")])
+@pytest.mark.parametrize("field", ["unavailable_until", "listed_from"])
+def test_a_pause_in_the_catalog_begins_after_the_items_last_sale(field, stores):
+    sales = pl.concat([daily(20, item_id="selling"), daily(12, item_id="paused")])
+    items = pl.DataFrame({"item_id": ["selling", "paused", "new"], field: datetime(2024, 4, 1)})
+    history = History(sales=sales, items=items, stores=stores)
+
+    def starts(**limits):
+        stated = [event for event in sent(history, "item", **limits) if event.get(field)]
+        assert {event[field][:10] for event in stated} == {"2024-04-01"}
+        return [(event["item_id"], event["occurred_at"][5:10]) for event in stated]
+
+    assert starts() == [("new", "03-01"), ("paused", "03-13"), ("selling", "03-20")]
+    assert starts(until=date(2024, 3, 16))[-1] == ("selling", "03-15")
+
+
 def test_a_shelf_stays_and_a_promotions_display_passes():
     sales = daily(
         5, display_capacity=[12, 12, 40, 12, 12], on_display=[False, False, True, False, False]

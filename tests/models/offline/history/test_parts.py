@@ -61,6 +61,12 @@ def test_the_same_events_in_the_same_order(path, span):
     assert in_parts.json_lines().equals(whole.json_lines())
 
 
+def test_a_pause_begins_after_the_last_sale_in_any_part(path):
+    (path / "items.csv").write_text("item_id,unavailable_until\n0,2024-03-20\n1,2024-05-01\n")
+    (path / "items.parquet").unlink(missing_ok=True)
+    test_the_same_events_in_the_same_order(path, ())
+
+
 @pytest.mark.parametrize("part_rows", [100, 10_000])
 def test_each_shards_share_gives_the_events_that_are_routed_to_it(path, monkeypatch, part_rows):
     def after_the_catalog(history):
