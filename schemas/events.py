@@ -251,10 +251,19 @@ def _ordered_in_time(exception: ScheduleException) -> ScheduleException:
     return exception
 
 
+def _one_a_day(exceptions: list[ScheduleException]) -> list[ScheduleException]:
+    planned: dict[Day, ScheduleException] = {}
+    for each in exceptions:
+        if not each.get("extra") and planned.setdefault(each["delivery_date"], each) != each:
+            raise ValueError(f"two exceptions change the delivery of {each['delivery_date']}")
+    return exceptions
+
+
 # A list takes the place of the one before.
 Exceptions = Annotated[
     list[Annotated[ScheduleException, AfterValidator(_ordered_in_time)]],
     Field(max_length=200, fail_fast=True),
+    AfterValidator(_one_a_day),
 ]
 
 

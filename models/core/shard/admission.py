@@ -161,7 +161,7 @@ class Admission:
             return batch
         is_made, stores = np.ones(len(batch.items), bool), batch.stores[batch.events]
         if kind == "inventory":
-            is_made = batch.frame["kind"].is_in(["waste", "usage"]).to_numpy()
+            is_made = batch.frame["kind"].is_in(["waste", "usage", "transfer"]).to_numpy()
         items, factors, sources = self._world.recipes.uses(stores, batch.items, is_made)
         factors *= batch.factors[sources]
         if len(sources) > len(stores):

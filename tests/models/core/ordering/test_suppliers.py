@@ -124,6 +124,13 @@ def test_an_extra_delivery_is_ordered_and_the_one_before_it_shrinks():
     assert second["order_by"].isoformat().startswith(at(2, 9)) and second["cases"] > 0
 
 
+def test_a_delivery_cannot_be_both_moved_and_cancelled():
+    both = [{"delivery_date": day(4)} | own for own in ({"cancelled": True}, {"moved_to": day(5)})]
+    stated = event("supplier", at(0), supplier_id="v", exceptions=both)
+    [reason] = parse(encoded([stated]), "file", [1])[1]["reason"]
+    assert f"two exceptions change the delivery of {day(4)}" in reason
+
+
 def test_an_extra_delivery_must_say_when_it_is_ordered():
     extra = {"delivery_date": day(4), "extra": True, "order_date": day(2)}
     stated = event("supplier", at(0), supplier_id="v", exceptions=[extra])

@@ -36,6 +36,12 @@ def test_a_made_item_is_never_ordered_and_its_waste_is_that_of_its_ingredients()
     assert shop.shard.recommend()["item_id"].to_list() == ["A", "B"]
 
 
+def test_a_made_item_that_is_transferred_takes_its_ingredients_along():
+    counts = [stock("count", at(0, 7), item, 10) for item in "AB"]
+    shop = Shop(recipe("R", A=1, B=0.5), *counts, stock("transfer", at(0, 8), "R", -4))
+    assert (book(shop, "A"), book(shop, "B")) == (6, 8)
+
+
 @pytest.mark.parametrize(
     "recipes",
     [
