@@ -96,12 +96,7 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
         # With no folder that it may write to, each process compiles for itself.
         with suppress(RuntimeError):
             dispatcher.enable_caching()
-            cached = numba.core.caching.FunctionCache(function)
-            with numba.core.compiler_lock.global_compiler_lock:
-                if found := cached.load_overload(signature, _Loading(dispatcher.targetctx)):
-                    dispatcher.add_overload(found)
-        if not dispatcher.overloads:
-            dispatcher.compile(signature)
+        dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher
 
@@ -127,20 +122,6 @@ def compile_kernels(on_each: Callable[[], None] = lambda: None) -> None:
     for compiled in _COMPILERS:
         compiled()
         on_each()
-
-
-class _Loading:
-    """numba's context, for loading only. Refreshing the real one imports all that compiling needs,
-    which takes longer than loading every kernel."""
-
-    def __init__(self, context: Any) -> None:
-        self._context = context
-
-    def refresh(self) -> None:
-        _numba().core.runtime.rtsys.initialize(self._context)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
 
 
 def _options(function: Callable[..., Any]) -> dict[str, Any]:
