@@ -1,5 +1,6 @@
 """Output tables as messages and back: JSON for the public topics, Arrow for the rest."""
 
+import io
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -91,10 +92,9 @@ def to_batches(table: str, frame: pl.DataFrame) -> list[bytes]:
 
 def open_batch(message: bytes) -> tuple[str, pa.Table]:
     """The rows stay where they are, in the message."""
-    start = message.index(b"\n") + 1
-    header = json.loads(message[:start])
+    header = json.loads(line := io.BytesIO(message).readline())
     formats.TABLE_ROWS.check(header["format"])
-    rows = pa.ipc.open_stream(pa.py_buffer(message)[start:]).read_all()
+    rows = pa.ipc.open_stream(pa.py_buffer(message)[len(line) :]).read_all()
     rows.validate(full=True)
     return header["table"], rows
 
