@@ -12,6 +12,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -29,6 +30,7 @@ from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.outputs import from_json, order_keys, order_messages
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.roles import metrics
+from shelfcast.streams.roles.sender import Sender
 from shelfcast.streams.settings import Settings
 
 _LEAD_SECONDS = 30
@@ -42,30 +44,29 @@ def _wall() -> int:
 
 
 class FinalsWriter:
-    """A worker's. One batch of final orders is on its way while the next is worked out.
+    """A worker's. `copier` is the drafts' writer, and `sender` keeps its writes in order."""
 
-    `copier` is the drafts' writer. Call `finish` before it is given anything that must follow them.
-    """
-
-    def __init__(self, settings: Settings, copier: Writer) -> None:
+    def __init__(self, settings: Settings, copier: Writer, sender: Sender) -> None:
         self._writer = Writer(settings, **{"message.timeout.ms": _DELIVERY_SECONDS * 1000})
-        self._copier, self._topics = copier, settings.topics
-        self._unconfirmed: list[tuple[list[bytes], list[bytes]]] = []
+        self._copier, self._topics, self._sender = copier, settings.topics, sender
+        self.finish = sender.finish
 
     def send(self, orders: pl.DataFrame) -> None:
-        for messages, keys in order_messages(orders):
-            self._writer.write_all(self._topics.final_orders, messages, keys)
-            self._unconfirmed.append((messages, keys))
-
-    def finish(self) -> None:
-        """The topic that a successor trusts comes first, so the other never holds what it lacks."""
-        if self._unconfirmed:
-            self._writer.confirm()
-            while self._unconfirmed:
-                self.copy(*self._unconfirmed.pop(0))
+        self._sender.send(partial(self._write, orders))
 
     def copy(self, messages: list[bytes], keys: list[bytes]) -> None:
-        self._copier.write_all(self._topics.recommendations, messages, keys)
+        topic = self._topics.recommendations
+        self._sender.send(partial(self._copier.write_all, topic, messages, keys))
+
+    def _write(self, orders: pl.DataFrame) -> None:
+        """The topic that a successor trusts comes first, so the other never holds what it lacks."""
+        written = []
+        for part in order_messages(orders):
+            self._writer.write_all(self._topics.final_orders, *part)
+            written.append(part)
+        self._writer.confirm()
+        for part in written:
+            self._copier.write_all(self._topics.recommendations, *part)
 
 
 class FinalOrders:

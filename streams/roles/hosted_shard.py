@@ -3,15 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import polars as pl
 
 from shelfcast.models.core.log.record import Record
 from shelfcast.models.core.shard.finals import MISSED
 from shelfcast.models.core.shard.shard import Shard
-from shelfcast.models.core.state.chunks import to_chunks
+from shelfcast.models.core.state.chunks import copy_chunks
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.streams.kafka import store_log
 from shelfcast.streams.kafka.checkpoints import Checkpoint, CheckpointWriter, read_state
@@ -22,12 +22,13 @@ from shelfcast.streams.kafka.topics import START_AGAIN
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery
 from shelfcast.streams.roles.final_orders import FinalOrders, FinalsWriter
+from shelfcast.streams.roles.sender import Sender
 from shelfcast.streams.roles.turns import Turns
 
 logger = logging.getLogger(__name__)
 
-# These count on the final orders before them.
-_AFTER_FINALS = ("recommendations", "decisions")
+# A checkpoint copies this much of what changed, since compressing it would hold up the shard.
+_COPIED_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,11 @@ class Host:
     writer: Writer
     log_id: str
     new_shard: Callable[[], Shard]
+    sender: Sender = field(default_factory=Sender)
 
     @cached_property
     def finals_writer(self) -> FinalsWriter:
-        return FinalsWriter(self.cluster.settings, self.writer)
+        return FinalsWriter(self.cluster.settings, self.writer, self.sender)
 
 
 class HostedShard:
@@ -132,8 +134,6 @@ class HostedShard:
         self.core.apply(record, offset, in_slices=not in_backlog)
         if may_freeze and (others := self._finals.end()) is not None:
             self.core.state.finals.adopt(others)
-        if may_freeze and not self.core.is_behind:
-            self._host.finals_writer.finish()
         self.next_offset += 1
 
         now = time.monotonic()
@@ -199,9 +199,12 @@ class HostedShard:
             self.turns.totals_asked_at = time.monotonic()
 
     def _publish(self, table: str, frame: pl.DataFrame) -> None:
-        if table in _AFTER_FINALS and frame.height:
-            self._host.finals_writer.finish()
-        publish(self._host.writer, self._host.cluster.settings.topics, table, frame)
+        host = self._host
+        if frame.height:
+            # In turn, since drafts and decisions count on the final orders before them.
+            host.sender.send(
+                partial(publish, host.writer, host.cluster.settings.topics, table, frame)
+            )
         metrics.PUBLISHED.labels(table).inc(frame.height)
 
     def _measure(self, table: str, frame: pl.DataFrame) -> None:
@@ -217,19 +220,20 @@ class HostedShard:
     def prepare_checkpoint(self) -> Callable[[], None]:
         """Returns the slow rest of the work, which no longer needs the shard to hold still."""
         # 1. Outputs are not state, so they go out first.
-        self._host.finals_writer.finish()
         self.publish_results()
+        confirmed = self._host.sender.send(self._host.writer.confirm)
         # 2. The chunks that changed are copied, with the offset that they stand for.
         last = self.checkpoints.last
-        state, changed = to_chunks(self.core.export(), last.state if last else None)
+        state, pack = copy_chunks(self.core.export(), last.state if last else None, _COPIED_BYTES)
         checkpoint = replace(self._origin, next_offset=self.next_offset, state=state)
-        # 3. The outputs, which were on their way meanwhile, are confirmed: no replay makes them.
-        self._host.writer.confirm()
         self.unsaved_since = None
-        metrics.CHECKPOINT_BYTES.labels(self.number).inc(sum(map(len, changed.values())))
 
-        # 4. One transaction writes chunks and manifest, unless a newer owner has fenced it.
         def upload() -> None:
+            changed = pack()
+            metrics.CHECKPOINT_BYTES.labels(self.number).inc(sum(map(len, changed.values())))
+            # 3. The outputs, on their way meanwhile, are confirmed: no replay makes them.
+            confirmed.result()
+            # 4. One transaction writes chunks and manifest, unless a newer owner has fenced it.
             details = {"shard": self.number, "offset": checkpoint.next_offset}
             logger.debug("Checkpoint begun", extra=details | {"chunks": len(changed)})
             self.checkpoints.write(checkpoint, changed)

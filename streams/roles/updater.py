@@ -207,6 +207,7 @@ class Updater:
                 self._health.beat()
                 self._begin_upload(shard)
                 self._finish_upload()
+        self._host.sender.finish()
         self._host.writer.confirm()
 
     def _report(self, ends: Mapping[int, int]) -> None:
@@ -225,7 +226,7 @@ class Updater:
             unscored = shard.unscored_since
             metrics.FRESHNESS.labels(number).set(max(time.time() - unscored, 0) if unscored else 0)
         waiting = (each.turns.unfinished + each.core.is_behind for each in self._shards.values())
-        metrics.UNSCORED.labels("updater").set(sum(waiting))
+        metrics.UNSCORED.labels("updater").set(sum(waiting) + self._host.sender.waiting())
 
 
 def run(cluster: Cluster, health: Health) -> None:

@@ -64,6 +64,18 @@ class _Transaction:
 _PLAIN, _MARKER = _Transaction("committed"), _Transaction("marker")
 
 
+class _AtOnce:
+    """Stands in for a thread, so that a crash comes at the same step in every run."""
+
+    def __init__(self, *_, **__):
+        pass
+
+    def submit(self, job):
+        done = Future()
+        done.set_result(job())
+        return done
+
+
 class MemoryKafka:
     """`before_step` is called before each write, flush and commit, and may raise `Crash`."""
 
@@ -100,6 +112,7 @@ class MemoryKafka:
                 for attribute, value in list(vars(module).items()):
                     if id(value) in fakes:
                         monkeypatch.setattr(module, attribute, fakes[id(value)])
+        monkeypatch.setattr("shelfcast.streams.roles.sender.ThreadPoolExecutor", _AtOnce)
         for name in [name for name in os.environ if name.startswith("SHELFCAST_")]:
             monkeypatch.delenv(name)
         return self

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -35,23 +35,34 @@ def to_chunks(
 
     `manifest["chunks"]` maps every key to its content's hash; other keys can be deleted.
     """
-    known = previous["chunks"] if previous else {}
+    manifest, pack = copy_chunks(arrays, previous, 0)
+    return manifest, pack()
 
-    def read(name: str) -> list[tuple[str, str, bytes | None]]:
-        found = []
+
+def copy_chunks(
+    arrays: Mapping[str, Array], previous: Manifest | None, room: int
+) -> tuple[Manifest, Callable[[], dict[str, bytes]]]:
+    """The same, but about `room` bytes of the chunks are only copied. The function that gives the
+    chunks compresses those, and the arrays may change before it is called."""
+    known, copies = previous["chunks"] if previous else {}, count(1)
+    changed: dict[str, bytes | Array] = {}
+
+    def read(name: str) -> Iterator[tuple[str, str]]:
         for key, data in _slices(name, np.ascontiguousarray(arrays[name])):
-            digest = xxh3_64_hexdigest(data.data)
-            same = digest == known.get(key)
-            found.append((key, digest, None if same else _CODEC.compress(data, asbytes=True)))
-        return found
+            if (digest := xxh3_64_hexdigest(data.data)) != known.get(key):
+                changed[key] = data.copy() if next(copies) * CHUNK_BYTES <= room else _packed(data)
+            yield key, digest
 
-    # The shard must hold still meanwhile. Hashing and compressing release the interpreter's lock.
+    # The shard must hold still meanwhile. All of this work releases the interpreter's lock.
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as threads:
-        chunks = list(chain.from_iterable(threads.map(read, arrays)))
-    hashes = {key: digest for key, digest, _ in chunks}
-    changed = {key: packed for key, _, packed in chunks if packed is not None}
+        hashes = dict(chain.from_iterable(threads.map(lambda name: list(read(name)), arrays)))
     layout = {name: [array.dtype.str, list(array.shape)] for name, array in arrays.items()}
-    return {"format": formats.CHUNKS.version, "arrays": layout, "chunks": hashes}, changed
+    manifest = {"format": formats.CHUNKS.version, "arrays": layout, "chunks": hashes}
+    return manifest, lambda: {key: _packed(changed.pop(key)) for key in hashes if key in changed}
+
+
+def _packed(chunk: bytes | Array) -> bytes:
+    return chunk if isinstance(chunk, bytes) else bytes(_CODEC.compress(chunk, asbytes=True))
 
 
 def from_chunks(manifest: Manifest, read: Callable[[str], bytes]) -> dict[str, Array]:

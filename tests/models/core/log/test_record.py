@@ -46,6 +46,11 @@ def test_a_checkpoint_rewrites_only_changed_chunks_and_notices_damage():
     manifest, stored = chunks.to_chunks(arrays)
     arrays["ring"][-1] = 7
     manifest, changed = chunks.to_chunks(arrays, manifest)
+    for room in (0, chunks.CHUNK_BYTES, 2**30):
+        own = {name: array.copy() for name, array in arrays.items()}
+        later, pack = chunks.copy_chunks(own, None, room)
+        own["ring"][:] = 1
+        assert (later, pack()) == chunks.to_chunks(arrays)
     assert len(changed) == 1 < len(stored)
     with pytest.raises(ShelfcastError, match="damaged"):
         chunks.from_chunks(manifest, stored.__getitem__)
