@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shelfcast.schemas.wording import counted
+
 if TYPE_CHECKING:
     from shelfcast.schemas.history import History
 
@@ -105,14 +107,14 @@ def _plan(history: "History", folder: Path, file: Path, out: Path, horizon_days:
     write_table(planned_rows(rows[columns], result), out)
     write_table(supplier_totals(rows, result, history), totals)
     notes = [
-        f"Planned {rows.height:,} promotions from {result.examples:,} past ones: "
-        f"{result.quantities['cases'].sum():,} cases.",
+        f"Planned {counted(rows.height, 'promotion')} from {result.examples:,} past ones: "
+        f"{counted(int(result.quantities['cases'].sum()), 'case')}.",
         f"Rows are in {out}, totals per item in {totals}.",
     ]
-    if unseen := (result.quantities["basis"] != "store-item").sum():
+    if unseen := int((result.quantities["basis"] != "store-item").sum()):
         notes.append(
-            f"{unseen:,} have no unpromoted sales of their own before the horizon: check their "
-            "ids, and see the column basis."
+            f"For {counted(unseen, 'promotion')}, the store-item has no unpromoted sales before "
+            "the horizon: check the ids, and see the column basis."
         )
     if not result.list_is_complete:
         notes.append(

@@ -13,6 +13,7 @@ from shelfcast.models.offline.reports.charts import Series, bar_chart, line_char
 from shelfcast.models.offline.reports.page import Figure, Page
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
+from shelfcast.schemas.wording import counted
 
 _LONGEST_DAILY_PROMOTION = 14
 _FEATURES_SHOWN = 20
@@ -50,8 +51,9 @@ class Evaluation:
         )
         page = Page(
             "Promotion planner backtest",
-            f"{summary['promotions']:,} promotions from {self.promotions['start'].min()!s}, each "
-            f"planned {self.horizon_days // 7} weeks before its start",
+            f"{counted(summary['promotions'], 'promotion')} from "
+            f"{self.promotions['start'].min()!s}, each planned "
+            f"{counted(self.horizon_days // 7, 'week')} before its start",
         )
         page.figures(
             Figure("Accuracy of P50", f"{summary['accuracy']:.1f}", "weighted by volume"),

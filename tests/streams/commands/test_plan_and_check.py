@@ -44,6 +44,12 @@ def test_plan_writes_the_same_rows_totals_and_a_backtest(folder, tmp_path):
     assert totals.rows() == [(2, planned["cases"].sum(), 6 * planned["cases"].sum())]
 
 
+def test_plan_counts_one_promotion_in_the_singular(folder):
+    printed = plan(folder, "0;typo;2022-12-19;2022-12-26;1;\n").stdout
+    assert "Planned 1 promotion from" in printed
+    assert "For 1 promotion, " in printed
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
