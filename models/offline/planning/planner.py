@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from shelfcast.models.core.arrays import Array
 from shelfcast.models.offline.planning import context
 from shelfcast.models.offline.planning.features import PromotionFeatures
 from shelfcast.models.offline.planning.packs import apart_from_their_packs
@@ -19,6 +20,7 @@ from shelfcast.models.offline.planning.periods import (
 from shelfcast.models.offline.planning.trees import estimate
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import History
+from shelfcast.schemas.wording import counted
 
 MAX_PERIODS = 20_000_000
 MIN_EXAMPLES = 10
@@ -97,6 +99,7 @@ def _plan(
         known,
         examples["units"].to_numpy(),
         start,
+        _campaigns(examples),
         asked,
         lambda done: on_progress(0.25 + 0.75 * done),
     )
@@ -123,10 +126,10 @@ def _examples(
     if examples.height < MIN_EXAMPLES:
         cutoff = wanted["cutoff"].cast(pl.Date).min()
         raise ShelfcastError(
-            f"The history has {examples.height} promotions that ended by {cutoff!s}, and the "
-            f"planner needs {MIN_EXAMPLES}. It reads nothing from the {horizon_days // 7} weeks "
-            "before the first start: lower --horizon-weeks, or add history with a promo or "
-            "price column."
+            f"The history has {counted(examples.height, 'promotion')} that ended by {cutoff!s}, "
+            f"and the planner needs {MIN_EXAMPLES}. It reads nothing from the "
+            f"{counted(horizon_days // 7, 'week')} before the first start: lower --horizon-weeks, "
+            "or add history with a promo or price column."
         )
     rng = np.random.default_rng(1)
     if examples.height > MAX_EXAMPLES:
@@ -144,6 +147,12 @@ def _examples(
     # The very first ones have no past to judge by, unlike any that will be planned.
     settled = examples.filter(pl.col("cutoff") >= first + min((last - first) // 6, _SETTLING_DAYS))
     return settled if settled.height >= max(examples.height / 3, MIN_EXAMPLES) else examples
+
+
+def _campaigns(examples: pl.DataFrame) -> Array:
+    """One number for an item's promotions of one week, in however many stores."""
+    key = pl.struct("item_id", pl.col("start") // 7)
+    return examples.select(key.rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
 
 
 def _promoted_per_day(rows: pl.DataFrame) -> float:

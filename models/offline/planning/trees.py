@@ -2,8 +2,10 @@
 
 P50 is the average of three models, each blind to a third of history. Their errors on the thirds
 they never saw teach a small fourth model how far above P50 the 80th percentile lies.
+With few independent promotions to learn from, P50 stays near the rule.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +14,7 @@ import lightgbm
 import numpy as np
 import polars as pl
 
-from shelfcast.models.core.arrays import Array
+from shelfcast.models.core.arrays import Array, sum_by
 
 _FOLDS = 3
 _SHARED = {
@@ -48,6 +50,8 @@ _SPREAD_FEATURES = ("base", "basis", "uplift", "depth", "on_ad", "on_display", "
 # Accuracy is weighted by volume; a power below 1 keeps slow movers from being ignored.
 _VOLUME_POWER = 0.85
 _HALF_LIFE_DAYS = 730
+# A correction counts half with this many independent promotions. One slope needs fewer than trees.
+_HALF_TRUST_SLOPE, _HALF_TRUST_TREES = 20, 60
 
 
 @dataclass(frozen=True)
@@ -63,19 +67,24 @@ def estimate(
     examples: pl.DataFrame,
     units: Array,
     start: Array,
+    campaign: Array,
     wanted: pl.DataFrame,
     on_progress: Callable[[float], None],
 ) -> Estimates:
-    """Learn from the features, `units` and `start` of past promotions; estimate those `wanted`."""
+    """Learn from the features, `units` and `start` of past promotions; estimate those `wanted`.
+
+    Examples with the same `campaign` number share their luck, so they are one piece of evidence.
+    """
     words = [name for name, dtype in examples.schema.items() if dtype == pl.String]
     known, asked = (_matrix(frame, examples, words) for frame in (examples, wanted))
     known_scale, scale = (frame["rule"].to_numpy() + 1 for frame in (examples, wanted))
     target = np.log((units + 1) / known_scale)
     weight = known_scale**_VOLUME_POWER * 0.5 ** ((start.max() - start) / _HALF_LIFE_DAYS)
+    known_excess, excess = _excess_uplift(examples, wanted, target, weight)
     settings = _SHARED | _MIDDLE | {"min_data_in_leaf": int(np.clip(len(units) // 100, 5, 100))}
     data = lightgbm.Dataset(
         known,
-        target,
+        target + known_excess,
         weight=weight / weight.mean(),
         categorical_feature=[examples.columns.index(name) for name in words],
         params=settings,
@@ -89,6 +98,11 @@ def estimate(
         middle += _predict(model, asked) / _FOLDS
         gains += model.feature_importance("gain")
         on_progress((seed + 1) / _FOLDS)
+
+    evidence = _effective_count(campaign, weight)
+    in_slope, in_trees = (_trust(evidence, half) for half in (_HALF_TRUST_SLOPE, _HALF_TRUST_TREES))
+    unseen = in_trees * unseen - in_slope * known_excess
+    middle = in_trees * middle - in_slope * excess
 
     columns = [examples.columns.index(name) for name in _SPREAD_FEATURES]
     errors = lightgbm.Dataset(
@@ -107,6 +121,34 @@ def estimate(
     )
     shares = gains / max(gains.sum(), 1e-9)
     return Estimates(p50, p80, dict(zip(examples.columns, shares.tolist(), strict=True)))
+
+
+def _excess_uplift(
+    examples: pl.DataFrame, wanted: pl.DataFrame, target: Array, weight: Array
+) -> tuple[Array, Array]:
+    """How much of each one's distance from the usual uplift is noise, going by past sales.
+
+    Early examples have had few promotions to take an uplift from, so planned ones often lie beyond
+    them. A line carries on there, where trees would add the early shortfall to a grown uplift.
+    """
+    usual = np.average(examples["uplift"].to_numpy(), weights=weight)
+    known, asked = (frame["uplift"].to_numpy() - usual for frame in (examples, wanted))
+    slope = np.average(known * target, weights=weight) / (
+        np.average(known**2, weights=weight) + 1e-9
+    )
+    share = np.clip(-slope, 0, 1)
+    return share * known, share * asked
+
+
+def _effective_count(campaign: Array, weight: Array) -> float:
+    """Kish's sample size: a few best sellers can outweigh all the rest."""
+    totals = sum_by(campaign, weight, campaign.max() + 1)
+    return float(totals.sum() ** 2 / (totals**2).sum())
+
+
+def _trust(evidence: float, half: float) -> float:
+    """Near 0 for a handful, and all but 1 from three times `half`, so a long history loses none."""
+    return 1 - math.pow(0.5, (evidence / half) ** 2)
 
 
 def _predict(model: Any, rows: Array) -> Array:

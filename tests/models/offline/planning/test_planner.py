@@ -1,5 +1,5 @@
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from shelfcast.models.offline.planning.evaluation import evaluate
 from shelfcast.models.offline.planning.past import SalesHistory, with_offer
 from shelfcast.models.offline.planning.periods import read_periods
 from shelfcast.models.offline.planning.planner import plan_promotions
+from shelfcast.models.offline.simulation.chain import ChainSpec, simulate_chain
 from shelfcast.schemas.errors import ShelfcastError
 from shelfcast.schemas.history import PROMOTIONS, History
 from tests.support.promotions import FIRST, mean_units, promoted_chain
@@ -119,6 +120,18 @@ def test_the_backtest_adds_up():
     assert summary["accuracy"] + summary["over"] + summary["under"] == pytest.approx(100, abs=0.02)
     assert summary["accuracy"] > 85
     assert 65 < summary["p80_coverage"] < 92
+
+
+@pytest.mark.parametrize(
+    ("stores", "items", "seed"),
+    # Many stores repeat the same few promotions, which is no more evidence.
+    [(3, 15, 3), (3, 15, 4), (2, 6, 1), (20, 10, 2)],
+)
+def test_a_short_history_is_planned_about_as_well_as_by_the_rule(stores, items, seed):
+    chain = simulate_chain(ChainSpec(stores=stores, items=items, days=140, seed=seed))
+    summary = evaluate(chain.history(lines=False), date(2025, 7, 1), HORIZON).summary()
+    assert summary["accuracy"] > summary["rule_accuracy"] - 5
+    assert summary["p80_coverage"] > 65
 
 
 def test_rivals_are_the_other_promotions_of_the_store_and_category():
