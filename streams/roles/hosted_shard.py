@@ -159,7 +159,7 @@ class HostedShard:
         # Stale rows would slow a tick's slices, which make more of them anyway.
         most_stale *= not self.core.is_behind
         self._publish("recommendations", self.core.recommend(most_touched, most_stale))
-        self.turns.scored(self.core.waiting(), now)
+        self.turns.scored(self.core.waiting(), now, most_stale > 0)
         self.unscored_since = self.unscored_since if self.turns.is_touched else None
 
     def settle(self) -> None:

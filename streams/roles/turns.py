@@ -19,7 +19,9 @@ class Load(Enum):
 
 TOUCHED_ROWS = 16_000
 # Stale rows: beside touched ones, so that they never starve; in a gap between sales; when quiet.
-_STALE_BESIDE, _STALE_BETWEEN, _STALE_ALONE = 128, 1_024, 8_192
+_STALE_BESIDE, _STALE_BETWEEN, _STALE_ALONE = 256, 1_024, 8_192
+# Stale rows go beside touched ones this seldom, since every sale waits for them.
+_BESIDE_SECONDS = 1
 # Ingest marks its records while it has a backlog. After this long without one, it may have died.
 _BACKLOG_MEMORY_SECONDS = 3
 # After an hour closes, the sweep waits for the pool's totals, which would age every row again.
@@ -40,6 +42,7 @@ class Turns:
     has_results: bool = False
     is_settled: bool = True
     scored_at: float = _LONG_AGO
+    swept_at: float = _LONG_AGO
     results_at: float = _LONG_AGO
     events_at: float = _LONG_AGO
     backlog_at: float = _LONG_AGO
@@ -54,8 +57,9 @@ class Turns:
         if record.chain is not None:
             self.totals_asked_at = _LONG_AGO
 
-    def scored(self, waiting: tuple[int, int], now: float) -> None:
+    def scored(self, waiting: tuple[int, int], now: float, with_stale: bool = False) -> None:
         self.waiting, self.scored_at, self.has_results = waiting, now, True
+        self.swept_at = now if with_stale else self.swept_at
 
     @property
     def is_touched(self) -> bool:
@@ -79,7 +83,7 @@ class Turns:
         if self._load(load, now) is Load.BACKLOG or now - self.totals_asked_at < _POOL_SECONDS:
             return 0
         if self.is_touched:
-            return _STALE_BESIDE
+            return _STALE_BESIDE * (now - self.swept_at >= _BESIDE_SECONDS)
         if load is not Load.LIVE or not (self.waiting and self.waiting[1]):
             return 0
         return _STALE_ALONE if self.is_quiet(now) else _STALE_BETWEEN

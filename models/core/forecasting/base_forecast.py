@@ -5,6 +5,7 @@ It stands until midnight, a change of plan or a late sale. The light step brings
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Annotated
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HORIZON_DAYS
 from shelfcast.models.core.forecasting.forecast import LEVELS
 from shelfcast.models.core.forecasting.mending import are_unsound
+from shelfcast.models.core.kernels import Floats, Of, OutCube, kernel
 from shelfcast.models.core.state.columns import Column, Columns
 
 # Whatever they leave unexplained is the calendar's.
@@ -37,6 +39,7 @@ TRAITS = (
 # that sells only on promotion has next to no baseline, and needs that much for its totals.
 _STEPS_PER_LOG, _FINEST = np.float32(5_100), np.float32(1 / 16)
 _STEPS_PER_CAUSE_LOG = np.float32(32)
+_UNITS = np.exp(np.arange(2**16, dtype=np.float32) * (1 / _STEPS_PER_LOG)) - 1
 _LINES = len(LEVELS) + 1
 
 
@@ -120,11 +123,19 @@ class BaseForecast:
         return units
 
     def _units(self, codes: Array) -> Array:
-        units: Array = np.multiply(codes.transpose(1, 2, 0), 1 / _STEPS_PER_LOG, order="C")
-        np.exp(units, out=units)
-        units -= 1
-        units *= scale_of(self.baseline) * _FINEST
+        units = np.empty((*codes.shape[1:], len(codes)), np.float32)
+        _decode(codes, _UNITS, scale_of(self.baseline) * _FINEST, units)
         return units
+
+
+@kernel
+def _decode(
+    codes: Annotated[Array, Of(np.uint16, 3)], table: Floats, scale: Floats, out: OutCube
+) -> None:
+    for line in range(out.shape[0]):
+        for day in range(out.shape[1]):
+            for row in range(len(scale)):
+                out[line, day, row] = table[codes[row, line, day]] * scale[row]
 
 
 def _rows_first(values: Array, dtype: type[np.integer]) -> Array:

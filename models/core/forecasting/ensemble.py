@@ -129,7 +129,9 @@ def _explained(
     network, share = hearing.network, shares.get(voices.SEASONAL, np.float32(0))
     own, chain = (hearing.surprise / network.own.T) ** share, network.chain.T**-share
     rest = (daily + _TINY) / ((network.daily.T + _TINY) * own * chain)
-    to_offer = rest * hearing.has_offer + ~hearing.has_offer
+    # A mix that is lower on every day may cancel an offer's lift, but must not show it as a loss.
+    to_offer = np.maximum(rest, np.minimum(1 / network.promotion.T, 1))
+    to_offer = to_offer * hearing.has_offer + ~hearing.has_offer
     rest /= to_offer
     rest *= network.calendar.T
     to_offer *= network.promotion.T

@@ -35,6 +35,8 @@ def test_stale_rows_come_in_small_slices_while_sales_flow_and_never_starve():
     assert turns.stale_rows(Load.BUSY, 110) == 0
     turns.applied(SALE, in_backlog=False, now=110)
     assert 0 < turns.stale_rows(Load.BUSY, 110) < between < alone
+    turns.scored((1, 50), 110, with_stale=True)
+    assert [turns.stale_rows(Load.LIVE, now) > 0 for now in (110.1, 112)] == [False, True]
 
 
 def test_stale_rows_wait_for_the_pool_but_not_for_a_dead_one():
