@@ -17,7 +17,7 @@ class Load(Enum):
     BACKLOG = 5
 
 
-TOUCHED_ROWS = 16_000
+_TOUCHED, _TOUCHED_IN_BACKLOG = 16_000, 2_000
 # Stale rows: beside touched ones, so that they never starve; in a gap between sales; when quiet.
 _STALE_BESIDE, _STALE_BETWEEN, _STALE_ALONE = 256, 1_024, 8_192
 # Stale rows go beside touched ones this seldom, since every sale waits for them.
@@ -77,6 +77,9 @@ class Turns:
         load = self._load(load, now)
         left_over = self.waiting is not None and load is Load.LIVE
         return self.is_touched and (left_over or now - self.scored_at >= load.value)
+
+    def touched_rows(self, load: Load, now: float) -> int:
+        return _TOUCHED_IN_BACKLOG if self._load(load, now) is Load.BACKLOG else _TOUCHED
 
     def stale_rows(self, load: Load, now: float) -> int:
         """How many may be scored now."""

@@ -24,7 +24,7 @@ from shelfcast.streams.roles.agent import Delivery, run_agent
 from shelfcast.streams.roles.health import Health
 from shelfcast.streams.roles.hosted_shard import Host, HostedShard
 from shelfcast.streams.roles.topic_watcher import TopicWatcher
-from shelfcast.streams.roles.turns import TOUCHED_ROWS, Load
+from shelfcast.streams.roles.turns import Load
 
 logger = logging.getLogger(__name__)
 
@@ -132,13 +132,13 @@ class Updater:
                 shard.settle()
             # New records come in between two shards, unless the next may be a tick's slice.
             if turns.touched_are_due(load, now) and (load is Load.BUSY or not worked):
-                shard.publish_drafts(TOUCHED_ROWS, turns.stale_rows(load, now))
+                shard.publish_drafts(turns.touched_rows(load, now), turns.stale_rows(load, now))
                 worked = True
         if any(shard.turns.is_touched for shard in shards):
             return worked
         for shard in shards:
             if not worked and (rows := shard.turns.stale_rows(load, started)):
-                shard.publish_drafts(TOUCHED_ROWS, rows)
+                shard.publish_drafts(shard.turns.touched_rows(load, started), rows)
                 worked = True
         return worked
 

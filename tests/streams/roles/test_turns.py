@@ -27,6 +27,7 @@ def test_a_backlog_whose_ingest_died_is_scored_after_all():
     turns.applied(SALE, in_backlog=True, now=100)
     assert (turns.touched_are_due(Load.LIVE, 102), turns.stale_rows(Load.LIVE, 102)) == (False, 0)
     assert turns.touched_are_due(Load.LIVE, 103.5)
+    assert 0 < turns.touched_rows(Load.LIVE, 102) < turns.touched_rows(Load.LIVE, 103.5)
 
 
 def test_stale_rows_come_in_small_slices_while_sales_flow_and_never_starve():
