@@ -30,7 +30,7 @@ from shelfcast.streams.kafka.cluster import Cluster
 from shelfcast.streams.kafka.outputs import from_json, order_keys, order_messages
 from shelfcast.streams.kafka.reading import PartitionReader
 from shelfcast.streams.roles import metrics
-from shelfcast.streams.roles.sender import Sender
+from shelfcast.streams.roles.sender import Sender, handed_over
 from shelfcast.streams.settings import Settings
 
 _LEAD_SECONDS = 30
@@ -52,7 +52,7 @@ class FinalsWriter:
         self.finish = sender.finish
 
     def send(self, orders: pl.DataFrame) -> None:
-        self._sender.send(partial(self._write, orders))
+        self._sender.send(partial(self._write, handed_over(orders)))
 
     def copy(self, messages: list[bytes], keys: list[bytes]) -> None:
         topic = self._topics.recommendations

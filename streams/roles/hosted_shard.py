@@ -22,7 +22,7 @@ from shelfcast.streams.kafka.topics import START_AGAIN
 from shelfcast.streams.roles import metrics
 from shelfcast.streams.roles.agent import Delivery
 from shelfcast.streams.roles.final_orders import FinalOrders, FinalsWriter
-from shelfcast.streams.roles.sender import Sender
+from shelfcast.streams.roles.sender import Sender, handed_over
 from shelfcast.streams.roles.turns import Turns
 
 logger = logging.getLogger(__name__)
@@ -199,12 +199,10 @@ class HostedShard:
             self.turns.totals_asked_at = time.monotonic()
 
     def _publish(self, table: str, frame: pl.DataFrame) -> None:
-        host = self._host
+        host, topics = self._host, self._host.cluster.settings.topics
         if frame.height:
             # In turn, since drafts and decisions count on the final orders before them.
-            host.sender.send(
-                partial(publish, host.writer, host.cluster.settings.topics, table, frame)
-            )
+            host.sender.send(partial(publish, host.writer, topics, table, handed_over(frame)))
         metrics.PUBLISHED.labels(table).inc(frame.height)
 
     def _measure(self, table: str, frame: pl.DataFrame) -> None:

@@ -4,8 +4,16 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import polars as pl
+
 # Beyond so many waiting jobs the worker waits too, which bounds their memory.
 _MOST_WAITING = 8
+
+
+def handed_over(frame: pl.DataFrame) -> pl.DataFrame:
+    """The same data for a job. Two threads on one frame object can deadlock: polars holds its lock
+    while it waits for the interpreter's, and the other way round."""
+    return frame.clone()
 
 
 class Sender:

@@ -95,6 +95,16 @@ class Service:
         return cutoffs
 
 
+def test_the_sender_never_shares_a_frame_object_with_the_worker(kafka, monkeypatch):
+    shard, sent = Service(kafka).run(FREEZE - MINUTE), []
+    frame = pl.DataFrame({"store_id": ["s"]})
+    monkeypatch.setattr(shard.core, "drain", lambda: {"store_health": frame})
+    monkeypatch.setattr("shelfcast.streams.roles.hosted_shard.publish", lambda *a: sent.append(a))
+    shard.publish_results()
+    [(*_, given)] = sent
+    assert given.equals(frame) and given is not frame
+
+
 def book(shard):
     orders = shard.core.orders.inventory.orders
     return {name: orders[name].tolist() for name in orders.declared}
