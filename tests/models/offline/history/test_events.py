@@ -181,6 +181,15 @@ def test_a_pause_in_the_catalog_begins_after_the_items_last_sale(field, stores):
     assert starts(until=date(2024, 3, 16))[-1] == ("selling", "03-15")
 
 
+@pytest.mark.parametrize(
+    ("days", "units", "start"), [(20, 1.0, "03-21"), (20, 0.1, "03-30"), (5, 1.0, "03-16")]
+)
+def test_a_pause_begins_when_the_first_stores_that_matter_run_out(days, units, start):
+    sales = pl.concat([daily(30), daily(days, store_id="early", units=units)])
+    items = pl.DataFrame({"item_id": ["a"], "unavailable_until": datetime(2024, 4, 9)})
+    assert sent(History(sales=sales, items=items), "item")[-1]["occurred_at"][5:10] == start
+
+
 def test_a_shelf_stays_and_a_promotions_display_passes():
     sales = daily(
         5, display_capacity=[12, 12, 40, 12, 12], on_display=[False, False, True, False, False]
