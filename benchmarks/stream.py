@@ -21,6 +21,7 @@ from benchmarks.streaming.load import TODAY, Chain, Load, trading
 from benchmarks.streaming.service import warm_service
 from benchmarks.streaming.sizing import sizing
 from shelfcast.models.core.clock import HOUR, MINUTE
+from shelfcast.models.core.kernels import compile_kernels
 from tests.support.kafka import Broker
 
 PARTS = ("throughput", "peers", "live", "variants", "ageing")
@@ -172,6 +173,8 @@ def _shown(value: Any) -> str:
 def main() -> None:
     options = arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the broker is stopped too
+    # An updater that had to compile would keep the compiler's memory, and only the first would.
+    compile_kernels()
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder) / "kafka") as broker:
         run = Run(options, broker.address, Path(folder))
         if {"throughput", "live"} & set(options.only):

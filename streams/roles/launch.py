@@ -22,7 +22,7 @@ def launch(roles: list[str], model: Path | None, shadow: bool, child: bool) -> N
     # Arrow's own allocator gives each batch's memory back, which `keep_freed_memory` prevents.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if roles == ["updater"]:
-        # Huge pages make it no faster, and the kernel fills them again after memory is given back.
+        # Huge pages make it no faster, and a little larger.
         os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if len(roles) == 1:
         keep_freed_memory(roles[0])
