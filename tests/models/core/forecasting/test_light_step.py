@@ -179,3 +179,9 @@ def test_hours_with_an_empty_shelf_lower_no_forecast(empty_from):
     sales = trade([21], hours=range(8, empty_from), A=2), trade([21], hours=range(8, 14), B=2)
     empty, stocked = Counting().feed(*in_order([out], *sales)).advance(21, 14).forecast().daily
     np.testing.assert_allclose(empty[:3], stocked[:3], rtol=0.08)
+
+
+def test_a_discount_on_a_new_item_is_not_explained_as_a_loss():
+    offer = price(at(0, 6), 1.49, regular_price=1.99, promo_type="discount", valid_to=at(7))
+    shop = Shop(offer, sale(at(0, 8.2), A=2), model=True)
+    assert shop.shard.recommend()["from_promotion"].item() >= 0
