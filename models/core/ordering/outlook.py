@@ -10,7 +10,7 @@ from shelfcast.models.core.demand.world import World
 from shelfcast.models.core.forecasting.forecast import Forecast
 from shelfcast.models.core.kernels import Floats, Ints, OutTable, kernel
 from shelfcast.models.core.ordering.inventory import StockAndOrders
-from shelfcast.models.core.ordering.quiet import Quiet, judge
+from shelfcast.models.core.ordering.quiet import judge
 from shelfcast.models.core.ordering.reasons import Reason
 from shelfcast.models.core.ordering.rule import Terms
 from shelfcast.models.core.ordering.scenarios import Supply
@@ -30,7 +30,7 @@ class Outlook:
     published: dict[str, Array]  # fields of the recommendation; NaN is null
 
 
-def _unreported_days(world: World, quiet: Quiet, rows: Array, since: Array) -> tuple[Array, Array]:
+def _unreported_days(world: World, rows: Array, since: Array) -> tuple[Array, Array]:
     """Trading days from `since` until now, and until midnight. Part days go by their hours."""
     clock, stores = world.stores, world.rows.store[rows]
     now, today = clock.as_of[stores], clock.today[stores]
@@ -40,8 +40,9 @@ def _unreported_days(world: World, quiet: Quiet, rows: Array, since: Array) -> t
     usual, places = world.traffic.trade.usual_lines[distinct], np.searchsorted(distinct, stores)
     is_open = ~world.calendar.past("closed")[distinct]
     is_open &= (usual > 0) | ~usual[:, :7].any(axis=1, keepdims=True)
-    still_to_come = 1 - quiet.share_before(rows, clock.hour_of(stores, now))
-    reported = quiet.share_before(rows, (local % DAY / DAY * 24).astype(np.float32))
+    midnight, share_between = np.zeros(len(rows), np.float32), world.hours.share_between
+    still_to_come = 1 - share_between(rows, midnight, clock.hour_of(stores, now))
+    reported = share_between(rows, midnight, (local % DAY / DAY * 24).astype(np.float32))
     days = is_open.cumsum(axis=1)[places, lag]
     days = days - still_to_come * is_open[places, 0] - reported * is_open[places, lag]
     elapsed = (1 - still_to_come) * is_open[places, 0]
@@ -88,7 +89,7 @@ def outlook(
             forecast.chain,
         )
         pace = forecast.baseline[behind] * np.prod([cause[behind, 0] for cause in causes], axis=0)
-        until_now, until_midnight = _unreported_days(world, estimate.quiet, rows[behind], since)
+        until_now, until_midnight = _unreported_days(world, rows[behind], since)
         unreported[behind] = pace * until_now
         # What sold unreported before midnight was first of all what we then took to expire.
         expired = np.minimum(reckoning.expired[behind], levels.maybe_sold[rows[behind]] / 1000)

@@ -83,12 +83,6 @@ class Quiet(Part):
         surprise[~judged.sends_totals[judged.places] & (blank == 0)] = 1000
         self.habits.blank_day[rows] = surprise * (known >= _KNOWN_DAYS)
 
-    def share_before(self, rows: Array, hour: Array) -> Array:
-        """Of each row's usual day."""
-        found = np.empty(len(rows), np.float32)
-        _shares(self._world.hours.of_row.shape.view(np.uint16), HALVES, rows, hour, found)
-        return found
-
     def surprise(self, rows: Array, since: Array, judged: Judged) -> Array:
         """Of no sale from `since` until now, over the hours that the store has reported."""
         world, verdict, found = self._world, judged.verdict, np.empty(len(rows), np.float32)
@@ -126,12 +120,6 @@ def _share(shape: Array, halves: Array, row: int, start: float, end: float) -> f
     for hour in range(int(start), min(int(end) + 1, 24)):
         share += halves[shape[row, hour]] * max(min(end, hour + 1) - max(start, hour), 0)
     return share
-
-
-@kernel
-def _shares(shape: HalfTable, halves: Floats, rows: Ints, hour: Floats, found: OutFloats) -> None:
-    for at in range(len(rows)):
-        found[at] = _share(shape, halves, rows[at], 0.0, float(hour[at]))
 
 
 @step
