@@ -10,17 +10,12 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 
-# Python gets through so many values before polars has planned an expression.
-_FEW = 500
-
 
 def stated(column: pl.Series) -> Array:
     """Where it is not null."""
     nulls = column.null_count()
     if nulls in (0, len(column)):
         return np.full(len(column), not nulls)
-    if len(column) < _FEW:
-        return np.array([value is not None for value in column.to_list()])
     return column.is_not_null().to_numpy()
 
 
@@ -29,8 +24,6 @@ def filled(column: pl.Series, absent: float) -> Array:
     nulls = column.null_count()
     if nulls == len(column):
         return np.full(nulls, absent)
-    if nulls and len(column) < _FEW:
-        return np.array([absent if value is None else value for value in column.to_list()])
     return (column.fill_null(absent) if nulls else column).to_numpy()
 
 

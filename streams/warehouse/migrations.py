@@ -65,8 +65,7 @@ def pending_migrations(client: Client) -> list[Migration]:
 def migrate(client: Client, replicated: bool) -> list[Migration]:
     pending = pending_migrations(client)
     for migration in pending:
-        record = [_CREATE_RECORD] if migration is pending[0] else []
-        for statement in [*record, *migration.statements()]:
+        for statement in [_CREATE_RECORD, *migration.statements()]:
             client.command(_ENGINE.sub(r"\1Replicated", statement) if replicated else statement)
         client.command(
             "INSERT INTO shelfcast_migrations (version, name) "

@@ -31,7 +31,7 @@ class Neighbours(Columns):
         stores, items = keys.store[rows], keys.item[rows]
 
         def groups(field: str) -> Array:
-            labels = np.fmax(catalog.field(field, stores, items), -1).astype(np.int64)
+            labels = np.nan_to_num(catalog.field(field, stores, items), nan=-1).astype(np.int64)
             found: Array = np.unique(pair_keys(stores, labels + 1), return_inverse=True)[1]
             return found
 
@@ -42,7 +42,7 @@ class Neighbours(Columns):
         if not len(rows):
             return
 
-        parts = [rows[n : n + _ROWS_AT_ONCE] for n in range(0, len(rows), _ROWS_AT_ONCE)]
+        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
         planned = np.concatenate(
             [prices.plan(part, HORIZON_DAYS).offer & ON_AD - 1 > 0 for part in parts]
         )

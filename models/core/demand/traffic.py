@@ -97,8 +97,7 @@ class Traffic(Part):
 
     def sent_totals(self, stores: Array, days: int = 1) -> Array:
         """Whether any of the last `days` days, today included, came without times of day."""
-        whole = self.trade.whole_day
-        return np.asarray(whole[stores, :days].any(axis=1) if days > 1 else whole[stores, 0])
+        return np.asarray(self.trade.whole_day[stores, :days].any(axis=1))
 
     def weekday_factors(self, days: int) -> Array:
         """[stores, days] from today: each day's usual share of its week, 1 on average."""

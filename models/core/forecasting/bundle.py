@@ -70,9 +70,6 @@ class Bundle:
     files: Mapping[str, bytes]
 
     def __post_init__(self) -> None:
-        # Listing the features loads numba, which a replay can do while ClickHouse starts.
-        if self.files[MANIFEST] == (STARTER / MANIFEST).read_bytes():
-            return
         needed = self.manifest.features | dict.fromkeys(self.manifest.tree_inputs, 1)
         known = known_features()
         if self.manifest.tree_inputs:

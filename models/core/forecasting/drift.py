@@ -80,10 +80,8 @@ def _drifted(days: Array, mode: str) -> list[int]:
     days = days[places]
     known = ~np.isnan(days)
     earlier, usual = days[:, :-_NEWEST_DAYS], known[:, :-_NEWEST_DAYS]
-    weights = usual / usual.sum(axis=1, keepdims=True)
-    earlier = np.where(usual, earlier, 0)
-    mean = (earlier * weights).sum(axis=1, keepdims=True)
-    variation = np.sqrt(((earlier - mean) ** 2 * weights).sum(axis=1, keepdims=True))
+    mean = earlier.mean(axis=1, keepdims=True, where=usual)
+    variation = earlier.std(axis=1, keepdims=True, where=usual, mean=mean)
     scores = np.where(known, days - mean, 0) / np.maximum(variation, _LEAST_VARIATION)
     # One odd day, such as a holiday, is not drift.
     scores = scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)

@@ -164,11 +164,11 @@ def _remembered(recall: Recall, level: Array) -> dict[str, Array]:
 
 def _last_year(recall: Recall, firsts: Array) -> dict[str, Array | _ByStore]:
     """How each day of the plan went a year before. The past week gets 0."""
-    of_item, of_store = (
-        np.concatenate([np.zeros_like(days[:PAST_DAYS]), days])
-        for days in (recall.item_day, recall.store_day[:, firsts])
-    )
-    return {"item_last_year": of_item, "store_last_year": _ByStore(of_store)}
+    past = ((PAST_DAYS, 0), (0, 0))
+    return {
+        "item_last_year": np.pad(recall.item_day, past),
+        "store_last_year": _ByStore(np.pad(recall.store_day[:, firsts], past)),
+    }
 
 
 def _own(seen: Observation, anchor: Anchor, left_of_today: Array) -> dict[str, Array]:

@@ -199,11 +199,9 @@ def _units(pace: Array, groups: Array) -> Array:
     does, would teach all the rest its own errors. The further out it is, the more it counts as an
     ordinary one."""
     times = np.empty_like(pace)
-    for group in np.bincount(groups).nonzero()[0]:
-        own = pace[members := groups == group]
-        ranked = np.sort(own)
-        median = (ranked[(len(own) - 1) // 2] + ranked[len(own) // 2]) / 2
-        times[members] = own / max(median, _FEW_UNITS)
+    for group in np.unique(groups):
+        members = groups == group
+        times[members] = pace[members] / max(np.median(pace[members]), _FEW_UNITS)
     unit: Array = np.maximum(np.minimum((times / _MOST_TIMES_USUAL) ** 2, times), 1)
     return unit
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from shelfcast.models.core.arrays import Array
 from shelfcast.models.core.clock import HISTORY_DAYS
-from shelfcast.models.core.hashing import hashes_of
+from shelfcast.models.core.hashing import stable_hashes
 from shelfcast.models.core.state.columns import Column, shift_days
 from shelfcast.models.core.state.loops import widened
 from shelfcast.models.core.state.names import Keyed
@@ -35,14 +35,13 @@ class Displays(Schedule[_DisplaySpans]):
     def update(self, rows: Array, items: Array, at: Array, events: pl.DataFrame) -> Array:
         """Returns the rows reached."""
         spans = span_columns(events, at)
-        names = ["primary" if name is None else name for name in events["display_id"].to_list()]
-        starts = spans["start"].tolist()
+        names = events["display_id"].fill_null("primary")
         spans |= {
-            "layer": hashes_of(name.encode() for name in names).astype(np.uint32),
+            "layer": stable_hashes(names).astype(np.uint32),
             # Stating a display again from the same instant replaces it, and so can shorten it.
-            "identity": hashes_of(
-                f"{name}{start}".encode() for name, start in zip(names, starts, strict=True)
-            ).astype(np.uint32),
+            "identity": stable_hashes(names + pl.Series(spans["start"]).cast(pl.String)).astype(
+                np.uint32
+            ),
             "units": events["capacity"].to_numpy(),
         }
         return self.add(rows, items, spans)[0]

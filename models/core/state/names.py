@@ -126,20 +126,12 @@ class Keyed(Columns):
             arrival = np.argsort(first)[: max(limit - self.size, 0)]
             by_key = np.argsort(arrival)
             new = distinct[arrival]
-            is_new = np.zeros(self.size + len(new), bool)
-            is_new[self._sorted.searchsorted(new[by_key]) + np.arange(len(new))] = True
-            self._sorted = _merged(self._sorted, new[by_key], is_new)
-            self._places = _merged(self._places, self.size + by_key, is_new)
+            slots = np.searchsorted(self._sorted, new[by_key])
+            self._sorted = np.insert(self._sorted, slots, new[by_key])
+            self._places = np.insert(self._places, slots, self.size + by_key)
             self.append(key=new)
             rows[missing] = self.find(keys[missing])
         return rows
-
-
-def _merged(old: Array, new: Array, is_new: Array) -> Array:
-    """`np.insert` takes several times as long over a small table."""
-    merged = np.empty(len(is_new), old.dtype)
-    merged[is_new], merged[~is_new] = new, old
-    return merged
 
 
 class Facts(Keyed):
